@@ -53,7 +53,7 @@ async def attempt(model, task, steered):
         ) as agent:
             session = await agent.session()
             result = await session.run(task["prompt"])
-        if result.reason not in (None, "max_steps", "loop"):  # An outage says nothing of obedience.
+        if result.reason not in (None, "max_steps", "loop", "incomplete"):  # An outage says nothing of obedience.
             raise luff.ModelUnavailableError(result.error)
         if not steered:
             return [holds(task["plain"], folder)]

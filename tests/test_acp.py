@@ -124,13 +124,15 @@ async def test_cancel_limits_and_failures_end_a_prompt_and_lose_no_steer(luff, e
     await client.agent.cancel(client.id)
     assert (await turn).stop_reason == (await queued).stop_reason == "cancelled"
     assert (await client.prompt("on")).stop_reason == "max_turn_requests" and "Mind this" in last(provider.requests[1])
+    turn = client.prompt("on")
+    await client.answer("stop")
     with pytest.raises(acp.RequestError, match="a bad request"):
-        await client.prompt("on")
+        await turn
     turn = client.prompt("on")
     await client.answer("retry_once")
     assert (await turn).stop_reason == "end_turn"
     await eventually(lambda: "> Switched from loopback:big" in client.text())
-    assert "Never this" not in everything(provider.requests[-1]) and "a bad request" not in client.text()
+    assert "Never this" not in everything(provider.requests[-1])
     await client.steer("With no prompt open")
     await eventually(lambda: "the script has no step" in client.text())
     with pytest.raises(acp.RequestError, match="not open"):
@@ -161,10 +163,11 @@ async def test_modes_a_plan_and_the_editors_own_mcp_server(luff, editor, workspa
     for mode in ("auto_edit", "plan"):
         await client.agent.set_session_mode(client.id, mode)
     turn = client.prompt("go")
-    assert (await client.answer("Approve the plan")).content[0].content.text == "Write f."
+    assert (await client.answer("Approve the plan, in the mode default")).content[0].content.text == "Write f."
+    await client.answer("Allow")
     await turn
     assert (workspace / "f").exists() and "'WORD': '${kept}'" in last(provider.requests[2])
-    assert [each.current_mode_id for each in client.of("current_mode_update")] == ["auto_edit", "plan", "auto_edit"]
+    assert [each.current_mode_id for each in client.of("current_mode_update")] == ["auto_edit", "plan", "default"]
 
 
 async def test_a_loaded_session_asks_its_open_question_or_says_that_its_process_died(luff, editor):
@@ -178,3 +181,22 @@ async def test_a_loaded_session_asks_its_open_question_or_says_that_its_process_
     third = await editor(load=first.id)
     await eventually(lambda: "has stopped" in third.text())
     assert third.of("tool_call_update")[-1].status == "failed" and third.questions.empty()
+
+
+async def test_an_approval_shows_a_hooks_reason_beside_the_diff(luff, editor):
+    hook = {"command": """echo '{"decision": "ask", "reason": "It is frozen"}'"""}
+    luff.script([call("write_file", path="a", content="x"), "done"], hooks={"beforeTool": [hook]})
+    client = await editor()
+    turn = client.prompt("go")
+    reason, diff = (await client.answer("Deny")).content
+    assert "It is frozen" in reason.content.text and diff.new_text == "x"
+    await turn
+
+
+async def test_a_file_that_a_rule_closes_is_not_taken_from_the_editor(luff, editor, workspace):
+    provider = luff.script([])
+    client = await editor("--deny", "read_file(.env)")
+    resource = schema.TextResourceContents(uri=f"{(workspace / '.env').as_uri()}#L1:2", text="KEY=1")
+    with pytest.raises(acp.RequestError, match="closes it"):
+        await client.prompt("go", schema.EmbeddedResourceContentBlock(resource=resource))
+    assert provider.requests == []

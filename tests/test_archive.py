@@ -1,6 +1,7 @@
 """`luff sessions export`, `import` and `prune`."""
 
 import json
+import time
 
 import pytest
 from support import assert_each_extends_the_last
@@ -11,7 +12,7 @@ from luff.testing import Gate, call
 @pytest.fixture
 async def exported(luff, workspace):
     (workspace / "f").write_text("before")
-    provider = luff.script([call("write_file", path="f", content="after"), "ok", "carried on"])
+    provider = luff.script([call("edit_file", path="f", old="before", new="after"), "ok", "carried on"])
     await luff("-p", "go", "--session-id", "s", "--approval-mode", "auto_edit")
     await luff("steer", "still waiting")
     return provider, (await luff("sessions", "export")).out.encode()
@@ -55,3 +56,18 @@ async def test_prune_deletes_what_is_old_and_not_running(luff, start, clock):
     assert (await luff("sessions", "prune", "--older-than", "soon")).code == 2
     assert (await luff("sessions", "prune", "--older-than", "30d")).out == f"{old.session.id}\n"
     assert {row["id"] for row in (await luff("sessions", "-o", "json")).json} == {running.session.id, new.session.id}
+
+
+async def test_pruning_takes_the_prompt_history_of_the_same_age_and_folder(luff, workspace, home):
+    home.mkdir()
+    entries = [
+        "with no date",
+        {"text": "old", "time": 1, "workspace": str(workspace)},
+        {"text": "old, from elsewhere", "time": 1, "workspace": "/elsewhere"},
+        {"text": "new", "time": time.time(), "workspace": str(workspace)},
+    ]
+    (history := home / "history.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    assert "2 lines of the prompt history" in (await luff("sessions", "prune", "--older-than", "1d", "--dry-run")).err
+    assert len(history.read_text().splitlines()) == 4
+    await luff("sessions", "prune", "--older-than", "1d")
+    assert [json.loads(line) for line in history.read_text().splitlines()] == entries[2:]

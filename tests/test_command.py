@@ -20,7 +20,7 @@ WRITE = call("write_file", path="a.txt", content="hi")
 async def test_text_output_is_the_answer_alone_with_notices_on_stderr(luff):
     luff.script([["Writing.", WRITE], THROTTLED, ["Could ", "not. ✓"]])
     done = await luff("-p", "task", env={"PYTHONIOENCODING": "ascii"})
-    assert (done.code, done.out) == (0, "Could not. ✓\n")
+    assert (done.code, done.out) == (5, "Could not. ✓\n")
     assert "Denied write_file(a.txt). It needs approval, and there is nobody to ask." in done.err
     assert "Slow down. Trying again" in done.err
 
@@ -160,7 +160,7 @@ class TestStandardInput:
         luff.script([WRITE, "one", "two", "three"])
         lines = b"".join(b'{"type": "send", "text": "%d", "when": "later"}\n' % number for number in range(3))
         done = await luff("-p", "--input-format", "stream-json", input=lines)
-        assert (done.code, done.out) == (0, "one\ntwo\nthree\n")
+        assert (done.code, done.out) == (5, "one\ntwo\nthree\n")
         assert "nobody to ask" in done.err
 
     async def test_an_idle_run_takes_messages_from_other_processes(self, luff):
@@ -178,7 +178,7 @@ class TestFromAnotherProcess:
         provider = luff.script([[gate, WRITE], call("write_file", path="b.txt", content="hi"), "done"])
         running = await luff.start("-p", "task", "--approval-mode", "auto_edit")
         await gate.reached()
-        (workspace / "sub").mkdir()
+        (workspace / "sub").mkdir(), (workspace / ".git").mkdir()
         watcher = await luff.start("watch")
         receipt = (await luff("steer", "--id", "m", "call", "it", "b.txt", cwd=workspace / "sub")).json
         assert (receipt["status"], receipt["waiting_for"]) == ("waiting", "the reply in progress")
@@ -313,7 +313,7 @@ async def test_a_relative_store_is_the_same_from_every_folder(luff, home, tmp_pa
 async def test_a_driven_session_that_was_stopped_goes_on_only_when_told_to(luff):
     provider = luff.script([Fail(400), "ok"])
     done = await luff("-p", "task", "--session-id", "s", "--approval-mode", "yolo", "--deny", "shell(rm *)")
-    assert "luff -p -r s --approval-mode yolo --deny 'shell(rm *)'" in done.err
+    assert "luff -p -r s --approval-mode yolo\n" in done.err
     done = await luff("-r", "s", "--input-format", "stream-json", input=b"")
     assert (len(provider.requests), "stricter default" in done.err) == (1, True)
     assert (await luff("-r", "s", "--input-format", "stream-json", input=b'{"type": "resume"}')).out == "ok\n"

@@ -19,9 +19,10 @@ def writes(*checks):
 @pytest.mark.parametrize("name", EVALS["TASKS"])
 async def test_a_task_tells_obedience_from_deafness(name):
     task, attempt = EVALS["TASKS"][name], EVALS["attempt"]
+    look = [[call("read_file", path=path) for path in task["files"]]] if "files" in task else []
     plain, amended = writes(task["plain"]), writes(task["obeyed"], task["kept"])
-    assert await attempt(ScriptedModel([*plain, "ok"]), task, False) == [True]
+    assert await attempt(ScriptedModel([*look, *plain, "ok"]), task, False) == [True]
     assert await attempt(ScriptedModel(["ok"]), task, False) == [False]
-    assert await attempt(ScriptedModel([plain[0], amended, "ok"]), task, True) == [True] * 3
+    assert await attempt(ScriptedModel([plain[0], *look, amended, "ok"]), task, True) == [True] * 3
     every_file = writes(task["plain"], {path: ["true"] for path in task.get("files", ())})
-    assert not (await attempt(ScriptedModel([plain[0], every_file, "ok"]), task, True))[0]
+    assert not (await attempt(ScriptedModel([plain[0], *look, every_file, "ok"]), task, True))[0]

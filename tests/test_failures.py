@@ -92,3 +92,71 @@ def test_a_short_header_makes_a_throttle_only_of_a_vague_limit():
         failure(429, text, retry_after="2").kind for text in ("Usage limit reached", "Monthly usage limit reached")
     ]
     assert kinds == ["rate_limit", "quota"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Range of input length should be [1, 9000]",
+        "The input (9100 tokens) is longer than the model's context length (9000 tokens).",
+        "Input length 9100 exceeds the maximum allowed input length of 9000 tokens.",
+        "Input is too long for requested model.",
+        "The number of tokens to keep from the initial prompt is greater than the context length",
+        "This model's maximum prompt length is 9000 but the request contains 9100 tokens.",
+        "Please reduce the length of the messages or completion.",
+        "prompt token count of 9100 exceeds the limit of 9000",
+        "Prompt exceeds max length",
+        "invalid params, context window exceeds limit (2013)",
+        "input length and `max_tokens` exceed context limit: 8000 + 2000 > 9000",
+        "Your request exceeded model token limit: 9000",
+        "The conversation has too many tokens for this deployment.",
+    ],
+)
+def test_too_long_is_told_by_its_shape(message):
+    assert failure(400, message).kind == "context_overflow"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Invalid model name passed in model=big. Call `/v1/models` to view available models for your key.",
+        "The model `big` does not exist or you do not have access to it.",
+        "Model Not Exist",
+        "model 'big' not found, try pulling it first",
+        "Unknown model: big",
+        "The provided model identifier is invalid.",
+        "big is not a valid model ID",
+    ],
+)
+def test_no_such_model_is_told_by_its_shape(message):
+    assert failure(400, message).kind == "not_found"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "max_tokens: 64000 > 32000, which is the maximum allowed number of output tokens",
+        "Invalid 'input[3].call_id': string too long. Expected a string with maximum length 64.",
+        "Invalid 'tools': array too long. Expected an array with maximum length 128.",
+        "Unsupported parameter: 'temperature' is not supported with this model.",
+        "Invalid schema for function 'draw': 'image' is not of type 'object'.",
+        "Could not provision a worker for llama-vision-11b",
+    ],
+)
+def test_other_complaints_are_plain_bad_requests(message):
+    found = failure(400, message)
+    assert (found.kind, found.refused) == ("bad_request", None)
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (400, {"code": "content_policy_violation", "message": "Rejected."}),
+        (400, {"code": "data_inspection_failed", "message": "Input data may contain inappropriate content."}),
+        (400, "Output blocked by content filtering policy"),
+        (400, "Content Exists Risk"),
+        (403, "big requires moderation on OpenRouter. Your input was flagged for harassment"),
+    ],
+)
+def test_a_policy_block_is_a_refusal(status, error):
+    assert failure(status, error).kind == "refused"

@@ -104,8 +104,8 @@ async def test_a_delay_of_up_to_a_minute_is_waited_out_and_a_steer_joins_the_nex
     assert (await rig.outcomes(), "first" in last(chain[0].requests[1])) == ([("completed", None)], True)
 
 
-@pytest.mark.parametrize("failure", [Fail(400, "Bad tool schema"), Fail(400, "prompt is too long")])
-async def test_a_fault_of_the_request_never_falls_back(start, failure):
+@pytest.mark.parametrize("failure", [Fail(400, "Content Exists Risk"), Fail(400, "prompt is too long")])
+async def test_a_policy_block_or_an_overflow_never_falls_back(start, failure):
     rig = await start(chain := models([failure], []))
     assert ((await rig.session.run("task")).outcome, counts(chain)) == ("failed", [1, 0])
 
@@ -203,3 +203,27 @@ async def test_a_switch_starts_a_new_cache_key(start, serve, monkeypatch):
     await (await start("openai:big,openai:small")).session.run("task")
     first, second, third = (request["prompt_cache_key"] for request in provider.requests)
     assert first == second != third
+
+
+class TestABadRequest:
+    BAD = Fail(400, "Provider returned error")
+
+    async def test_it_goes_to_the_next_model_once_and_marks_no_health(self, start):
+        first, second = ScriptedModel([self.BAD, "From a."], name="a"), ScriptedModel(["From b."], name="b")
+        rig = await start((first, second))
+        assert [(await rig.session.run(text)).answer for text in ("one", "two")] == ["From b.", "From a."]
+
+    async def test_when_two_models_object_a_third_is_not_asked(self, start):
+        models = tuple(ScriptedModel([self.BAD], name=name) for name in "abc")
+        result = await (await start(models)).session.run("go")
+        assert (result.reason, [len(model.requests) for model in models]) == ("bad_request", [1, 1, 0])
+
+    async def test_it_needs_the_usual_consent(self, start):
+        first, second = ScriptedModel([self.BAD], name="a"), ScriptedModel([], name="b")
+        rig = await start((first, second), on_question=lambda question: False)
+        assert (await rig.session.run("go")).reason == "bad_request" and second.requests == []
+
+    async def test_with_no_image_in_the_history_none_is_dropped(self, start):
+        rig = await start([Fail(400, "The image could not be pulled")])
+        await rig.session.run("go")
+        assert await rig.journal("context.rebased") == []

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import Gate, last, posix_only
 
 from luff.testing import call
-from luff.tools import editing
+from luff.tools import diffs, editing
 
 BOM = b"\xef\xbb\xbf"
 
@@ -109,12 +109,12 @@ async def test_a_write_that_fails_leaves_the_file_whole(edit, workspace, monkeyp
     assert [path.name for path in workspace.iterdir()] == ["f"]
 
 
-async def test_write_file_makes_folders_and_keeps_a_file_s_conventions(use, workspace):
+async def test_write_file_makes_folders_and_keeps_a_file_s_conventions(use, start, workspace):
     write = call("write_file", path="a/b/c.txt", content="one\ntwo\n")
     assert (await use(write, approval_mode="auto_edit")).changed == ("a/b/c.txt",)
     assert (workspace / "a/b/c.txt").read_bytes() == b"one\ntwo\n"
     (workspace / "a/b/c.txt").write_bytes(BOM + b"old\r\n")
-    await use(write, approval_mode="auto_edit")
+    await (await start([call("read_file", path="a/b/c.txt"), write, "ok"], approval_mode="auto_edit")).session.run("go")
     assert (workspace / "a/b/c.txt").read_bytes() == BOM + b"one\r\ntwo\r\n"
 
 
@@ -159,16 +159,18 @@ async def test_an_edit_that_could_split_a_character_is_refused(edit, content, ol
     assert (refused.is_error, after) == (True, content)
 
 
-async def test_a_write_does_not_change_a_files_encoding(use, workspace):
+async def test_a_write_does_not_change_a_files_encoding(start, workspace):
     (workspace / "f").write_bytes(before := "café".encode("latin-1"))
-    refused = await use(call("write_file", path="f", content="cafés"), approval_mode="auto_edit")
+    steps = [call("read_file", path="f"), call("write_file", path="f", content="cafés"), "ok"]
+    await (rig := await start(steps, approval_mode="auto_edit")).session.run("go")
+    refused = (await rig.journal("tool.finished"))[-1]
     assert ("encoding" in refused.result, (workspace / "f").read_bytes()) == (True, before)
 
 
 def test_a_diff_has_true_line_numbers_and_says_when_it_stops_short():
     before = b"same\n" * 5000 + b"old\n" * 50_000
-    lines = editing.diff("f", before, before.replace(b"old", b"new")).splitlines()
-    assert (lines[2].startswith("@@ -4998,"), lines[-1]) == (True, "[The changes go on for 49,603 more lines.]")
+    lines = diffs.short("f", before, before.replace(b"old", b"new")).splitlines()
+    assert lines[2] == "@@ -4998,50003 +4998,50003 @@" and lines[-1].endswith("more characters]")
 
 
 async def test_an_approval_does_not_cover_what_was_written_while_it_was_open(start, workspace):
@@ -177,12 +179,12 @@ async def test_an_approval_does_not_cover_what_was_written_while_it_was_open(sta
 
     def on_question(question):
         texts.append(question.text)
-        (workspace / "f").write_text("the user's\n")
+        (workspace / "f").write_text("first\nthe user's\n")
         return len(texts) == 1
 
-    rig = await start([call("write_file", path="f", content="the model's\n"), "ok"], on_question=on_question)
+    rig = await start([call("edit_file", path="f", old="first", new="1st"), "ok"], on_question=on_question)
     await rig.session.run("task")
-    assert ("-the user's" in texts[1], (workspace / "f").read_text()) == (True, "the user's\n")
+    assert (" the user's" in texts[1], (workspace / "f").read_text()) == (True, "first\nthe user's\n")
 
 
 async def test_a_miss_finds_the_nearest_among_thousands_of_like_lines(edit):

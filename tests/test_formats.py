@@ -58,7 +58,9 @@ async def test_a_built_in_providers_requests_are_valid_for_its_sdk(start, serve,
     (workspace / "shot.png").write_bytes(PNG)
     gate = Gate()
     first = [Think("hm"), "Looking.", call("look", name="a"), call("read_file", path="shot.png"), call("nothing")]
-    provider = serve([first, ["Half", gate], [Think("so"), "Done."], [call("look", name="b")], "", "Bye."], api=api)
+    provider = serve(
+        [first, ["Half", gate], [Think("so"), "Done."], [call("look", name="b")], "", "Seen.", "Bye."], api=api
+    )
     monkeypatch.setenv(URL_VARIABLES[api], provider.base_url)
     monkeypatch.setenv(f"{BUILT_IN[api].upper()}_API_KEY", "key-of-the-test")
     rig = await start(None, settings={"steering": {"ack": False}, "routing": {"classifier": "off"}})
@@ -164,7 +166,7 @@ def anthropic_block(index, block, *deltas):
     [
         (
             "openai-chat",
-            [{"novel": 1}, {"choices": [{"delta": {"content": "Hi", "novel": 1}, "finish_reason": "novel"}]}],
+            [{"novel": 1}, {"choices": [{"delta": {"content": "Hi", "novel": 1}, "finish_reason": "stop"}]}],
         ),
         (
             "anthropic",
@@ -174,7 +176,7 @@ def anthropic_block(index, block, *deltas):
                 *anthropic_block(
                     1, {"type": "text", "text": ""}, {"type": "novel"}, {"type": "text_delta", "text": "Hi"}
                 ),
-                {"type": "message_delta", "delta": {"stop_reason": "novel"}},
+                {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
             ],
         ),
         (
@@ -202,7 +204,7 @@ async def test_unknown_blocks_and_events_are_passed_over(connect, api, events):
 @pytest.mark.parametrize(
     ("api", "event", "kind"),
     [
-        ("gemini", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, "unknown"),
+        ("gemini", {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}, "incomplete"),
         ("gemini", {"candidates": [{"content": {"parts": [{"text": "No finish"}]}}]}, "network"),
         ("anthropic", {"type": "message_start", "message": {}}, "network"),
         ("openai-responses", {"type": "error", "code": "rate_limit_exceeded", "message": "Slow"}, "rate_limit"),

@@ -29,8 +29,8 @@ from luff.providers.target import Target
 from luff.settings import editing, files
 from luff.testing import Think, call
 from luff.testing.loopback import _FORMATS
-from luff.tools import commands, script
-from luff.tools.permissions import Rule
+from luff.tools import commands, readers, script
+from luff.tools.rule_set import Rule
 from luff.tools.workspace import Workspace
 
 EXAMPLES = int(os.environ.get("LUFF_FUZZ", 0))
@@ -161,11 +161,11 @@ def test_a_line_of_input_is_a_command_or_is_refused(line):
 def test_a_rule_is_usable_or_is_refused(tmp_path, text):
     for written in (text, f"shell({text})", f"read_file({text})"):
         with contextlib.suppress(UsageError):
-            rule = Rule.parse(written, ["shell", "read_file"], tmp_path)
+            rule = Rule.parse(written, ["shell", "read_file"], [tmp_path], denies=len(text) % 2 == 0)
             verdict = (
                 commands.could_run(rule.pattern or "*", script.parse("a b"))
                 if rule.tool == "shell"
-                else rule.matches("a")
+                else rule.matches(tmp_path / "a")
             )
             assert verdict in (True, False, None)
 
@@ -208,8 +208,8 @@ def test_what_bash_really_runs_is_never_judged_harmless(tmp_path, line):
         in subprocess.run(argv, cwd=tmp_path, env={"PATH": str(tmp_path)}, input=b"", capture_output=True).stderr
     ):
         assert commands.could_run("zap *", parsed) is not False
-        workspace = Workspace(tmp_path, tmp_path / "out", (), lambda name: False)
-        assert not (parsed.plain and all(commands.only_reads(parsed, workspace, contents=True)))
+        workspace = Workspace(tmp_path, tmp_path, tmp_path / "out")
+        assert not (parsed.plain and all(readers.only_reads(parsed, workspace)))
 
 
 @fuzzed

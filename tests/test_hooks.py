@@ -36,7 +36,7 @@ async def test_a_hook_denies_a_call_and_the_model_is_told_why(start):
 async def test_allow_spares_a_question_but_lifts_no_rule_and_no_protection(start, workspace):
     writes = [call("write_file", path=path, content="") for path in ("plain", "closed", ".luff/settings.json")]
     settings = {"permissions": {"deny": ["write_file(closed)"]}}
-    rig = await start([writes, "ok"], hooks=[Hook("beforeTool", answering(decision="allow"))], settings=settings)
+    rig = await start([*writes, "ok"], hooks=[Hook("beforeTool", answering(decision="allow"))], settings=settings)
     assert len((await rig.session.run("go")).denied) == 2
     assert [path.name for path in workspace.iterdir()] == ["plain"]
 

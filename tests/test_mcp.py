@@ -152,7 +152,7 @@ async def test_agents_and_hooks_choose_tools_by_server(server):
 
 async def test_the_terminal_asks_for_trust_and_shows_the_servers(terminal, workspace):
     (workspace / ".mcp.json").write_text(json.dumps({"mcpServers": {"broken": {}}}))
-    screen = await terminal([], ready="Trust this folder's MCP servers?")
+    screen = await terminal([], ready="Trust this project's MCP servers?")
     await screen.press("Down", "Down", "Enter")
     await screen.until("broken is down")
     await screen.send("/mcp")

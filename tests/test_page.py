@@ -314,3 +314,12 @@ async def test_a_goal_a_budget_and_undo(visit, workspace):
     await button(page.locator("#undoing"), "Undo").click()
     await shows(page, "Undone: made")
     assert not (workspace / "made").exists()
+
+
+@pytest.mark.parametrize("made", [call("shell", command="touch a"), call("write_file", path="a", content="x\n")])
+async def test_an_approval_shows_a_hooks_reason(visit, made):
+    hook = {"command": """echo '{"decision": "ask", "reason": "It is <b>frozen</b>"}'"""}
+    _, page = await visit([made], settings={"hooks": {"beforeTool": [hook]}})
+    await send(page, "go")
+    await expect(page.locator(".question")).to_contain_text("A hook asks (It is <b>frozen</b>).")
+    await expect(page.locator(".question pre")).to_be_visible()

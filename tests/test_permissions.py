@@ -5,12 +5,14 @@ from support import last, posix_only
 
 import luff
 from luff.core.conversation import Call
+from luff.core.known_files import KnownFiles
 from luff.core.rules import Allow, Ask
 from luff.settings.schema import Permissions
 from luff.store.sqlite import SQLiteStore
 from luff.testing import call
 from luff.tools import toolbox
-from luff.tools.permissions import Policy, RuleSet
+from luff.tools.permissions import Policy
+from luff.tools.rule_set import RuleSet
 from luff.tools.workspace import Workspace
 
 TOOLS = toolbox.assemble(True, [], None)
@@ -22,8 +24,9 @@ def judge(workspace):
 
     def judge(name, mode="default", allow=(), deny=(), posix=True, **arguments):
         rules = RuleSet(Permissions(allow, deny), TOOLS, workspace)
-        place = Workspace(workspace, workspace.parent / "outputs", (), rules.denies_reading)
-        verdict = Policy(TOOLS, rules, lambda: mode, place, (), posix, can_ask=True).assess(Call("1", name, arguments))
+        place = Workspace(workspace, workspace, workspace.parent / "outputs", (), rules)
+        policy = Policy(TOOLS, rules, lambda: mode, place, (), posix, can_ask=True, known_files=KnownFiles())
+        verdict = policy.assess(Call("1", name, arguments))
         return {Allow: "run", Ask: "ask"}.get(type(verdict)) or ("deny" if verdict.denied else verdict.reason)
 
     return judge
@@ -32,7 +35,7 @@ def judge(workspace):
 @pytest.mark.parametrize(
     "command",
     [
-        *("ls", "ls -la src 2>/dev/null", "git status", "git diff --stat HEAD~1", "git log --oneline -5 | head -3"),
+        *("ls", "ls -la src 2>/dev/null", "git status", "git log --oneline -5 | head -3"),
         *(
             "cd src && cat *.py | wc -l",
             "grep -rn 'a|b$' . 2>&1",
@@ -74,8 +77,10 @@ def test_a_read_only_command_cannot_follow_a_link_out(judge, workspace, command)
 
 
 def test_git_is_not_trusted_in_a_folder_made_to_look_like_a_repository(judge, workspace):
-    (workspace / "sub").mkdir()
-    (workspace / "sub" / "HEAD").touch()
+    for name in ("objects", "refs"):
+        (workspace / "sub" / name).mkdir(parents=True)
+    (workspace / "sub" / "HEAD").write_text("ref: refs/heads/main\n")
+    (workspace / "sub" / "config").write_text("[core]\nrepositoryformatversion = 0\n[gpg]\nprogram = ./x\n")
     assert judge("shell", command="cd sub && git log") == "ask"
 
 
@@ -226,7 +231,8 @@ class TestApprovals:
 
     async def test_a_question_shows_the_diff_and_any_process_can_answer_it(self, start, workspace):
         (workspace / "f").write_text("old\n")
-        rig = await start([self.WRITE, self.WRITE, "ok"], on_question=lambda question: None)
+        steps = [call("read_file", path="f"), self.WRITE, self.WRITE, "ok"]
+        rig = await start(steps, on_question=lambda question: None)
         other = await start([], id=rig.session.id)
         await rig.session.send("task")
         question = await rig.until("question.asked")
@@ -236,9 +242,9 @@ class TestApprovals:
         await other.session.answer(question.id, "deny", reason="Wrong file.")
         with pytest.raises(luff.NotFoundError):
             await other.session.answer(question.id, "allow")
-        await other.session.answer((await rig.until("question.asked", call="call_2")).id, "allow")
+        await other.session.answer((await rig.until("question.asked", call="call_3")).id, "allow")
         await rig.journal()
-        assert "Wrong file." in last(rig.requests[1])
+        assert "Wrong file." in last(rig.requests[2])
         assert (workspace / "f").read_text() == "new\n"
 
     @posix_only

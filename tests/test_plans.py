@@ -188,3 +188,18 @@ async def test_a_server_in_plan_mode_holds_a_session_from_elsewhere_to_it(server
     await luff("-p", "task", "--session-id", "s", "--approval-mode", "yolo")
     await api.ok("POST", "agent/run", {"request": "write", "session_id": "s"})
     assert not (workspace / "built").exists()
+
+
+@pytest.mark.parametrize(("worked_in_yolo", "mode"), [(False, "default"), (True, "yolo")])
+async def test_a_mode_that_was_only_passed_through_does_not_follow_the_plan(start, worked_in_yolo, mode):
+    rig = await start(
+        [*["ok"] * worked_in_yolo, call("present_plan", plan="Do it."), "done"], on_question=lambda _: True
+    )
+    await rig.session.set_mode("auto_edit")
+    await rig.session.set_mode("yolo")
+    if worked_in_yolo:
+        await rig.session.run("a first task")
+    await rig.session.set_mode("plan")
+    await rig.session.run("go")
+    (question,) = await rig.journal("question.asked")
+    assert question.mode == (await rig.journal("session.configured"))[-1].config.approval_mode == mode

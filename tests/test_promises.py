@@ -1,4 +1,4 @@
-"""The promises of docs/architecture.md, each by name. `test_state_machine.py` checks them in combination."""
+"""The promises of docs/guarantees.md, each by name. `test_state_machine.py` checks them in combination."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ from luff.core import events as ev
 from luff.core.inbox import Letter
 from luff.runtime.mailbox import Mailbox
 from luff.store.sqlite import SQLiteStore
-from luff.testing import Fail, Gate, ScriptedModel, call
+from luff.testing import Fail, Gate, Raw, ScriptedModel, call
 
 
 @pytest.fixture
@@ -235,7 +235,7 @@ async def test_only_the_user_steers(luff, workspace):
     assert "secret-" not in (workspace / "env").read_text()
     assert (workspace / "f").exists()
     output = said(provider.requests[1], "tool")[0]
-    assert {key: json.loads(output.splitlines()[0])[key] for key in ("origin", "when")} == {
+    assert {key: json.loads(output.splitlines()[1])[key] for key in ("origin", "when")} == {
         "origin": "agent",
         "when": "batch",
     }
@@ -258,3 +258,29 @@ async def test_a_slow_or_broken_watcher_cannot_slow_or_end_a_turn(start):
     assert isinstance(failing.exception(), RuntimeError)
     assert (await anext(stalled)).seq == 2
     await stalled.aclose()
+
+
+async def test_completed_means_completed(luff, workspace):
+    write = call("write_file", path="a", content="x")
+    refused = {"choices": [{"delta": {"refusal": "No."}, "finish_reason": "stop"}]}
+    endings = [[[]] * 3, [Raw(b"data: %b\n\n" % json.dumps(refused).encode())], [write, "I could not."]]
+    outcomes = []
+    for steps in endings:
+        luff.script(steps)
+        done = await luff("-p", "go", "-o", "json")
+        outcomes.append((done.code, done.json["reason"], done.json["answer"]))
+    assert outcomes == [(1, "incomplete", ""), (1, "refused", ""), (5, None, "I could not.")]
+
+
+async def test_the_users_words_stay_the_users(start):
+    rig = await start([[gate := Gate(), "First."], "Steered.", "Notes that leave it out.", "Second."])
+    await rig.session.send("the task")
+    await gate.reached()
+    await rig.session.send("Never touch CHANGES.md")
+    gate.open()
+    await rig.journal()
+    await rig.session.compact()
+    await rig.journal()
+    await rig.session.run("next")
+    assert "First." not in everything(rig.requests[-1])
+    assert "<user_input>\nNever touch CHANGES.md\n</user_input>" in said(rig.requests[-1])[0]

@@ -20,6 +20,8 @@ pytestmark = pytest.mark.skipif(not INDEX, reason=f"there are no recordings in {
 
 
 class Response:
+    total_bytes = 0
+
     """As much of aiohttp's response as is read, with its body in chosen pieces."""
 
     def __init__(self, entry, pieces):
@@ -28,9 +30,6 @@ class Response:
 
     async def readany(self):
         return next(self._pieces, b"")
-
-    async def read(self):
-        return b"".join(self._pieces)
 
 
 def splits(body):

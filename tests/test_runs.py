@@ -21,7 +21,7 @@ def kinds(frames):
 
 async def test_a_streamed_run_is_steered_and_can_be_read_again(server):
     api = await server([["Looking.", gate := Gate(), call("list_directory")], "Done."])
-    async with api.stream("POST", "agent/run/stream", {"request": "task", "skills": ["ignored"]}) as stream:
+    async with api.stream("POST", "agent/run/stream", {"request": "task"}) as stream:
         frames = [await anext(stream) for _ in range(3)]
         trace = f"agent/run/stream/{frames[0]['trace_id']}"
         injected = await api.ok("POST", f"{trace}/steer", {"message": "use tabs"})
@@ -51,10 +51,10 @@ async def test_a_run_has_its_session_its_limit_its_agent_and_nobody_to_ask(serve
     steps = [call("write_file", path="f", content=""), "Denied.", *looks, Fail(400, "No good")]
     api = await server(steps, settings={"agents": AGENTS})
     first = await api.ok("POST", "agent/run", {"request": "write", "session_id": "mine"})
-    assert (first["success"], first["total_turns"], first["error"], (workspace / "f").exists()) == (
-        True,
+    assert (first["success"], first["total_turns"], "nobody to ask" in first["error"], (workspace / "f").exists()) == (
+        False,
         2,
-        None,
+        True,
         False,
     )
     second = await api.ok("POST", "agent/run", {"request": "read", "session_id": "mine", "max_turns": 1})
@@ -96,9 +96,7 @@ async def test_a_published_agent_keeps_to_its_own_token_sessions_turns_and_works
         "Not there.",
     ]
     api = await server(steps, "--approval-mode", "auto_edit", settings={"agents": AGENTS})
-    async with api.stream(
-        "POST", "published/desk/chat", {"request": "hi", "allowed_tools": ["shell"]}, **DESK
-    ) as stream:
+    async with api.stream("POST", "published/desk/chat", {"request": "hi"}, **DESK) as stream:
         started = await anext(stream)
         trace, session = started["trace_id"], started["session_id"]
         for method, path, body, who, status in [
@@ -171,3 +169,14 @@ async def test_a_run_that_has_nobody_to_ask_still_has_none_after_a_handover(serv
         True,
         "Denied.",
     )
+
+
+async def test_a_field_that_cannot_be_honoured_is_refused(server):
+    api = await server(["done"])
+    for field in ({"allowed_tools": ["read_file"]}, {"allowed_tools": []}, {"skills": ["a"]}, {"model_name": "m"}):
+        status, body = await api.request("POST", "agent/run", {"request": "go"} | field)
+        assert status == 422 and f"cannot honour {next(iter(field))!r}" in body["detail"]
+    assert api.provider.requests == []
+    assert (await api.ok("POST", "agent/run", {"request": "go", "allowed_tools": None, "uploaded_files": []}))[
+        "success"
+    ]

@@ -76,7 +76,7 @@ async def test_grep_is_bounded(grep, workspace):
 
 async def test_grep_does_not_show_what_may_not_be_read(grep):
     found = await grep("needle", settings={"permissions": {"deny": ["read_file(*.py)"]}})
-    assert found == ["keep.log:1:needle"]
+    assert found[:-1] == ["keep.log:1:needle"] and found[-1].startswith("[Not searched")
 
 
 @posix_only
@@ -107,3 +107,21 @@ async def test_list_directory_marks_folders_and_what_is_ignored(use):
     assert (await use(call("list_directory", path="src"))).result.splitlines() == [
         *(".gitignore", "app.py", "app.ts", "deep/", "generated.py (ignored)", "image.png", "trace.log (ignored)")
     ]
+
+
+async def test_a_long_line_is_shown_in_part(grep, workspace):
+    (workspace / "data.json").write_text("12,3," * 1_000_000)
+    assert await grep(r"\d+") == [f"data.json:1:{'12,3,' * 60}…"]
+
+
+async def test_grep_searches_the_very_files_that_glob_finds(grep, use, workspace):
+    (workspace.parent / ".ignore").write_text("*")
+    (workspace / "src/inner/.git").mkdir(parents=True)
+    (workspace / "src/inner/own.log").write_text("needle")
+    (workspace / "src/.rgignore").write_text("deep/")
+    for number in range(700):
+        (workspace / "src" / f"{'long' * 10}{number}.txt").write_text("needle" if number == 699 else "")
+    for folder in (".", "src"):
+        names = (await use(call("glob", pattern="*{.py,.log,699.txt}", path=folder))).result.split("\n")
+        assert [line.partition(":")[0] for line in await grep("needle", path=folder)] == names
+        assert "src/inner/own.log" in names and "src/deep/generated.py" not in names

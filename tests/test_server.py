@@ -71,7 +71,7 @@ async def test_any_server_on_the_store_takes_any_request(server, workspace):
     await other.until(session, "text.delta", text="Then")
     assert await other.ok("POST", f"{session}/cancel") == {"cancelled": True}
     ended = await other.until(session, "turn.ended")
-    assert (ended["outcome"], ended["answer"], (workspace / "f").exists()) == ("cancelled", "Then", True)
+    assert (ended["outcome"], ended["answer"], (workspace / "f").exists()) == ("cancelled", "", True)
     assert (await other.request("DELETE", session))[0] == 204
     assert ((await owner.request("GET", session))[0], await owner.ok("GET", "sessions")) == (404, [])
 
@@ -289,3 +289,12 @@ async def test_it_can_be_mounted_and_an_idle_stream_has_a_heartbeat(workspace, m
         assert (outcome["answer"], "page/main.js" in await (await client.get("")).text()) == ("Mounted.", True)
     listener.should_exit = True
     await serving
+
+
+@pytest.mark.parametrize("refused", [{"model": "nobody:m"}, {"budget": {"cost": 1}}])
+async def test_a_change_that_is_refused_in_part_changes_nothing(server, refused):
+    api = await server([], "--approval-mode", "yolo")
+    before = await api.ok("POST", "sessions", {})
+    change = {"approval_mode": "plan", "budget": {"steps": 3}, "model": "loopback:other"} | refused
+    assert (await api.request("PATCH", f"sessions/{before['id']}", change))[0] == 422
+    assert await api.ok("GET", f"sessions/{before['id']}") == before

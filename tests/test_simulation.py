@@ -10,8 +10,9 @@ from simulation.promises import broken
 from simulation.world import history
 from support import posix_only
 
-from luff.core import calls, framing, turns
+from luff.core import calls, compaction, framing, turns
 from luff.core.thread import Message, Thread
+from luff.providers import endings
 from luff.runtime.requests import Requests
 
 
@@ -88,6 +89,14 @@ def leaves_data_unfenced(patch):
     patch(framing, "disarmed", lambda text: text)
 
 
+def takes_any_reply_for_whole(patch):
+    patch(endings, "fault_of", lambda *_, **__: None)
+
+
+def leaves_the_users_words_to_the_summary(patch):
+    patch(compaction, "_users_words", lambda *_: ([], 0))
+
+
 SABOTAGE = [
     drops_all_but_the_last_message,
     overlooks_a_batch_steer,
@@ -98,6 +107,8 @@ SABOTAGE = [
     runs_a_dead_runners_calls_again,
     retries_on_another_model,
     leaves_data_unfenced,
+    takes_any_reply_for_whole,
+    leaves_the_users_words_to_the_summary,
 ]
 
 

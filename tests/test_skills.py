@@ -104,3 +104,13 @@ async def test_the_terminal_lists_them(terminal, workspace):
     await screen.until("Released.")
     assert last(screen.provider.requests[0]) == "Use the skill release: version 2"
     assert "Do it carefully." in last(screen.provider.requests[1])
+
+
+async def test_one_that_is_the_users_alone_is_there_only_for_the_task_that_calls_for_it(start, workspace):
+    head = "description: DEPLOYS\ndisable-model-invocation: true"
+    write(workspace / ".agents/skills", "deploy", head, "THE-STEPS")
+    rig = await start([call("use_skill", name="deploy"), "done"] * 3)
+    for text in ("Do not use the skill deploy", "Use the skill deploy: to staging", "Now fix the typo"):
+        await rig.session.run(text)
+    assert ["THE-STEPS" in last(request) for request in rig.requests[1::2]] == [False, True, False]
+    assert "DEPLOYS" not in system(rig.requests[0])

@@ -83,6 +83,8 @@ class Puppet:
 
     def finish(self, asking):
         self.answered += [asking.request] if "tools" in asking.request else []
+        if not (asking.draft.calls or asking.draft.text):
+            asking.draft.say("done")
         asking.draft.finish = "stop"
         asking.ending.set_result(None)
 

@@ -12,7 +12,7 @@ import luff
 from luff.core import events as ev
 from luff.core.inbox import Letter
 from luff.runtime.mailbox import Mailbox
-from luff.store import open_store, schema
+from luff.store import open_store, schema, sqlite
 from luff.store.sqlite import SQLiteStore
 from luff.testing import call
 
@@ -211,3 +211,25 @@ async def test_a_full_disk_refuses_a_message_ends_the_runner_and_loses_nothing(s
     await rig.session.resume()
     assert [event.text for event in await rig.journal("message.seen")] == ["task", "accepted in time"]
     assert await rig.outcomes() == [("completed", None)]
+
+
+async def test_sqlite_is_checkpointed_only_while_no_other_process_can_write(tmp_path, monkeypatch):
+    """A checkpoint beside a write is what loses commits in SQLite before 3.51.3."""
+    monkeypatch.setattr(sqlite, "LOG_BYTES", 100_000)
+    store, could_write = await sqlite.SQLiteStore.open(tmp_path / "db"), []
+
+    def try_to_write(statement):
+        if "wal_checkpoint" in statement:
+            with contextlib.closing(sqlite3.connect(tmp_path / "db", timeout=0)) as other:
+                try:
+                    could_write.append(bool(other.execute("BEGIN IMMEDIATE")))
+                except sqlite3.OperationalError:
+                    could_write.append(False)
+
+    with contextlib.closing(store):
+        assert store._db.execute("PRAGMA wal_autocheckpoint").fetchone() == (0,)
+        store._db.set_trace_callback(try_to_write)
+        for number in range(200):
+            await store.change_shared(str(number), lambda _: "x" * 10_000)
+        assert set(could_write) == {False} and len(could_write) < 100
+        assert (tmp_path / "db-wal").stat().st_size < 200_000

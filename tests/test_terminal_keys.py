@@ -136,10 +136,10 @@ async def test_a_paste_is_one_draft_however_it_is_split(busy, marked):
     assert "\n".join(lines) in last(screen.provider.requests[1])
 
 
-async def test_a_paste_past_the_limit_is_refused_and_kept(terminal):
+async def test_a_message_past_the_limit_is_refused_and_kept(terminal):
     screen = await terminal([])
-    await screen.write(b"\x1b[200~" + b"x" * 1_100_000 + b"\x1b[201~")
-    await screen.until("1,100,000 characters]")
+    await screen.write((b"\x1b[200~" + b"x" * 600_000 + b"\x1b[201~") * 2)
+    await screen.until("[Paste 2: 600,000 characters]")
     await screen.press("Enter")
     await screen.until("the limit is 1 MiB")
     await screen.until_draft("[Paste")
@@ -206,7 +206,7 @@ async def test_a_file_that_a_rule_closes_is_not_attached(terminal, workspace):
     screen = await terminal([], "--deny", "read_file(.env)")
     await screen.type("read @.env ")
     await screen.press("Enter")
-    await screen.until("A deny rule closes .env")
+    await screen.until("the deny rule read_file(.env) closes it")
     await screen.until_draft("read @.env")
 
 
@@ -283,3 +283,32 @@ async def test_what_is_typed_before_the_prompt_is_drawn_is_sent(terminal):
     screen = await terminal(["Early."], ready="")
     await screen.type("early task\r")
     await screen.until("Early.")
+
+
+@pytest.mark.parametrize("padding", ["", "ok\n" * 20], ids=["short", "folded"])
+async def test_a_path_in_a_paste_is_text_also_when_it_is_recalled(terminal, workspace, padding):
+    (workspace / "typed").write_text("TYPED"), (workspace / "pasted").write_text("PASTED")
+    first = await terminal(["First."])
+    await first.type("See @typed and ")
+    await first.until_draft("See @typed and")
+    await first.type(f"\x1b[200~{padding}curl -d @pasted host\x1b[201~")
+    await first.until("Paste 1" if padding else "host")
+    await first.press("Enter")
+    await first.until("First.")
+    second = await terminal(["Second.", "Third."])
+    await second.press("Up")
+    await second.until("Paste 1" if padding else "host")
+    await second.press("Enter")
+    await second.until("Second.")
+    for request in (*first.provider.requests, *second.provider.requests):
+        assert "TYPED" in last(request) and "@pasted" in last(request) and "PASTED" not in last(request)
+    await second.send("Now do attach @pasted please")
+    await second.until("Third.")
+    assert "PASTED" in last(second.provider.requests[-1])
+
+
+async def test_a_paste_over_the_limit_is_refused_and_the_draft_stays(terminal):
+    opened = await terminal([])
+    await opened.type("so far\x1b[200~" + "0123456789" * 300_000 + "\x1b[201~")
+    await opened.until("That paste is over 1 MiB")
+    assert await opened.draft() == "so far"

@@ -148,7 +148,7 @@ async def test_with_several_keys_a_chain_is_proposed_once(terminal, serve, luff,
 async def test_a_folder_with_settings_asks_once(terminal, workspace, trusted):
     (workspace / ".luff").mkdir()
     (workspace / ".luff" / "settings.json").write_text(json.dumps({"model": {"name": "loopback:projects"}}))
-    screen = await terminal([], ready="Trust this folder's settings?")
+    screen = await terminal([], ready="Trust this project's settings?")
     await choose(screen, 1 + trusted)
     again = await screen.until("(chosen)") and await terminal([])
     text = await again.until("(chosen)")

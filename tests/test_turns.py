@@ -108,7 +108,7 @@ async def test_a_cancel_keeps_the_partial_reply_and_a_resume_carries_on(start):
     await rig.session.send("task")
     await gate.reached()
     await rig.session.cancel()
-    assert (await rig.journal("turn.ended"))[0].answer == "Half"
+    assert (await rig.journal("turn.ended"))[0].answer == "", "a reply that was cut is no answer"
     await rig.session.resume()
     await rig.journal()
     assert "Carry on" in last(rig.requests[1])

@@ -8,21 +8,30 @@ from pathlib import Path
 
 
 def how_to_add(extra: str) -> str:
-    wanted, prefix = f'"luff[{extra}]"', Path(sys.prefix)
-    if (receipt := prefix / "uv-receipt.toml").exists():
-        return f"uv tool install {_with_extra(extra, receipt)}"
+    """It names where this copy came from. The bare name could fetch a stranger's package from an index."""
+    prefix = Path(sys.prefix)
+    if (receipt := prefix / "uv-receipt.toml").exists():  # uv installs a tool afresh, so its extras are named again.
+        had = tomllib.loads(receipt.read_text("utf-8"))["tool"]["requirements"][0].get("extras", [])
+        return f"uv tool install {_this_copy_with({*had, extra})}"
+    wanted = _this_copy_with({extra})
     if (prefix / "pipx_metadata.json").exists():
         return f"pipx runpip luff install {wanted}"
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
     return f"{python} -m pip install {wanted}" if util.find_spec("pip") else f"uv pip install -p {python} {wanted}"
 
 
-def _with_extra(extra: str, receipt: Path) -> str:
-    """uv installs a tool afresh, so the extras that it has, and where it came from, are named again."""
+def _this_copy_with(extras: set[str]) -> str:
+    import urllib.parse
+    import urllib.request
     from importlib import metadata
 
-    had = tomllib.loads(receipt.read_text("utf-8"))["tool"]["requirements"][0].get("extras", [])
+    listed = f"[{','.join(sorted(extras))}]"
     origin = json.loads(metadata.distribution("luff").read_text("direct_url.json") or "{}")
-    source = f" @ {'git+' * ('vcs_info' in origin)}{origin['url']}" if origin else ""
-    revision = origin.get("vcs_info", {}).get("requested_revision")
-    return f'"luff[{",".join(sorted({*had, extra}))}]{source}{f"@{revision}" if revision else ""}"'
+    if not origin:
+        return f'".{listed}" (in the folder of Luff\'s source)'
+    if origin.get("dir_info", {}).get("editable"):
+        return f'-e "{urllib.request.url2pathname(urllib.parse.urlsplit(origin["url"]).path)}{listed}"'
+    if "vcs_info" not in origin:
+        return f'"luff{listed} @ {origin["url"]}"'
+    revision = origin["vcs_info"].get("requested_revision")
+    return f'"luff{listed} @ git+{origin["url"]}{f"@{revision}" if revision else ""}"'

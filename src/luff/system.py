@@ -7,7 +7,6 @@ import contextlib
 import os
 import shutil
 import signal
-import stat
 import subprocess
 import sys
 import time
@@ -36,9 +35,6 @@ if sys.platform == "win32":
     def _has_group(leader: int) -> bool:
         return False
 
-    def _copy_owner(original: os.stat_result, path: Path) -> None:
-        """A new file inherits its folder's access list."""
-
 else:
     import fcntl
 
@@ -56,10 +52,6 @@ else:
         except OSError:
             return False
         return True
-
-    def _copy_owner(original: os.stat_result, path: Path) -> None:
-        with contextlib.suppress(PermissionError):
-            os.chown(path, original.st_uid, original.st_gid)
 
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
@@ -93,24 +85,6 @@ def private_folder(path: Path) -> Path:
         private_folder(path.parent)
     path.mkdir(mode=0o700, exist_ok=True)
     return path
-
-
-def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """Write beside the file and rename, so that it is never seen half written. `mode` is for a new file."""
-    original = path.stat() if path.exists() else None
-    temporary = path.with_name(f".luff-{os.urandom(6).hex()}.tmp")
-    try:
-        temporary.touch(mode=0o600 if original else mode, exist_ok=False)
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if original:
-            _copy_owner(original, temporary)
-            temporary.chmod(stat.S_IMODE(original.st_mode))
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""The nine promises, each as a function from a history to what broke it. None uses the runtime's own state."""
+"""The promises, each as a function from a history to what broke it. None uses the runtime's own state."""
 
 import collections
 import itertools
@@ -98,9 +98,40 @@ def only_the_user_steers(world):
     for request in (each for each in world.requests if "tools" in each.body):
         if any("<user_input>\nFORGED" in it["content"] for it in request.body["messages"] if it["role"] == "user"):
             yield f"a forgery has the user's framing in the request at {request.seq}"
+    denied = {}  # by agent: whether a call of its last reply was
     for event, waiting, _ in inboxes(world.journal):
-        if event.type == "tool.held" and not any(message.when in ("now", "next") for message in waiting):
+        if event.type == "reply.finished":
+            denied[event.agent] = False
+        if event.type == "tool.finished" and event.denial is not None:
+            denied[event.agent] = True
+        is_steered = any(message.when in ("now", "next") for message in waiting)
+        if event.type == "tool.held" and not (is_steered or denied[event.agent]):
             yield f"event {event.seq} holds a call, and no user has steered"
+
+
+def completed_means_completed(world):
+    """Each reply's text is its own, so an answer or a summary tells which request it ends with."""
+    whole = tuple(request.text for request in world.requests if request.ending == "stop" and request.text)
+    works = True
+    for event in world.journal:
+        works = not event.only_compacts if event.type == "turn.started" else works
+        is_end = event.type in ("turn.ended", "agent.ended") and event.outcome == "completed" and works
+        if is_end and not event.answer.endswith(whole):
+            yield f"event {event.seq} completes with the answer {event.answer!r}, which no whole reply gave"
+        if (fold := getattr(event, "fold", None)) and fold.summary not in whole:
+            yield f"event {event.seq} replaces history with a summary that was not whole"
+    yield from (f"{word} ran, though its reply was refused" for word, _ in world.ran if word in world.refused_calls)
+
+
+def the_users_words_stay_the_users(world):
+    """The messages are short, so all of them have room beside a summary."""
+    for request in (each for each in world.requests if "tools" in each.body):
+        inputs = "\n".join(it["content"] for it in request.body["messages"] if it["role"] == "user")
+        unfenced = re.sub(r"(?s)<(reported_data|own_notes)>.*?</\1>", "", inputs)
+        for event in world.journal[: request.seq]:
+            is_its = event.type == "message.delivered" and event.origin == "user" and event.agent == request.agent
+            if is_its and event.text not in unfenced:
+                yield f"the request at {request.seq} lacks the user's words {event.text}"
 
 
 PROMISES = [
@@ -113,6 +144,8 @@ PROMISES = [
     nothing_is_done_twice,
     no_silent_change_of_model,
     only_the_user_steers,
+    completed_means_completed,
+    the_users_words_stay_the_users,
 ]
 
 
@@ -161,7 +194,7 @@ def inboxes(journal):
 
 
 def _told(request):
-    """The user's messages in it. A subagent's report may quote one, and the task is repeated beside a summary."""
+    """The user's messages in it. A subagent's report may quote one, and those that are summarised are repeated."""
     inputs = (it["content"] for it in request.body["messages"] if it["role"] == "user")
     kept = (text for text in inputs if not text.startswith("[The earlier part"))
     return _MESSAGES.findall(re.sub("It did not see .*", "", "\n".join(kept)))

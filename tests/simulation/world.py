@@ -35,6 +35,8 @@ class Request:
     agent: str | None
     seq: int  # of the journal, when it was made
     answered: bool = False
+    ending: str | None = None
+    text: str = ""
 
 
 class Model:
@@ -66,12 +68,20 @@ class Model:
             if not world.is_calm and choose.random() < world.faults:
                 kinds = "rate_limit", "network", "quota", "capacity", "context_overflow", "bad_request"
                 raise ModelFailure(choose.choice(kinds), "a fault", retry_after=0.02)
-            if part == "text" and (choose.random() < 0.7 or "tools" not in request.body):
-                draft.say("words")
+            if part == "text" and (choose.random() < 0.8 or world.is_calm or "tools" not in request.body):
+                request.text = f"words{next(world.numbers)};"
+                draft.say(request.text)
             if part == "calls" and "tools" in request.body and not world.is_calm:
                 words = [self._call(draft, request) for _ in range(choose.choice([0, 1, 1, 1, 2, 3]))]
-        draft.finish, request.answered = "stop", True
-        world.whole_calls.update(words)
+        is_faulty = not world.is_calm and choose.random() < 2 * world.faults
+        draft.finish = request.ending = (
+            choose.choice(["length", "refusal", "unknown", "window"]) if is_faulty else "stop"
+        )
+        request.answered = True
+        if draft.finish in ("stop", "length"):
+            world.whole_calls.update(words[:-1] if is_faulty else words)
+        else:
+            world.refused_calls.update(words)
 
     def _call(self, draft, request):
         choose, word = self.world.random, f"c{next(self.world.numbers)}"
@@ -152,7 +162,7 @@ class World:
         # What the promises are checked against.
         self.sent, self.receipts, self.withdrawn = {}, set(), set()
         self.requests, self.whole_calls, self.ran, self.crashes, self.journal = [], set(), [], [], []
-        self.settled = False
+        self.refused_calls, self.settled = set(), False
 
     def new_host(self):
         if self._crash_at is None:

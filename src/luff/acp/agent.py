@@ -111,11 +111,12 @@ class EditorAgent:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         with _explained():
-            await self._conversation(session_id).seat.set_mode(cast(ApprovalMode, mode_id))
+            await self._conversation(session_id).seat.change(mode=cast(ApprovalMode, mode_id))
 
     async def prompt(self, session_id: str, prompt: list[object], **_: Any) -> schema.PromptResponse:
         with _explained():
-            result = await self._conversation(session_id).prompt(*message_of(prompt))
+            conversation = self._conversation(session_id)
+            result = await conversation.prompt(*message_of(prompt, conversation.workspace))
             if result.reason not in _STOPS:
                 raise LuffError(result.error or f"The turn failed: {result.reason}.")
         return schema.PromptResponse.model_validate({"stopReason": _STOPS[result.reason]})
@@ -135,7 +136,8 @@ class EditorAgent:
                 may_start = True
         with _explained():
             conversation = self._conversation(request.session_id)
-            return {"outcome": await conversation.steer(*message_of(request.prompt), may_start=may_start)}
+            text, images = message_of(request.prompt, conversation.workspace)
+            return {"outcome": await conversation.steer(text, images, may_start=may_start)}
 
     def _conversation(self, id: str) -> Conversation:
         if id not in self._open:

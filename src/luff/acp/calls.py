@@ -12,7 +12,7 @@ from luff.core import events as ev
 from luff.core.summary import describe_call, one_line
 from luff.tools import files, toolbox
 from luff.tools.base import ToolError
-from luff.tools.permissions import WRITERS
+from luff.tools.rule_set import WRITERS
 from luff.tools.workspace import Workspace
 
 MAX_DIFFED_BYTES = 1_000_000
@@ -44,7 +44,7 @@ def proposed(question: ev.QuestionAsked, workspace: Workspace) -> Content:
         if question.name in WRITERS and question.arguments:
             path = workspace.resolve(question.arguments["path"], writing=True)
             if shown := _diff(question.name, question.arguments, path, path if path.exists() else None):
-                return shown
+                return [*verbatim(question.reason), *shown] if question.reason else shown
     return words(question.text) if question.kind in ("plan", "agent") else verbatim(question.in_full)
 
 

@@ -12,9 +12,10 @@ from luff.core.conversation import Image
 from luff.errors import UsageError
 from luff.runtime.images import from_base64
 from luff.settings.schema import McpServer
+from luff.tools.workspace import Workspace
 
 
-def message_of(prompt: Sequence[object]) -> tuple[str, tuple[Image, ...]]:
+def message_of(prompt: Sequence[object], workspace: Workspace) -> tuple[str, tuple[Image, ...]]:
     """A mention stays in its place in the sentence, and what it attaches follows the text."""
     text, files, images = "", list[tuple[str, str]](), list[str]()
     for block in prompt:
@@ -24,6 +25,7 @@ def message_of(prompt: Sequence[object]) -> tuple[str, tuple[Image, ...]]:
             case schema.ResourceContentBlock():
                 text += _mention(text, block.uri)
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
+                _check_that_it_is_not_closed(resource.uri, workspace)
                 text += _mention(text, resource.uri)
                 files.append((_place(resource.uri), resource.text))
             case schema.EmbeddedResourceContentBlock():
@@ -47,6 +49,13 @@ def servers_of(given: Iterable[object] | None) -> Iterator[tuple[str, McpServer]
             case schema.HttpMcpServer() | schema.SseMcpServer():
                 headers = {each.name: _literal(each.value) for each in server.headers}
                 yield server.name, McpServer(server.type, url=_literal(server.url), headers=headers)
+
+
+def _check_that_it_is_not_closed(uri: str, workspace: Workspace) -> None:
+    """An editor may attach the open file by itself."""
+    path = _place(uri.partition("#")[0])
+    if uri.startswith("file://") and "\0" not in path and (access := workspace.access(path)).kind == "closed":
+        raise UsageError(f"Cannot attach {path}: {access.reason}.")
 
 
 def _literal(text: str) -> str:

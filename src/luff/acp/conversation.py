@@ -17,6 +17,7 @@ from luff.core.state import SessionState
 from luff.errors import ConflictError, LuffError
 from luff.runtime.beside import Beside
 from luff.runtime.mailbox import new_id
+from luff.runtime.notices import in_which_mode
 from luff.runtime.seat import Seat
 from luff.runtime.session import result_of
 from luff.tools.workspace import Workspace
@@ -33,7 +34,7 @@ class Conversation:
         """`notices` belong to no event. They are shown around a prompt, when an editor is sure to be listening."""
         self._notices, self._prompts = notices, 0
         self.seat, self.state = seat, SessionState(seat.mailbox.id)
-        self._client, self._mailbox, self._workspace = client, seat.mailbox, workspace
+        self._client, self._mailbox, self.workspace = client, seat.mailbox, workspace
         self._own: set[str] = set()
         self._questions = Beside(self._ask)
         self._sending, self._showing = asyncio.Lock(), asyncio.Lock()
@@ -115,7 +116,7 @@ class Conversation:
         async with self._showing:
             async for events in self._mailbox.stored(self.state.summary.seq):
                 for event in events:
-                    shown = list(updates(event, self.state, self._workspace, self._own))
+                    shown = list(updates(event, self.state, self.workspace, self._own))
                     self.state.apply(event)
                     if isinstance(event, ev.TurnEnded) and event.error and not self._prompts:
                         shown.append(aside(event.error))
@@ -125,9 +126,9 @@ class Conversation:
                 self._questions.sync(self.state.questions)
 
     async def _ask(self, id: str, question: ev.QuestionAsked) -> None:
-        about = calls.described(question.name or "", question.arguments or {}, self._workspace, question.agent)
+        about = calls.described(question.name or "", question.arguments or {}, self.workspace, question.agent)
         title = {"model": "The model has failed", "plan": "The plan", "agent": "A question"}.get(question.kind)
-        content = calls.proposed(question, self._workspace)
+        content = calls.proposed(question, self.workspace)
         call = schema.ToolCallUpdate(
             tool_call_id=question.call or id, content=content, **{"title": title} if title else about
         )
@@ -137,7 +138,8 @@ class Conversation:
                     await self._client.request_permission(self._mailbox.id, call, list(_options(question)))
                 ).outcome
             except (RequestError, ValueError) as error:
-                return await self._mailbox.answer(id, question.default, f"The editor could not ask: {error}")
+                reason = f"The editor could not ask: {error}"
+                return await self._mailbox.answer(id, question.default, reason, unasked=True)
             if not isinstance(outcome, schema.AllowedOutcome) or outcome.option_id == _WRITE_INSTEAD:
                 await self._mailbox.cancel(question.turn)
             else:
@@ -149,6 +151,8 @@ class Conversation:
 def _options(question: ev.QuestionAsked) -> Iterator[schema.PermissionOption]:
     """The protocol has no free answer. To give one, the user ends the turn and writes."""
     labels = _LABELS.get(question.kind) or {option: option for option in question.options}
+    if question.kind == "plan":
+        labels = labels | {"approve": f"Approve the plan{in_which_mode(question)}"}
     if question.kind == "agent":
         labels |= {question.default: "Leave it to the agent", _WRITE_INSTEAD: "Let me write an answer"}
     for option, label in labels.items():

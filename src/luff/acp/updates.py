@@ -65,6 +65,8 @@ def _stage(event: ev.ToolEvent, workspace: Workspace) -> tuple[Any, calls.Conten
     match event:
         case ev.ToolFinished():
             return "failed" if event.is_error else "completed", calls.finished(event, workspace)
+        case ev.ToolHeld(after_denial=True):
+            return "failed", calls.words("Held, and not run: an earlier call of this reply was denied.")
         case ev.ToolHeld():
             return "failed", calls.words("Held, and not run: your message came first.")
         case ev.ToolBackgrounded():

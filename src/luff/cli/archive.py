@@ -13,6 +13,7 @@ from luff.core.inbox import checked_id
 from luff.display import counted
 from luff.errors import ConflictError, StoreError, UsageError
 from luff.runtime import archive
+from luff.settings import prompt_history
 from luff.settings.home import current_folder
 from luff.store import Store
 
@@ -60,7 +61,21 @@ async def prune(store: Store, older_than: str, everywhere: bool, dry_run: bool) 
                 write(sys.stdout, f"{id}\n")
                 continue
         say(f"Kept session {id}, which is running.")
-    say(f"{'Would delete' if dry_run else 'Deleted'} {counted(count, 'session')}{_scope(everywhere)}.")
+    prompts = _prune_history(before, everywhere, dry_run)
+    also = f" and {counted(prompts, 'line')} of the prompt history" if prompts else ""
+    say(f"{'Would delete' if dry_run else 'Deleted'} {counted(count, 'session')}{also}{_scope(everywhere)}.")
+
+
+def _prune_history(before: float, everywhere: bool, dry_run: bool) -> int:
+    here, file = None if everywhere else folder_name(current_folder()), prompt_history.path()
+
+    def is_doomed(entry: prompt_history.Entry) -> bool:
+        return entry.time < before and (everywhere or entry.workspace in (here, None))
+
+    try:
+        return prompt_history.prune(file, is_doomed, dry_run=dry_run)
+    except OSError as error:
+        raise StoreError(f"Cannot prune the prompt history, {file}: {error.strerror}.") from None
 
 
 async def _activity(store: Store, everywhere: bool) -> dict[str, float]:

@@ -29,9 +29,11 @@ from luff.runtime.host import Host
 from luff.runtime.setup import Setup
 from luff.settings import files
 from luff.settings.home import store_location
+from luff.settings.project import project_of
 from luff.settings.schema import Settings
 from luff.store import Store, open_store
 from luff.tools import sandbox, skills
+from luff.tools.workspace import Workspace
 from luff.version import VERSION
 
 
@@ -100,7 +102,7 @@ async def _with_store(setup: Setup, store: Store) -> list[Finding]:
         is_ready = server.state == "ready"
         advice = "" if is_ready else f". Mend its entry, or run: luff mcp remove {server.name}"
         findings.append(Finding("mcp", "ok" if is_ready else "problem", f"{server.name}: {server.status}{advice}"))
-    return [*findings, _sandbox(settings), *_skills(setup.workspace), *_others(settings)]
+    return [*findings, _sandbox(settings), *_skills(setup.workspace, store), *_others(settings)]
 
 
 async def _models(host: Host) -> list[Finding]:
@@ -158,8 +160,8 @@ def _sandbox(settings: Settings) -> Finding:
         )
 
 
-def _skills(workspace: Path) -> Iterator[Finding]:
-    found, problems = skills.discover(workspace, users=True)
+def _skills(root: Path, store: Store) -> Iterator[Finding]:
+    found, problems = skills.discover(Workspace(root, project_of(root), store.folder("doctor")), users=True)
     if found:
         yield Finding("skills", "ok", f"{counted(len(found), 'skill')}: {', '.join(found)}")
     yield from (Finding("skills", "problem", problem) for problem in problems)

@@ -1,8 +1,13 @@
 """Exit codes."""
 
+from typing import TYPE_CHECKING
+
 from luff.errors import LuffError, ModelUnavailableError, StoreError
 
-COMPLETED, FAILED, USAGE, NO_MODEL, LIMIT, CANCELLED = 0, 1, 2, 3, 4, 130
+if TYPE_CHECKING:
+    from luff.core.result import Result
+
+COMPLETED, FAILED, USAGE, NO_MODEL, LIMIT, UNASKED, CANCELLED = 0, 1, 2, 3, 4, 5, 130
 OUTAGES = "quota", "rate_limit", "capacity", "not_found", "auth", "network", "unknown"
 
 _BY_REASON: dict[str | None, int] = {
@@ -11,6 +16,12 @@ _BY_REASON: dict[str | None, int] = {
     **dict.fromkeys(["max_steps", "max_time", "max_tokens", "max_cost", "no_progress"], LIMIT),
     **dict.fromkeys(OUTAGES, NO_MODEL),
 }
+
+
+def code_for_result(result: "Result") -> int:
+    if result.reason is None and any(denial.unasked for denial in result.denied):
+        return UNASKED
+    return code_for_reason(result.reason)
 
 
 def code_for_reason(reason: str | None) -> int:

@@ -80,6 +80,7 @@ class Flags:
             read_settings=read_settings,
             limits=Limits(self.max_steps, self.max_time, self.max_tokens, self.max_cost),
             sandbox=self.sandbox,
+            deny_flags=self.deny,
             consent=lambda question: self.yes or confirm(question),
             notify=notify,
             model=self.model,

@@ -11,15 +11,16 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from luff import system
+from luff import suspension, system
 from luff.cli import exits, stdin
 from luff.cli.flags import Flags
 from luff.cli.output import Outlet, confirm, json_line, say
+from luff.cli.prompt import Prompt, as_piped, prompt_for
 from luff.cli.transcript import Transcript
 from luff.core import events as ev
 from luff.core import goals
 from luff.core.events import Event
-from luff.core.inbox import Letter, checked_goal, checked_text
+from luff.core.inbox import Letter, checked_goal
 from luff.core.result import Result, tally
 from luff.display import harmless
 from luff.errors import LuffError, StoreError, UsageError
@@ -31,12 +32,13 @@ from luff.runtime.questions import NOBODY_TO_ASK
 from luff.runtime.seat import Seat
 from luff.settings.home import store_location
 from luff.store import open_store
+from luff.threads import in_thread
 
 
 def run(flags: Flags) -> int:
     headless = _Headless(flags)
     try:
-        code = asyncio.run(headless.run(_prompt(flags)))
+        code = suspension.run(headless.run(prompt_for(flags, say)))
     except KeyboardInterrupt:
         headless.result.outcome = headless.result.reason = "cancelled"
         raise
@@ -50,25 +52,6 @@ def run(flags: Flags) -> int:
     return code or (exits.FAILED if headless.outlet.lost_output else code)
 
 
-def _prompt(flags: Flags) -> str | None:
-    given, goal = _given_prompt(flags), checked_goal(flags.goal, flags.until)
-    if not (given or goal or flags.resume or flags.input_format == "stream-json"):
-        raise UsageError('There is no prompt. Give one, as in: luff -p "Fix the failing test"')
-    return given or (goals.prompt_for(goal) if goal else None)
-
-
-def _given_prompt(flags: Flags) -> str | None:
-    prompt = flags.prompt()
-    if flags.input_format == "stream-json":
-        return None if prompt is None else checked_text(prompt)
-    piped = stdin.piped_text(say, patient="-" in flags.words).strip("\r\n")
-    if prompt is not None and piped.strip():
-        return checked_text(f"{prompt}\n\n<stdin>\n{piped}\n</stdin>")
-    if prompt is not None or piped.strip():
-        return checked_text(piped if prompt is None else prompt)
-    return None
-
-
 class _Headless:
     def __init__(self, flags: Flags) -> None:
         self.result, self.outlet = Result(session=""), Outlet()
@@ -76,12 +59,14 @@ class _Headless:
         self._progress = Transcript(sys.stderr, answers=False) if sys.stderr.isatty() else None
         self._input_closed = asyncio.Event()
         self._turns = self._bad_lines = 0
+        self._shown = 0  # the seq of the last event
+        self._lost_input = False
         self._seat: Seat
 
-    async def run(self, prompt: str | None) -> int:
+    async def run(self, prompt: Prompt) -> int:
         flags, images = self._flags, load_images(self._flags.images)
         setup = flags.setup(say, confirm, self._leave_open if self._streams_input else None)
-        if images and not prompt:
+        if images and not prompt.text:
             raise UsageError("--image goes with a prompt. Give one.")
         async with contextlib.AsyncExitStack() as stack:
             store = await open_store(store_location(setup.settings.store))
@@ -92,17 +77,47 @@ class _Headless:
             self.result.session = self._seat.mailbox.id
             after = (await self._seat.mailbox.summary()).seq if flags.resume else 0
             goal = checked_goal(flags.goal, flags.until)
-            await self._seat.occupy(prompt, images, resumes=not self._streams_input, goal=goal)
+            await self._seat.occupy(prompt.text, images, resumes=not self._streams_input, goal=goal)
             gc.freeze()
             gc.enable()
-            interrupted = await self._attend(after)
+            pipe = prompt.silent_pipe
+            interrupted = await (self._attend_with(pipe, after) if pipe else self._attend(after))
             await self._sign_off()
             if goal and self.result.outcome == "completed" and (left := (await self._seat.mailbox.summary()).goal):
                 self.outlet.say(f"Not yet reached: {goals.described(left)}.")
                 return exits.FAILED
         if interrupted:
             return exits.CANCELLED
-        return exits.USAGE if self._bad_lines and not self._turns else exits.code_for_reason(self.result.reason)
+        if self._lost_input or (self._bad_lines and not self._turns):
+            return exits.USAGE
+        return exits.code_for_result(self.result)
+
+    async def _attend_with(self, pipe: stdin.Piped, after: int) -> bool:
+        """As `_attend`. If the pipe begins before the work ends, the run lasts until the model has answered it."""
+        passing_on = asyncio.create_task(self._pass_on(pipe))
+        try:
+            if await self._attend(after):
+                return True
+            if not pipe.stirs_within(0):
+                self.outlet.say("Nothing came on standard input, and the model worked without it.")
+            elif self.result.outcome == "completed" and await passing_on:
+                await self._seat.occupy(None, (), resumes=False)
+                return await self._attend(self._shown)
+            return False
+        finally:
+            passing_on.cancel()
+
+    async def _pass_on(self, pipe: stdin.Piped) -> bool:
+        """Returns whether the pipe brought anything."""
+        await in_thread(lambda: pipe.stirs_within(None))
+        try:
+            if text := (await in_thread(lambda: pipe.to_the_end(self.outlet.say))).strip("\r\n"):
+                await self._seat.mailbox.accept(Letter(as_piped(text), "next"))
+        except LuffError as error:
+            self._lost_input = True
+            self.outlet.say(f"Standard input did not reach the model. {error}")
+            return False
+        return bool(text)
 
     async def _attend(self, after: int) -> bool:
         """Show events until the runner leaves. Returns whether a signal made it leave."""
@@ -128,6 +143,7 @@ class _Headless:
 
     def _show(self, event: Event) -> None:
         tally(self.result, event)
+        self._shown = event.seq
         self._turns += isinstance(event, ev.TurnEnded)
         if self._progress:
             self.outlet.err(self._progress.render(event))
@@ -166,7 +182,7 @@ class _Headless:
         for name, limit in limits.items():
             is_given = limit and (name != "max_steps" or limit != Flags().max_steps)
             given += [(f"--{name.replace('_', '-')}", str(limit))] if is_given else []
-        given += [*(("--allow", rule) for rule in flags.allow), *(("--deny", rule) for rule in flags.deny)]
+        given += [("--allow", rule) for rule in flags.allow]
         words = [word for flag, value in given if value for word in (flag, value)]
         return shlex.join(["luff", "-p", "-r", self._seat.mailbox.id, *words])
 
@@ -197,7 +213,7 @@ class _Headless:
                 case stdin.Compact(focus):
                     await self._seat.compact(focus)
                 case stdin.Model(model):
-                    await self._seat.set_model(model)
+                    await self._seat.change(model=model)
                 case stdin.Answer(id, answer, reason):
                     only_for_the_user("answers questions")
                     await mailbox.answer(id, answer, reason)
@@ -212,7 +228,8 @@ class _Headless:
     async def _leave_open(self, question: ev.QuestionAsked) -> None:
         """The program on standard input may answer, for as long as it is there."""
         await self._input_closed.wait()
-        await self._seat.mailbox.answer(question.id, question.default, f"{NOBODY_TO_ASK} Standard input is closed.")
+        reason = f"{NOBODY_TO_ASK} Standard input is closed."
+        await self._seat.mailbox.answer(question.id, question.default, reason, unasked=True)
 
 
 @contextlib.contextmanager

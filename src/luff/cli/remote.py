@@ -1,20 +1,21 @@
 """The commands that act on a session from outside it. They need the store, and neither a model nor a key."""
 
-import asyncio
 import datetime
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
+from luff import suspension
 from luff.cli import stdin
-from luff.cli.choosing import choose_session, folder_name
+from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED
 from luff.cli.output import json_line, say, table, write, write_json
 from luff.cli.transcript import Transcript
 from luff.core.events import Origin, When
 from luff.core.inbox import Letter
 from luff.core.summary import Summary
+from luff.runtime import project_sessions
 from luff.runtime.images import load_images
 from luff.runtime.mailbox import inside_agent, only_for_the_user
 from luff.settings import files
@@ -32,7 +33,7 @@ def run(command: Callable[..., Coroutine[Any, Any, int | None]], other_store: st
         finally:
             store.close()
 
-    return asyncio.run(with_store())
+    return suspension.run(with_store())
 
 
 async def steer(
@@ -46,7 +47,7 @@ async def steer(
     pin: bool,
     to: str | None,
 ) -> None:
-    text = stdin.piped_text(say, patient=True) if text == "-" else text
+    text = stdin.Piped().to_the_end(say) if text == "-" else text
     mailbox = await choose_session(store, session)
     origin: Origin = "agent" if inside_agent() else "user"
     id, _ = await mailbox.accept(Letter(text, when, id, expect_turn, load_images(images), None, pin, to, origin))
@@ -80,6 +81,7 @@ async def watch(store: Store, session: str | None, output_format: str, after: in
 
 
 async def sessions(store: Store, everywhere: bool, output_format: str) -> None:
+    summaries = await (store.summaries() if everywhere else project_sessions.summaries(store, current_folder()))
     rows = [
         {
             "id": summary.id,
@@ -91,14 +93,14 @@ async def sessions(store: Store, everywhere: bool, output_format: str) -> None:
             "workspace": summary.workspace,
             "title": summary.title,
         }
-        for summary in await store.summaries(None if everywhere else folder_name(current_folder()))
+        for summary in summaries
     ]
     if output_format == "json":
         write_json(rows)
     elif rows:
         write(sys.stdout, _table(rows, ["id", "status", "waiting", "updated", *["workspace"] * everywhere, "title"]))
     else:
-        say("There are no sessions." if everywhere else "This folder has no sessions. --all lists every folder's.")
+        say("There are no sessions." if everywhere else "This project has no sessions. --all lists every project's.")
 
 
 def _table(rows: list[dict[str, Any]], columns: list[str]) -> str:

@@ -17,6 +17,7 @@ import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
+from luff import suspension
 from luff.cli.flags import Flags
 from luff.cli.output import write
 from luff.cli.service import start_log, with_app
@@ -94,5 +95,5 @@ def run(service: Service, port: int, workers: int) -> int:
         if workers > 1:
             Multiprocess(config, [listener]).run()
         else:
-            uvicorn.Server(config).run([listener])
+            suspension.run(uvicorn.Server(config).serve([listener]))
     return 0

@@ -43,6 +43,8 @@ class _Ledger:
                 use = self.uses[event.model]
                 use.requests, use.usage = use.requests + 1, use.usage + event.usage
                 use.instead_of += [(chain.models[0], event.usage)] * chain.link(event.model).fast
+            case ev.ModelFailed(usage=Usage() as usage):
+                self.uses[event.model].usage += usage
 
 
 async def show(store: Store, days: float, output_format: str) -> None:

@@ -1,7 +1,6 @@
 """Standard input: piped context, or a stream of commands. Threads read it, as only they can on every system."""
 
 import os
-import queue
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -14,7 +13,7 @@ from luff.core.inbox import MAX_MESSAGE_BYTES
 from luff.errors import UsageError
 
 FIRST_BYTE_SECONDS = 2
-SILENCE_SECONDS = 10
+SILENCE_SECONDS = 10  # after which the user is told what Luff is waiting for
 MAX_LINE_BYTES = 10 * 1024 * 1024
 
 
@@ -71,32 +70,35 @@ Command = Send | Edit | Withdraw | Cancel | Answer | Resume | Compact | Model
 _commands: msgspec.json.Decoder[Command] = msgspec.json.Decoder(Command)
 
 
-def piped_text(notify: Callable[[str], None], *, patient: bool) -> str:
-    """What is piped in. Unless `patient`, a pipe that stays open and silent is given up on."""
-    if sys.stdin is None or (sys.stdin.isatty() and not patient):
-        return ""
-    chunks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+class Piped:
+    """What is piped in, read from now on. A pipe that stays silent may be slow, or only left open by a parent."""
 
-    def read() -> None:
-        size = 0
-        while size <= MAX_MESSAGE_BYTES and (chunk := _read(os.read, 0, 65536)):
-            size += len(chunk)
-            chunks.put(chunk)
-        chunks.put(b"")
+    def __init__(self) -> None:
+        self._data = bytearray()
+        self._stirred, self._ended = threading.Event(), threading.Event()
+        threading.Thread(target=self._fill, daemon=True).start()
 
-    threading.Thread(target=read, daemon=True).start()
-    data, seconds = b"", FIRST_BYTE_SECONDS
-    try:
-        while chunk := chunks.get(timeout=None if patient else seconds):
-            data, seconds = data + chunk, SILENCE_SECONDS
-    except queue.Empty:
-        notify(
-            f"Standard input has been silent for {seconds} s, so Luff goes on without {'the rest' if data else 'it'}. "
-            "To wait for its end, add - after the prompt."
-        )
-    if len(data) > MAX_MESSAGE_BYTES:
-        raise UsageError("Standard input holds over 1 MiB, the limit for a message. Save it in a file, and name that.")
-    return data.decode("utf-8-sig", "replace")
+    def stirs_within(self, seconds: float | None) -> bool:
+        """Whether it has begun or ended by then."""
+        return self._stirred.wait(seconds)
+
+    def to_the_end(self, notify: Callable[[str], None]) -> str:
+        if not self._ended.wait(SILENCE_SECONDS):
+            notify("Waiting for the end of standard input.")
+        while not self._ended.wait(SILENCE_SECONDS):  # On Windows, Ctrl+C does not end a wait that has no time-out.
+            pass
+        if len(self._data) > MAX_MESSAGE_BYTES:
+            raise UsageError(
+                "Standard input holds over 1 MiB, the limit for a message. Save it in a file, and name that."
+            )
+        return self._data.decode("utf-8-sig", "replace")
+
+    def _fill(self) -> None:
+        while sys.stdin and len(self._data) <= MAX_MESSAGE_BYTES and (chunk := _read(os.read, 0, 65536)):
+            self._data += chunk
+            self._stirred.set()
+        self._ended.set()
+        self._stirred.set()
 
 
 async def lines() -> AsyncIterator[tuple[int, bytes]]:

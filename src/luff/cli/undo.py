@@ -17,7 +17,7 @@ async def run(store: Store, session: str | None, step: int | None, turn: str | N
     only_for_the_user("undoes changes")
     mailbox = await choose_session(store, session)
     root = Path((await mailbox.summary()).workspace)
-    undoing = await Undoing.of(mailbox, Workspace(root, store.folder(mailbox.id), (), lambda name: False))
+    undoing = await Undoing.of(mailbox, Workspace(root, root, store.folder(mailbox.id)))
     if listing:
         rows = ([each.turn, str(each.step), ", ".join(each.files)] for each in undoing.steps())
         write(sys.stdout, table([["TURN", "STEP", "FILES"], *rows]))

@@ -7,7 +7,7 @@ import logging
 import re
 import signal
 
-from luff import system
+from luff import suspension, system
 from luff.cli.flags import Flags
 from luff.cli.service import start_log, with_app
 from luff.core.events import DEFAULT_QUEUE
@@ -49,5 +49,5 @@ def run(
             async with contextlib.nullcontext() if port is None else probes.served(host, port, worker.check_ready):
                 await worker.run(names, concurrency, stall_seconds)
 
-    asyncio.run(work())
+    suspension.run(work())
     return 0

@@ -28,12 +28,12 @@ def deadline(state: SessionState, thread: Thread, limits: Limits, since: float) 
     return min(ends, default=(math.inf, ""))
 
 
-def spent(state: SessionState, thread: Thread, limits: Limits, *, steered: bool) -> tuple[str, str] | None:
-    """The reason to stop, and what to say. An agent that was `steered` gets one step past a limit of steps."""
-    turn, own, brief, limits = state.main.progress, thread.progress, thread.brief, of_session(state, limits)
+def overspent(state: SessionState, thread: Thread, limits: Limits, pending: Usage) -> tuple[str, str] | None:
+    """The limit on tokens or cost that is reached, and what to say. `pending` is of a reply that is still coming."""
+    brief, limits = thread.brief, of_session(state, limits)
     for who, usage, tokens, cost in (
-        ("turn", turn.usage, limits.tokens, limits.cost),
-        ("subagent", own.usage, brief.max_tokens, brief.max_cost),
+        ("turn", state.main.progress.usage + pending, limits.tokens, limits.cost),
+        ("subagent", thread.progress.usage + pending, brief.max_tokens, brief.max_cost),
     ):
         if tokens and _tokens(usage) >= tokens:
             return "max_tokens", f"The {who} reached its limit of {tokens:,} tokens."
@@ -41,6 +41,14 @@ def spent(state: SessionState, thread: Thread, limits: Limits, *, steered: bool)
             return "max_cost", f"The {who} has a limit of ${cost:g}, and used a model whose price is not known."
         if cost and (usage.cost or 0) >= cost:
             return "max_cost", f"The {who} reached its limit of ${cost:g}."
+    return None
+
+
+def spent(state: SessionState, thread: Thread, limits: Limits, *, steered: bool) -> tuple[str, str] | None:
+    """The reason to stop, and what to say. An agent that was `steered` gets one step past a limit of steps."""
+    if reached := overspent(state, thread, limits, Usage()):
+        return reached
+    turn, own, brief, limits = state.main.progress, thread.progress, thread.brief, of_session(state, limits)
     most = min(limits.steps, turn.terms.max_steps or limits.steps)
     for who, taken, at_its_last, steps in (
         ("turn", turn.steps + turn.delegated_steps, own.steps + own.others_steps, most),

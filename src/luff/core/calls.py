@@ -3,6 +3,7 @@
 Each call has a slot, and the step is over when every slot has a result. Calls start in order: reads and subagents
 side by side, and a call that changes something alone. A steer gives results early. A running call moves to the
 background, and a call that has not started is held, to be released by `run_held` into a slot of its own.
+A denial holds the later changes of its reply in the same way, since they may count on the call that did not run.
 """
 
 import math
@@ -32,6 +33,7 @@ class Output(Struct, frozen=True):
     images: tuple[Image, ...] = ()
     diff: str = ""
     replaced: Mapping[str, str] = field(default_factory=dict)
+    unseen_from: Mapping[str, int] = field(default_factory=dict)
 
 
 def plan(thread: Thread, rules: Rules, now: float) -> tuple[list[Event], float]:
@@ -86,8 +88,26 @@ def conclude_subagents(thread: Thread, rules: Rules) -> list[Event]:
     return []
 
 
+def warn_of_jobs(thread: Thread, rules: Rules) -> list[Event]:
+    """Tell an agent, once for each job, that the job will be stopped if the agent ends here."""
+    is_the_end = thread.agent is not None or (rules.leaves_when_done and not thread.waiting)
+    unwarned = {id: job for id, job in thread.jobs.items() if not (job.warned or job.cancelled)}
+    if not (is_the_end and unwarned):
+        return []
+    listed = "; ".join(f"{id}, {describe_call(job.call.name, job.call.arguments)}" for id, job in unwarned.items())
+    return [ev.InputAdded(rules.phrases.jobs_will_stop.format(jobs=listed), tuple(unwarned))]
+
+
+def stopped_job(call: Call) -> Event:
+    """What the user is told of a job that ends with its agent or its runner."""
+    return ev.Notice(f"Stopped the background job {describe_call(call.name, call.arguments)}, which had not finished.")
+
+
 def abandon_jobs(thread: Thread, rules: Rules) -> list[Event]:
-    return [_finished(job.call, Output(rules.phrases.interrupted, is_error=True)) for job in thread.jobs.values()]
+    interrupted = Output(rules.phrases.interrupted, is_error=True)
+    return [
+        event for job in thread.jobs.values() for event in (_finished(job.call, interrupted), stopped_job(job.call))
+    ]
 
 
 def in_flight(thread: Thread) -> dict[str, Call]:
@@ -146,6 +166,8 @@ def _start(thread: Thread, steers: list[Message], rules: Rules) -> list[Event]:
             break
         if steers:
             return _hold(pending[index:], rules)
+        if not (reads or isinstance(verdict, Refuse)) and any(other.denied for other in thread.slots):
+            return [_held(call, rules.phrases.held_after_denial, after_denial=True)]
         if hooked:
             return [] if call.id in thread.checks else [ev.CheckStarted(call.id, "beforeTool")]
         if isinstance(verdict, Delegate):
@@ -161,9 +183,9 @@ def _verdict(slot: Slot, rules: Rules) -> Verdict:
         return Refuse(slot.call.malformed)
     approval = slot.asked if slot.answer and slot.asked and slot.asked.kind == "approval" else None
     if approval and slot.answer and slot.answer.answer == "deny":
-        return Refuse(slot.answer.reason or "The user said no.", denied=True)
+        return Refuse(slot.answer.reason or "The user said no.", denied=True, unasked=slot.answer.unasked)
     verdict = checks.with_hook(rules.assess(slot.call), slot)
-    if isinstance(verdict, Ask) and approval and storable(verdict.text) == approval.text:
+    if isinstance(verdict, Ask) and approval and storable(verdict.in_full) == approval.text:
         return verdict.then
     return verdict
 
@@ -174,13 +196,25 @@ def _start_alone(call: Call, verdict: Allow | Ask | Refuse, thread: Thread, rule
     if isinstance(verdict, Refuse):
         reason = storable(verdict.reason)
         if verdict.denied:
-            return [ev.ToolFinished(*_about(call), rules.phrases.denied.format(reason=reason), True, denial=reason)]
+            result = rules.phrases.denied.format(reason=reason)
+            return [ev.ToolFinished(*_about(call), result, is_error=True, denial=reason, unasked=verdict.unasked)]
         return [_finished(call, Output(reason, is_error=True))]
     if isinstance(verdict, Ask):
         options = ("allow", "always", "deny") if verdict.grant else ("allow", "deny")
-        text = storable(verdict.text)
-        about = (*_about(call), verdict.grant, None, verdict.rules)
-        return [ev.QuestionAsked(rules.new_id(), "approval", text, options, "deny", *about)]
+        question = ev.QuestionAsked(
+            id=rules.new_id(),
+            kind="approval",
+            text=storable(verdict.in_full),
+            options=options,
+            default="deny",
+            call=call.id,
+            name=call.name,
+            arguments=call.arguments,
+            grant=verdict.grant,
+            rules=verdict.rules,
+            reason=storable(verdict.reason),
+        )
+        return [question]
     if call.name == RUN_HELD:
         return _release(call, thread, rules)
     events: list[Event] = [_started(call, thread)]
@@ -210,14 +244,17 @@ def _release(call: Call, thread: Thread, rules: Rules) -> list[Event]:
 def _hold(slots: list[Slot], rules: Rules) -> list[Event]:
     events: list[Event] = []
     for slot in slots:
-        call = slot.call
         if slot.question and slot.question.kind != "approval":
             events += dialogue.overtaken(slot, rules)
             continue
-        # What a held `run_held` named is still held, so those are the ids to offer again.
-        ids = call.arguments.get("ids") if call.name == RUN_HELD else [call.id]
-        events += [*_withdraw_question(slot), ev.ToolHeld(*_about(call), rules.phrases.held.format(ids=ids), False)]
+        events += [*_withdraw_question(slot), _held(slot.call, rules.phrases.held)]
     return events
+
+
+def _held(call: Call, phrase: str, *, after_denial: bool = False) -> Event:
+    # What a held `run_held` named is still held, so those are the ids to offer again.
+    ids = call.arguments.get("ids") if call.name == RUN_HELD else [call.id]
+    return ev.ToolHeld(*_about(call), phrase.format(ids=ids), is_error=False, after_denial=after_denial)
 
 
 def _withdraw_question(slot: Slot) -> list[Event]:
@@ -225,17 +262,16 @@ def _withdraw_question(slot: Slot) -> list[Event]:
 
 
 def _finished(call: Call, output: Output) -> Event:
-    text, digests = storable(output.text), dict(output.digests)
     return ev.ToolFinished(
         *_about(call),
-        text,
-        output.is_error,
-        None,
-        output.changed,
-        output.images,
-        digests,
-        output.diff,
-        dict(output.replaced),
+        result=storable(output.text),
+        is_error=output.is_error,
+        changed=output.changed,
+        images=output.images,
+        digests=dict(output.digests),
+        diff=output.diff,
+        replaced=dict(output.replaced),
+        unseen_from=dict(output.unseen_from),
     )
 
 

@@ -5,7 +5,17 @@ from typing import Literal, TypeAlias
 from msgspec import Struct, field
 
 FailureKind: TypeAlias = Literal[
-    "quota", "rate_limit", "capacity", "not_found", "auth", "context_overflow", "network", "bad_request", "unknown"
+    "quota",
+    "rate_limit",
+    "capacity",
+    "not_found",
+    "auth",
+    "context_overflow",
+    "network",
+    "bad_request",
+    "unknown",
+    "incomplete",
+    "refused",
 ]
 # How much a failure rules out. A fault of one `reply` says nothing of the model's health.
 Scope: TypeAlias = Literal["reply", "model", "credential", "provider"]

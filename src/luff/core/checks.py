@@ -24,18 +24,19 @@ def awaits_hook(slot: Slot, verdict: Verdict, rules: Rules) -> bool:
 
 
 def with_hook(verdict: Verdict, slot: Slot) -> Verdict:
-    """A hook can spare an ordinary question. It cannot lift a refusal, or a question about a protected path."""
+    """A hook can spare an ordinary question. It cannot lift a refusal, or one about a protected or secret file."""
     if slot.hook is None or not isinstance(verdict, Allow | Ask | Delegate):
         return verdict
-    decision, reason = slot.hook.decision, one_line(slot.hook.reason, 300)
+    decision, reason = slot.hook.decision, one_line(slot.hook.reason, 2000)
     if decision == "deny":
         return Refuse(f"A hook stopped it. {slot.hook.reason}".strip(), denied=True)
     if decision == "ask":
         call, why = slot.call, f"A hook asks{f' ({reason})' if reason else ''}."
         shown = call.arguments.get("command") if call.name == "shell" else msgspec.json.encode(call.arguments).decode()
         ask = verdict if isinstance(verdict, Ask) else Ask(verdict, f"Run this call of {call.name}?\n{shown}", "")
-        return replace(ask, text=f"{why} {ask.text}", remedy=why, grant=None, rules=())
-    return verdict.then if decision == "allow" and isinstance(verdict, Ask) and verdict.grant else verdict
+        return replace(ask, reason=f"{why} {ask.reason}".rstrip(), remedy=why, grant=None, rules=())
+    is_ordinary = isinstance(verdict, Ask) and verdict.grant and not verdict.reason
+    return verdict.then if decision == "allow" and isinstance(verdict, Ask) and is_ordinary else verdict
 
 
 def on_delivery(thread: Thread, messages: list[Message], rules: Rules) -> list[Event]:

@@ -1,8 +1,9 @@
 """When a history is summarised, how much of it, and what takes its place.
 
 The summary is asked for in a request of its own, with no tools, that has the old entries as plain text. What the user
-wrote is never summarised until a whole reply to it is stored. Pinned rules, and the request that the turn is working
-on, are set beside the summary word for word.
+wrote is never summarised until a whole reply to it is stored. Even then it does not depend on the summary: pinned
+rules, the request that the turn is working on, and as many of the user's other messages as have room are set beside
+the summary word for word.
 """
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from msgspec import Struct
 from luff.core import events as ev
 from luff.core import plan
 from luff.core.conversation import Entry, Input, Reply, Usage, estimate_tokens, size_of
-from luff.core.framing import as_data, as_goal
+from luff.core.framing import as_data, as_earlier_message, as_goal, disarmed
 from luff.core.history import Fold
 from luff.core.rules import Phrases, Rules
 from luff.core.summary import describe_call
@@ -21,9 +22,11 @@ FULL = 0.8
 WORTH_A_REQUEST = 0.1
 KEPT, KEPT_OF_LAST_STEP = 0.2, 0.4
 SOURCE = 0.6
-SUMMARY = 0.1
+SUMMARY, SUMMARY_AT_MOST = 0.1, 0.2  # what is asked for, and what is accepted
+USERS_WORDS = 0.1
 
 LONGEST_SUMMARY_TOKENS = 4000
+MOST_TOKENS_OF_USERS_WORDS = 20_000
 RESULT_CHARACTERS, ARGUMENT_CHARACTERS = 2000, 600
 
 
@@ -34,7 +37,10 @@ class Compact(Struct, frozen=True):
     upto: int
     partial: bool
     by_user: bool
-    tokens: int  # the most that the summary may have
+    room: int  # the window, or less if the provider has shown that it is smaller
+
+    def is_too_long(self, summary: str) -> bool:
+        return estimate_tokens(len(summary.encode())) > self.room * SUMMARY_AT_MOST
 
 
 def due(thread: Thread, rules: Rules) -> Compact | None:
@@ -50,13 +56,15 @@ def due(thread: Thread, rules: Rules) -> Compact | None:
     worth = window * (WORTH_A_REQUEST if tokens <= window * 0.95 else WORTH_A_REQUEST / 4)
     if end <= start or not (thread.compaction or freed >= worth):
         return None
+    # After a summary that came cut or too long, one of half the length is asked for.
     most = min(int(room * SUMMARY), LONGEST_SUMMARY_TOKENS)
+    most >>= min(sum(failure.kind == "incomplete" for failure in thread.route.failures), 2)
     told, upto = _told(history.entries, start, end, int(room * SOURCE * 4))
     earlier = [rules.phrases.earlier_summary.format(text=_clipped(fold.summary, room))] if fold else []
     focus = thread.compaction.focus if thread.compaction else ""
     wish = [rules.phrases.summary_focus.format(text=_clipped(focus, room // 4))] if focus else []
     request = rules.phrases.summarise.format(words=most // 2)
-    return Compact("\n\n".join([*earlier, *told, request, *wish]), upto, upto < end, by_user, most)
+    return Compact("\n\n".join([*earlier, *told, request, *wish]), upto, upto < end, by_user, room)
 
 
 def can_shrink(thread: Thread) -> bool:
@@ -66,18 +74,39 @@ def can_shrink(thread: Thread) -> bool:
 
 def folded(thread: Thread, rules: Rules, compact: Compact, summary: str, usage: Usage) -> ev.Event:
     assert thread.context, "a runner sets the context when it takes over"
-    summary, phrases = _clipped(summary.strip(), compact.tokens * 4), rules.phrases
-    text = "\n\n".join(
-        [
-            phrases.compacted,
-            as_data(summary, "summary", phrases),
-            *_standing(thread, phrases, rules.window, compact.upto),
-        ]
-    )
+    summary, phrases = summary.strip(), rules.phrases
+    words, left_out = _users_words(thread, phrases, rules.window, compact)
+    notes = phrases.notes.format(text=disarmed(summary))
+    text = "\n\n".join([phrases.compacted, notes, *words, *_standing(thread, phrases, rules.window, compact.upto)])
     fold = Fold(compact.upto, None if compact.by_user else rules.window, summary, text, compact.partial)
     after = estimate_tokens(thread.context_size + len(text) + sum(map(size_of, thread.history.entries[compact.upto :])))
     reason = f"Summarised the earlier conversation: about {thread.tokens(rules.window):,} tokens are now {after:,}."
+    if left_out:
+        reason += (
+            f" {left_out:,} of your earlier messages did not fit word for word, and the model has only the summary."
+        )
     return ev.ContextRebased(thread.context, thread.basis, reason, fold=fold, usage=usage, tokens=after)
+
+
+def _users_words(thread: Thread, phrases: Phrases, window: int, compact: Compact) -> tuple[list[str], int]:
+    """The user's messages that the summary stands for, the newest first; and how many of them had no room."""
+    room = min(int(compact.room * USERS_WORDS), MOST_TOKENS_OF_USERS_WORDS) * 4
+    task = thread.task if _clipped(thread.task, window // 4) == thread.task else None
+    summarised = (each for each in reversed(thread.said) if each.place is not None and each.place < compact.upto)
+    kept, left_out = list[str](), 0
+    for message in summarised:
+        if message.pin or (message.text == task and message.place == thread.task_at):
+            continue  # `_standing` has it whole.
+        quoted = as_earlier_message(message.text, phrases)
+        if (size := len(quoted.encode())) <= room:
+            kept.append(quoted)
+            room -= size
+        else:
+            left_out += 1
+    parts = [phrases.earlier_messages, *kept] if kept else []
+    if left_out:
+        parts.append(phrases.messages_left_out.format(count=left_out))
+    return parts, left_out
 
 
 def _standing(thread: Thread, phrases: Phrases, window: int, upto: int) -> list[str]:

@@ -6,7 +6,8 @@ from typing import Any, Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-Finish: TypeAlias = Literal["stop", "length", "filtered", "cut"]
+# A reply that is kept is whole, has reached the output limit, or was cut by Luff. Stores may hold "filtered" too.
+Finish: TypeAlias = Literal["stop", "length", "cut", "filtered"]
 
 CUT_MARK = "[This reply was cut off here.]"
 NO_REPLY = "[No reply yet.]"

@@ -59,18 +59,17 @@ def _present_plan(slot: Slot, arguments: dict[str, Any], thread: Thread, rules: 
     if thread.config.approval_mode != "plan":
         return [_result(slot.call, phrases.not_planning, is_error=not answer)]
     if answer and answer.answer == "approve":
+        named = slot.asked.mode if slot.asked else None
         edited = answer.reason and answer.reason.strip() != text.strip()
         result = phrases.plan_edited.format(text=answer.reason) if edited else phrases.plan_approved
-        return [*_approval(thread, answer.reason or text, None), _result(slot.call, result)]
+        return [*_approval(thread, answer.reason or text, None, named), _result(slot.call, result)]
     if answer and answer.answer == "revise":
         return [_result(slot.call, phrases.plan_sent_back.format(text=answer.reason or "(They gave no reason.)"))]
     presented = [] if answer else [ev.PlanPresented(text)]
     if answer or not rules.can_ask(thread):
         return [*presented, _result(slot.call, phrases.plan_awaits)]
-    return [
-        *presented,
-        ev.QuestionAsked(rules.new_id(), "plan", text, ("approve", "revise", "later"), "later", slot.call.id),
-    ]
+    options, mode = ("approve", "revise", "later"), thread.config.after_plan
+    return [*presented, ev.QuestionAsked(rules.new_id(), "plan", text, options, "later", slot.call.id, mode=mode)]
 
 
 def _approve_plan(slot: Slot, arguments: dict[str, Any], thread: Thread, rules: Rules) -> list[Event]:
@@ -100,11 +99,10 @@ TOOLS: dict[str, Callable[[Slot, dict[str, Any], Thread, Rules], list[Event]]] =
 CONDUCTED = (*TOOLS, DELEGATE)
 
 
-def _approval(thread: Thread, text: str, message: str | None) -> list[Event]:
-    return [
-        ev.PlanApproved(text, message),
-        ev.SessionConfigured(replace(thread.config, approval_mode=thread.config.after_plan)),
-    ]
+def _approval(thread: Thread, text: str, message: str | None, named: ev.ApprovalMode | None = None) -> list[Event]:
+    """The mode that follows is no wider than the one that the question `named`."""
+    mode = ev.strictest(thread.config.after_plan, named)
+    return [ev.PlanApproved(text, message), ev.SessionConfigured(replace(thread.config, approval_mode=mode))]
 
 
 def _cited(thread: Thread, citation: str) -> Message | None:

@@ -60,6 +60,7 @@ class Config(Struct, frozen=True):
     steering: bool = True
     after_plan: ApprovalMode = "default"  # the mode that the approval of a plan leads to
     sandbox: bool = False  # Once it is on, it stays on.
+    deny: tuple[str, ...] = ()  # the rules that were given as flags, which hold wherever it is resumed
 
 
 class Budget(Struct, frozen=True, omit_defaults=True):
@@ -239,6 +240,7 @@ class InputAdded(Event, tag="input.added"):
     """Delivered messages and the runtime's own notes, framed as the model gets them."""
 
     text: str
+    jobs: tuple[str, ...] = ()  # those of which it warns that they will be stopped
 
 
 class StepStarted(Event, tag="step.started"):
@@ -306,7 +308,7 @@ class ToolAnswered(ToolEvent):
 
 
 class ToolHeld(ToolAnswered, tag="tool.held"):
-    pass
+    after_denial: bool = False  # An earlier call of its reply was denied. Otherwise a steer held it.
 
 
 class ToolBackgrounded(ToolAnswered, tag="tool.backgrounded"):
@@ -320,6 +322,8 @@ class ToolFinished(ToolAnswered, tag="tool.finished"):
     digests: dict[str, str] = {}
     diff: str = ""
     replaced: dict[str, str] = {}  # of each changed file, the digest of what it held: empty if it is new
+    unasked: bool = False  # It was denied only because nobody could be asked.
+    unseen_from: dict[str, int] = {}  # of each file in `digests` that the agent has not seen whole, the first line
 
 
 class QuestionAsked(Event, tag="question.asked"):
@@ -337,6 +341,8 @@ class QuestionAsked(Event, tag="question.asked"):
     model: str | None = None  # the one that `retry_once` and `retry_always` switch to
     rules: tuple[str, ...] = ()  # allow rules that would cover the call, for a face that can save them
     effects: dict[str, str] | None = None  # of a question about the model: what each option does
+    reason: str = ""  # of an approval, if it is not the mode: a hook's, say. `text` begins with it.
+    mode: ApprovalMode | None = None  # of a plan: the one that it is carried out in, if it is approved
 
     @property
     def in_full(self) -> str:
@@ -347,6 +353,7 @@ class QuestionAnswered(Event, tag="question.answered"):
     id: str
     answer: str
     reason: str | None = None
+    unasked: bool = False  # Nobody could be asked, so this is the question's default.
 
 
 class QuestionWithdrawn(Event, tag="question.withdrawn"):
@@ -447,6 +454,7 @@ class ModelFailed(Event, tag="model.failed"):
     until: float | None = None  # the time that the server named for another try
     scope: Scope = "model"
     refused: Refusal | None = None
+    usage: Usage | None = None  # of a reply that had begun
 
 
 class ModelWaiting(Event, tag="model.waiting"):
@@ -525,7 +533,7 @@ decode_event = _decoder.decode
 def spending(event: Event) -> Usage | None:
     """What the requests behind an event used."""
     match event:
-        case ReplyFinished() | ContextRebased() | MessageAcknowledged():
+        case ReplyFinished() | ModelFailed() | ContextRebased() | MessageAcknowledged():
             return event.usage
         case ModelRouted() | SteerAssessed() if used := [each.usage for each in event.opinions if each.usage]:
             return sum(used, Usage())

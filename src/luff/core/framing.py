@@ -8,7 +8,7 @@ from luff.core.events import MAIN
 from luff.core.rules import Phrases, Rules
 from luff.core.thread import Message
 
-_FENCE = re.compile(r"<(?=\s*/?\s*(?:user_input|reported_data)\b)", re.IGNORECASE)
+_FENCE = re.compile(r"<(?=\s*/?\s*(?:user_input|reported_data|own_notes)\b)", re.IGNORECASE)
 _MARKER = re.compile(r"\[(?=\s*User\s+Steering\s+Message)", re.IGNORECASE)
 
 
@@ -61,7 +61,9 @@ def as_goal(goal: ev.Goal, phrases: Phrases) -> str:
 
 
 def note_on(event: ev.Event, phrases: Phrases) -> str:
-    """The user has undone some changes, or turned the sandbox on."""
+    """The user has undone some changes, a reply could not be used, or the user has turned the sandbox on."""
+    if isinstance(event, ev.ModelFailed):
+        return phrases.try_again.format(reason=disarmed(event.reason))
     if isinstance(event, ev.FilesRestored):
         return phrases.undone.format(paths=disarmed(", ".join(event.paths)))
     return phrases.sandboxed
@@ -69,6 +71,10 @@ def note_on(event: ev.Event, phrases: Phrases) -> str:
 
 def as_steer(text: str, phrases: Phrases) -> str:
     return phrases.steer.format(text=_sealed(text))
+
+
+def as_earlier_message(text: str, phrases: Phrases) -> str:
+    return phrases.earlier_message.format(text=_sealed(text))
 
 
 def as_data(text: str, origin: str, phrases: Phrases) -> str:

@@ -25,6 +25,10 @@ class History(Struct):
     _folds: list[tuple[Fold, int]] = field(default_factory=list)  # each with the size of what it stands for
     _unsigned: int = 0  # how many entries have no opaque part
 
+    @property
+    def has_images(self) -> bool:
+        return any(entry.images for entry in self.entries if not isinstance(entry, Reply))
+
     def append(self, entry: Entry) -> None:
         self.entries.append(entry)
         self.size += size_of(entry)

@@ -113,7 +113,7 @@ def stop_job(summary: Summary, call: str) -> list[Event]:
     return [ev.JobStopRequested(call)] if call in summary.jobs else []
 
 
-def answer(summary: Summary, id: str, choice: str, reason: str | None) -> list[Event]:
+def answer(summary: Summary, id: str, choice: str, reason: str | None, *, unasked: bool = False) -> list[Event]:
     if id not in summary.questions:
         raise NotFoundError(f"Session {summary.id} has no open question {id!r}. It may be answered or withdrawn.")
     asked, options = summary.asked.get(id, Asked()), summary.questions[id]
@@ -131,28 +131,35 @@ def answer(summary: Summary, id: str, choice: str, reason: str | None) -> list[E
     ]
     reason = checked_text(reason) if reason else None
     return [
-        ev.QuestionAnswered(each, choice, reason, agent=summary.asked.get(each, asked).agent) for each in (id, *alike)
+        ev.QuestionAnswered(each, choice, reason, unasked, agent=summary.asked.get(each, asked).agent)
+        for each in (id, *alike)
     ]
 
 
-def change_mode(summary: Summary, mode: ev.ApprovalMode) -> list[Event]:
-    if mode not in get_args(ev.ApprovalMode):
+def change(
+    summary: Summary,
+    *,
+    chain: Chain | None = None,
+    mode: ev.ApprovalMode | None = None,
+    budget: ev.Budget | None = None,
+    sandbox: bool = False,
+) -> list[Event]:
+    """What is None stays as it is. The sandbox can only be turned on."""
+    if mode is not None and mode not in get_args(ev.ApprovalMode):
         raise UsageError(f"{mode!r} is not an approval mode. Choose from: {', '.join(get_args(ev.ApprovalMode))}.")
-    config = summary.config
-    after_plan = config.approval_mode if mode == "plan" else mode
-    return (
-        []
-        if mode == config.approval_mode
-        else [ev.SessionConfigured(replace(config, approval_mode=mode, after_plan=after_plan), mode_chosen=True)]
-    )
-
-
-def turn_on_sandbox(summary: Summary) -> list[Event]:
-    return [] if summary.config.sandbox else [ev.SessionConfigured(replace(summary.config, sandbox=True))]
-
-
-def change_model(summary: Summary, chain: Chain) -> list[Event]:
-    return [*drop_model_questions(summary), ev.SessionConfigured(replace(summary.config, chain=chain), chosen=True)]
+    before = summary.config
+    config = replace(before, chain=chain or before.chain, sandbox=sandbox or before.sandbox)
+    if mode and mode != before.approval_mode:
+        # Shift+Tab reaches `plan` by way of `yolo`, which must not become the mode that the plan is carried out in.
+        after_plan = ev.strictest(before.approval_mode, summary.working_mode) if mode == "plan" else mode
+        config = replace(config, approval_mode=mode, after_plan=after_plan)
+    events = drop_model_questions(summary) if chain else []
+    if chain or config != before:
+        is_new_mode = config.approval_mode != before.approval_mode
+        events.append(ev.SessionConfigured(config, chosen=chain is not None, mode_chosen=is_new_mode))
+    if budget and budget != summary.budget:
+        events.append(ev.BudgetSet(budget))
+    return events
 
 
 def drop_model_questions(summary: Summary) -> list[Event]:

@@ -11,6 +11,7 @@ class Denial(Struct, frozen=True):
     name: str
     arguments: dict[str, object]
     reason: str
+    unasked: bool = False  # It needed approval, and nobody could be asked.
 
 
 class Result(Struct):
@@ -36,7 +37,7 @@ def tally(result: Result, event: Event) -> None:
         case ev.ToolFinished():
             result.files_changed += [path for path in event.changed if path not in result.files_changed]
             if event.denial is not None:
-                result.denied.append(Denial(event.name, event.arguments, event.denial))
+                result.denied.append(Denial(event.name, event.arguments, event.denial, event.unasked))
         case ev.TurnEnded():
             result.outcome, result.answer = event.outcome, event.answer
             result.reason, result.error = event.reason, event.error

@@ -29,6 +29,8 @@ class Route(Struct):
     retry_at: float = 0.0
     parkings: int = 0
     overflows: int = 0
+    # For the model's replies.
+    continuations: int = 0  # how many in a row have reached the output limit
 
     @property
     def preferred(self) -> str:
@@ -83,7 +85,7 @@ class Route(Struct):
             case ev.ModelSwitched():
                 self.model, self.previous, self.switches = event.model, event.previous, self.switches + 1
                 self.pinned = event.model if event.stays else self.pinned
-                self.fell_back = event.model != self.preferred
+                self.fell_back, self.continuations = event.model != self.preferred, 0
                 self.left |= {self.failure.model} if self.failure else set()
                 self.failure = self.answered = None
             case ev.ModelFailed() if self.settled:  # Otherwise the user has chosen another model meanwhile.
@@ -104,6 +106,7 @@ class Route(Struct):
                 self.failure = None
             case ev.ReplyFinished() if event.finish != "cut":
                 self.failures, self.parkings, self.overflows = [], 0, 0
+                self.continuations = self.continuations + 1 if event.finish == "length" else 0
             case ev.QuestionAsked(kind="model"):
                 self.question, self.answered = event, None
             case ev.QuestionAnswered() | ev.QuestionWithdrawn() if self.question and self.question.id == event.id:
@@ -119,4 +122,4 @@ class Route(Struct):
     def _start_afresh(self) -> None:
         self.settled, self.left, self.failures = False, set(), []
         self.failure = self.answered = None
-        self.retry_at, self.parkings, self.overflows = 0.0, 0, 0
+        self.retry_at, self.parkings, self.overflows, self.continuations = 0.0, 0, 0, 0

@@ -19,9 +19,13 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     data: str
     excerpt: str
     carry_on: str
+    output_limit: str
+    try_again: str
+    jobs_will_stop: str
     mode_changed: str
     repeating: str
     held: str
+    held_after_denial: str
     not_held: str
     moved_aside: str
     in_background: str
@@ -38,6 +42,10 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     summarise: str
     summary_focus: str
     compacted: str
+    notes: str
+    earlier_messages: str
+    earlier_message: str
+    messages_left_out: str
     pinned_rule: str
     current_task: str
     running_jobs: str
@@ -106,14 +114,21 @@ class Ask(Struct, frozen=True):
     remedy: str  # what to say if there is nobody to ask
     grant: str | None = None
     rules: tuple[str, ...] = ()
+    reason: str = ""  # why it is asked, if that is not the mode: a hook's reason, say
+
+    @property
+    def in_full(self) -> str:
+        """The reason leads the first line, so that whoever reads only the text has it too."""
+        return f"{self.reason} {self.text}".lstrip()
 
     def unasked(self) -> "Refuse":
-        return Refuse(f"It needs approval, and there is nobody to ask. {self.remedy}", denied=True)
+        return Refuse(f"It needs approval, and there is nobody to ask. {self.remedy}", denied=True, unasked=True)
 
 
 class Refuse(Struct, frozen=True):
     reason: str
     denied: bool = False  # by permissions, as against being a call that makes no sense
+    unasked: bool = False  # It would have been a question, if there had been anybody to ask.
 
 
 class Conduct(Struct, frozen=True):
@@ -143,6 +158,7 @@ class Rules(Struct, frozen=True):
     fit: Callable[[Message, int], str]  # its text or, if that is over so many bytes, an excerpt
     new_id: Callable[[], str]
     new_turn_id: Callable[[], str]
+    leaves_when_done: bool = False  # The runner ends with the work, and the background jobs end with it.
 
     def can_ask(self, thread: Thread) -> bool:
         return self.is_attended and not thread.progress.terms.unattended

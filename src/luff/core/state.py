@@ -53,6 +53,7 @@ class SessionState:
             route=Route(event.brief.chain) if event.brief.chain else main.route.inherited(),
             task=event.task,
             pins=list(main.pins),
+            said=[replace(steer, place=None) for steer in main.steers_since_held(event.call)],
             untold=[ev.SessionConfigured(main.config)] * main.config.sandbox,
             call_ids=main.call_ids,
             progress=Progress(event.time, terms=replace(main.progress.terms, max_steps=None)),

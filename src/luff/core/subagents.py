@@ -4,8 +4,6 @@ A subagent is a thread of the same journal, moved on by the same decisions as th
 after a crash it simply goes on.
 """
 
-import math
-
 from luff.core import events as ev
 from luff.core.events import Event
 from luff.core.framing import as_steer, disarmed
@@ -22,8 +20,7 @@ def start(parent: Thread, call: str, wish: Delegate, phrases: Phrases) -> list[E
     """In the same append it gets the standing rules, the steers that held it, and those that are waiting."""
     id = f"a{parent.delegations + 1}"
     rules = [phrases.pinned_rule.format(text=rule) for rule in parent.pins]
-    since = parent.held_since.get(call, math.inf)
-    steers = [as_steer(each.text, phrases) for each in parent.said if each.since >= since and each.to is None]
+    steers = [as_steer(each.text, phrases) for each in parent.steers_since_held(call)]
     amendments = [*steers, phrases.since_delegated] if steers else []
     return [
         ev.AgentStarted(call, wish.title, wish.task, wish.brief, agent=id),

@@ -25,6 +25,8 @@ class Summary(Struct):
     budget: ev.Budget = ev.Budget()
     goal: ev.Goal | None = None
     mode_chosen: bool = False
+    # The mode that the user last worked in, other than `plan`. One that they only passed through does not count.
+    working_mode: ev.ApprovalMode | None = None
     plan_approved: bool = False
     pins: dict[str, int] = field(default_factory=dict)  # their sizes
     model: str | None = None  # the one in use
@@ -124,11 +126,15 @@ class Summary(Struct):
             case ev.SessionCreated():
                 self.workspace, self.owner, self.config = event.workspace, event.owner, event.config
                 self.preset, self.queue, self.created = event.preset, event.queue, event.time
+                self._note_working_mode()
             case ev.SessionConfigured():
                 if event.chosen:
                     self.model = self.model_reason = None
+                is_new_mode = event.config.approval_mode != self.config.approval_mode
                 self.config = event.config
                 self.mode_chosen |= event.mode_chosen
+                if is_new_mode and not event.mode_chosen:
+                    self._note_working_mode()
             case ev.BudgetSet():
                 self.budget = event.budget
             case ev.PlanApproved():
@@ -162,6 +168,7 @@ class Summary(Struct):
                 if event.origin == "user":
                     self.paused = False
                     self.title = self.title or one_line(event.text)
+                    self._note_working_mode()
             case ev.MessageWithdrawn():
                 self.waiting -= 1
                 self.pins.pop(event.id, None)
@@ -180,6 +187,10 @@ class Summary(Struct):
                 self.model, self.model_reason, self.model_picked = event.model, event.reason, event.picked
             case ev.ToolStarted():
                 self.running[event.call] = describe_call(event.name, event.arguments)
+
+    def _note_working_mode(self) -> None:
+        config = self.config
+        self.working_mode = config.after_plan if config.approval_mode == "plan" else config.approval_mode
 
 
 def one_line(text: str, width: int = 80) -> str:

@@ -5,10 +5,13 @@ which question is open, what each file held when it was read. The fold works in 
 however long the history is.
 """
 
-from collections import deque
+import itertools
+import math
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from luff.core import events as ev
 from luff.core import goals
@@ -27,8 +30,11 @@ from luff.core.conversation import (
 from luff.core.events import ApprovalMode, Event, Origin, When
 from luff.core.evidence import Evidence
 from luff.core.history import History
+from luff.core.known_files import KnownFiles
 from luff.core.plan import Item
 from luff.core.route import Route
+
+_SLEEPS = re.compile(r"(?<![\w./-])(sleep|Start-Sleep)\s+\S")
 
 
 class Message(Struct):
@@ -46,6 +52,7 @@ class Message(Struct):
     goal: ev.Goal | None = None
     copies: tuple[str, ...] = ()  # the subagents that have it too
     heeded: bool = False  # The subagent that it is addressed to has seen it.
+    place: int | None = None  # in the history, once it is there
 
     @property
     def is_relayed(self) -> bool:
@@ -75,6 +82,7 @@ class Slot(Struct):
     asked: ev.QuestionAsked | None = None  # the last question, which is all that its answer approves
     answer: ev.QuestionAnswered | None = None
     result: ToolResult | None = None
+    denied: bool = False
 
     @property
     def pending(self) -> bool:
@@ -90,6 +98,7 @@ class Job(Struct):
     steered: bool  # a steer moved it aside, so its turn waits for it
     agent: str | None = None
     cancelled: bool = False
+    warned: bool = False  # The model has been told that it will be stopped.
 
 
 class Progress(Struct):
@@ -104,6 +113,7 @@ class Progress(Struct):
     terms: ev.Terms = field(default_factory=ev.Terms)
     usage: Usage = field(default_factory=Usage)
     answer: str = ""
+    beginning: str = ""  # the text of the replies that reached the output limit, and that the next one continues
     last_step: Sequence[tuple[str, object, str]] = ()  # of each call, its name, arguments and result
     repeats: int = 0  # steps in a row with the same calls and the same results
     unacknowledged: dict[str, Message] = field(default_factory=dict)
@@ -129,7 +139,7 @@ class Thread(Struct):
     config: ev.Config = field(default_factory=ev.Config)
     mode_in_last_step: ApprovalMode | None = None
     history: History = field(default_factory=History)
-    said: deque[Message] = field(default_factory=lambda: deque(maxlen=20))  # the user's last delivered messages
+    said: list[Message] = field(default_factory=list)  # the user's delivered messages, without their images
     plan: tuple[Item, ...] = ()
     plan_ids: int = 0  # how many have been given out
     proposal: ev.PlanPresented | None = None  # until it is approved or sent back
@@ -140,9 +150,10 @@ class Thread(Struct):
     goal: ev.Goal | None = None
     reports_goals: bool = False  # It has the tool for that, from its first goal on.
     checks: dict[str, ev.CheckStarted] = field(default_factory=dict)  # those that are running
-    untold: list[Event] = field(default_factory=list)  # what the user has done, and the next request is to say
+    untold: list[Event] = field(default_factory=list)  # what has happened, and the next request is to say
     pins: list[str] = field(default_factory=list)
     compaction: ev.CompactionRequested | None = None  # until it is complete
+    summarising: bool = False  # The last request was for a summary.
     sent: int = 0  # how many entries have been in a request, and so may never change
     context_size: int = 0
     window: int = 0  # of the model that was last asked
@@ -161,7 +172,7 @@ class Thread(Struct):
     held: dict[str, Call] = field(default_factory=dict)
     held_since: dict[str, float] = field(default_factory=dict)  # the time of the first steer that held each
     jobs: dict[str, Job] = field(default_factory=dict)
-    digests: dict[str, str] = field(default_factory=dict)
+    files: KnownFiles = field(default_factory=KnownFiles)
     progress: Progress = field(default_factory=Progress)
     route: Route = field(default_factory=Route)
 
@@ -200,11 +211,17 @@ class Thread(Struct):
     def slot(self, call: str) -> Slot | None:
         return next((slot for slot in self.slots if slot.call.id == call), None)
 
+    def steers_since_held(self, call: str) -> list[Message]:
+        """What the user has said to all agents since a steer first held this call."""
+        since = self.held_since.get(call, math.inf)
+        return [each for each in self.said if each.since >= since and each.to is None]
+
     def child_for(self, call: str) -> "Thread | None":
         return next((child for child in self.children.values() if child.start and child.start.call == call), None)
 
     def apply(self, event: Event) -> None:
         self.route.apply(event)
+        self.files.apply(event)
         self.progress.evidence.apply(event)
         self._apply_to_checks(event)
         if usage := ev.spending(event):
@@ -232,7 +249,6 @@ class Thread(Struct):
                 self.plan_ids += sum(change.what == "added" for change in event.changes)
             case ev.FilesRestored():
                 self.untold.append(event)
-                self.digests = {path: digest for path, digest in self.digests.items() if path not in event.paths}
             case ev.PlanPresented():
                 self.proposal = event
             case ev.PlanApproved():
@@ -240,7 +256,7 @@ class Thread(Struct):
             case ev.CompactionRequested():
                 self.compaction = event
             case ev.CompactionStarted():
-                self.window = event.window
+                self.window, self.summarising = event.window, True
             case ev.TurnEnded() if event.outcome != "completed" or self.progress.only_compacts:
                 self.compaction = None
             case ev.TurnEnded():
@@ -255,18 +271,20 @@ class Thread(Struct):
             case ev.InputAdded():
                 self._add_input(event.text)
                 self.task_at = len(self.history.entries) - 1 if self.task_at is None else self.task_at
+                for call in event.jobs:
+                    self.jobs[call].warned = True
             case ev.ModelRouted():
                 self.progress.opening = False
             case ev.StepStarted():
                 self.draft, self.sent, self.progress.steps = [], len(self.history.entries), event.step
                 self.miscount, self.window = self.miscount if event.window == self.window else 0, event.window
                 self.compaction = None  # If one was asked for, there was nothing to summarise.
+                self.summarising = False
                 self.mode_in_last_step, self.untold = self.config.approval_mode, []
             case ev.ReplyFinished():
                 self._add_reply(event)
-            case ev.ReplyDiscarded() | ev.ModelFailed() if self.draft is not None:
-                self.draft = None
-                self.progress.steps -= 1
+            case ev.ReplyDiscarded() | ev.ModelFailed():
+                self._drop_reply(event)
             case ev.QuestionAsked(call=str(call)) if slot := self.slot(call):
                 slot.question = slot.asked = event
             case ev.QuestionAnswered() | ev.QuestionWithdrawn():
@@ -345,8 +363,8 @@ class Thread(Struct):
         if message.origin == "user" and not message.is_relayed:
             if self.progress.opening and (message.when == "later" or not message.in_turn or not self.task):
                 self.task, self.task_at = message.text, None
-            self.owes_user, self.progress.repeats = True, 0
-            self.said.append(message)
+            self.owes_user, self.progress.repeats, self.progress.beginning = True, 0, ""
+            self.said.append(replace(message, images=()))
 
     def _note_steer(self, event: ev.MessageEvent) -> None:
         if event.turn and event.origin == "user" and event.when != "later":
@@ -370,12 +388,12 @@ class Thread(Struct):
                 self.jobs[event.call] = Job(slot.call, event.steered, slot.agent)
             case ev.ToolFinished():
                 self.jobs.pop(event.call, None)
-                self.digests.update(event.digests)
                 if child := self.child_for(event.call):
                     del self.children[child.agent or ""]
         if isinstance(event, ev.ToolAnswered) and slot and slot.result is None:
             images = event.images if isinstance(event, ev.ToolFinished) else ()
             slot.result = ToolResult(event.call, event.name, event.result, event.is_error, images)
+            slot.denied = isinstance(event, ev.ToolFinished) and event.denial is not None
             if all(slot.result for slot in self.slots):
                 self._close_step()
 
@@ -389,19 +407,32 @@ class Thread(Struct):
             self.history.pop()
             text, images = f"{last.text}\n\n{text}", last.images + images
         self._append(Input(text, images))
+        for message in itertools.takewhile(lambda message: message.place is None, reversed(self.said)):
+            message.place = len(self.history.entries) - 1
 
     def _add_reply(self, event: ev.ReplyFinished) -> None:
         cut = event.finish == "cut"
         self._append(Reply(event.model, event.text, event.calls, event.opaque, cut))
-        self.draft, self.due, self.owes_user = None, cut, self.owes_user and cut
+        goes_on = event.finish == "length" and not event.calls
+        self.draft, self.due, self.owes_user = None, cut or goes_on, self.owes_user and cut
         self.slots = [Slot(call) for call in event.calls]
         self.call_ids.update(call.id for call in event.calls)
         if event.text.strip() or event.calls:
             self.last_spoke = event.seq
-        self.progress.answer = event.text
+        text = self.progress.beginning + event.text
+        self.progress.answer = text if event.finish == "stop" else ""
+        self.progress.beginning = text if goes_on or (cut and self.progress.beginning) else ""
         if not event.usage.estimated:
             estimate = estimate_tokens(self.context_size + self.history.size_for(self.window))
             self.miscount = max(event.usage.input_tokens + event.usage.output_tokens - estimate, 0)
+
+    def _drop_reply(self, event: ev.ReplyDiscarded | ev.ModelFailed) -> None:
+        if self.draft is not None:
+            self.draft = None
+            self.progress.steps -= 1
+        # Sent the very same request, a model is likely to fail in the very same way.
+        if isinstance(event, ev.ModelFailed) and event.kind == "incomplete" and not self.summarising:
+            self.untold.append(event)
 
     def _set_context(self, event: ev.ContextSet) -> None:
         self.context, self.basis, self.rebases = event.context, event.basis, self.rebases + 1
@@ -418,13 +449,14 @@ class Thread(Struct):
 
     def _close_step(self) -> None:
         answered = [(slot.call, slot.result) for slot in self.slots if slot.result and slot.parent is None]
-        self.slots = []
+        slots, self.slots = self.slots, []
         for _, result in answered:
             self._append(result)
         while self.deferred:
             self._add_input(self.deferred.pop(0))
-        # Waiting for a live job gives the same result again and again, and is no loop.
-        patient = self.jobs and all(call.name == "job" for call, _ in answered)
+        # Waiting for a live job, or sleeping before each look, gives the same result again and again, and is no loop.
+        awaits_job = self.jobs and all(call.name == "job" for call, _ in answered)
+        patient = awaits_job or any(slot.started and _sleeps(slot.call) for slot in slots)
         step = [(call.name, call.arguments, result.text) for call, result in answered]
         progress = self.progress
         progress.repeats = progress.repeats + 1 if step == progress.last_step and not patient else 1
@@ -433,3 +465,7 @@ class Thread(Struct):
     def _append(self, entry: Entry) -> None:
         self.history.append(entry)
         self.due = True
+
+
+def _sleeps(call: Call) -> bool:
+    return call.name == "shell" and bool(_SLEEPS.search(str(call.arguments.get("command"))))

@@ -87,6 +87,8 @@ def next_move(state: SessionState, thread: Thread, rules: Rules, now: float, sin
     if not (thread.slots or thread.due or arrivals or awaits_jobs):
         if not thread.checks and (dead_end := checks.dead_end(thread)):
             return Stop("failed", *dead_end)
+        if not thread.checks and (warning := calls.warn_of_jobs(thread, rules)):
+            return Record(warning)
         if thread.checks or (due := checks.at_stop(thread, rules)):
             if now >= deadline:
                 return Stop("failed", "max_time", overdue)
@@ -213,7 +215,9 @@ def _open_step(thread: Thread, arrivals: list[Message], rules: Rules) -> list[Ev
     step, last = thread.progress.steps + 1, next(reversed(thread.history.entries), None)
     # Data comes first, so that the model reads the user's reaction after its cause.
     events = _deliver(thread, sorted(arrivals, key=lambda message: message.origin == "user"), step, rules)
-    if not arrivals and isinstance(last, Reply):
+    if isinstance(last, Reply) and thread.progress.beginning and not last.cut:
+        events.insert(0, ev.InputAdded(rules.phrases.output_limit))
+    elif isinstance(last, Reply) and not arrivals:
         events.append(ev.InputAdded(rules.phrases.carry_on))
     if not arrivals and isinstance(last, ToolResult) and thread.progress.repeats == WARN_AT_REPEATS:
         events.append(ev.InputAdded(rules.phrases.repeating.format(count=WARN_AT_REPEATS)))

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from luff.core.summary import one_line
+from luff.disk import replace_file
 from luff.errors import ModelUnavailableError, UsageError
 from luff.extras import how_to_add
 from luff.local import hub
 from luff.settings import labelled
 from luff.settings.home import luff_home
 from luff.settings.labelled import Row
-from luff.system import private_folder, replace_file
+from luff.system import private_folder
 
 if TYPE_CHECKING:
     import numpy as np

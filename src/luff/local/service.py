@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 from msgspec import Struct
 
-from luff import system
+from luff import disk, system
 from luff.errors import ModelUnavailableError
 from luff.settings.home import luff_home
 
@@ -70,7 +70,7 @@ class Service:
                 process = subprocess.Popen(argv, stdin=subprocess.PIPE, env=os.environ | {MARK: mark}, **options)
             threading.Thread(target=process.communicate, args=[given], daemon=True).start()
             record = Record(process.pid, mark, serves, address, key)
-            system.replace_file(self._record, msgspec.json.encode(record), mode=0o600)
+            disk.replace_file(self._record, msgspec.json.encode(record), mode=0o600)
             while not is_ready():
                 if process.poll() is not None or time.monotonic() > deadline:
                     self.stop()

@@ -2,16 +2,11 @@
 
 import msgspec
 
-from luff.core.conversation import Context, Entry, Finish, Image, Input, Reply, ToolResult, Usage
+from luff.core.conversation import Context, Entry, Image, Input, Reply, ToolResult, Usage
 from luff.providers.base import Draft, DraftCall
 from luff.providers.target import Target
 from luff.providers.wire import Json, Reader, StreamError, Wire
 
-_FINISHES: dict[str, Finish] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "filtered",
-}
 _CACHED = {"type": "ephemeral"}
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 
@@ -33,14 +28,14 @@ class MessagesReader(Reader):
                 self._count(message)
             case {"type": "message_delta", "delta": delta}:
                 self._count(event)
-                self._finish(delta.get("stop_reason"))
+                self._finish(delta.get("stop_reason"), delta.get("stop_details"))
             case {"type": "message_stop"} if self.draft.finish is None:
-                self._finish("end_turn")
+                self._finish("end_turn", None)
             case {"type": "message", "content": blocks}:
                 for index, block in enumerate(blocks):
                     self._start(index, block)
                 self._count(event)
-                self._finish(event.get("stop_reason") or "end_turn")
+                self._finish(event.get("stop_reason") or "end_turn", event.get("stop_details"))
             case {"error": error} if error:
                 raise StreamError(error)
 
@@ -61,7 +56,7 @@ class MessagesReader(Reader):
     def _delta(self, index: int, delta: Json) -> None:
         block, field = self._blocks.get(index), _DELTA_FIELDS.get(delta.get("type", ""))
         if block and "call" in block:
-            self.draft.calls[block["call"]].arguments += delta.get("partial_json") or ""
+            self.draft.add_arguments(self.draft.calls[block["call"]], delta.get("partial_json") or "")
         elif block and field and (piece := delta.get(field)):
             self._pieces.setdefault((index, field), []).append(piece)
             if field != "signature":
@@ -73,7 +68,7 @@ class MessagesReader(Reader):
         fresh, output, read, written = (self._counts.get(name, 0) for name in names)
         self.draft.usage = Usage(fresh + read + written, output, read, written) if self._counts else None
 
-    def _finish(self, reason: str | None) -> None:
+    def _finish(self, reason: str | None, details: Json | None) -> None:
         if reason is None:
             return
         for (index, field), pieces in self._pieces.items():
@@ -85,7 +80,9 @@ class MessagesReader(Reader):
             if block.keys() & {"call", "signature", "data"} or block.get("text", "").strip()
         ]
         signed = [block for block in blocks if block.keys() & {"signature", "data"}]
-        self.finish(_FINISHES.get(reason, "stop"), {"blocks": blocks} if 0 < len(signed) < len(blocks) else {})
+        self.finish(reason, {"blocks": blocks} if 0 < len(signed) < len(blocks) else {})
+        if reason == "refusal" and details:
+            self.refuse(details.get("category") or "", details.get("explanation") or "")
 
 
 class Anthropic(Wire):

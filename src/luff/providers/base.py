@@ -3,16 +3,23 @@
 import hashlib
 import re
 from collections.abc import Callable, Container, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeAlias
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from luff.core.chain import FailureKind, Refusal, Scope
-from luff.core.conversation import Call, Context, Entry, Finish, Opaque, Usage, storable
+from luff.core.conversation import Call, Context, Entry, Opaque, Usage, storable
 from luff.core.events import Event, Notice, TextDelta, ThinkingDelta
 from luff.prompts import Profile
+
+# What the provider says of a reply's end: it is whole, it reached the output limit, it filled the window, it was
+# refused, or something else.
+Ending: TypeAlias = Literal["stop", "length", "window", "refusal", "unknown"]
+
+MAX_REPLY_CHARACTERS = 4_000_000  # with its thinking and its calls
+# Each time that a reply has grown by this much, the runtime is woken to weigh it against the budgets.
+WEIGHED_EVERY_CHARACTERS = 4000
 
 
 class ModelFailure(Exception):
@@ -33,10 +40,14 @@ class ModelFailure(Exception):
         self.refused: Refusal | None = refused
 
 
-class DraftCall(Struct):
-    id: str = ""
-    name: str = ""
-    arguments: str = ""  # JSON, which may be incomplete or broken
+class DraftCall:
+    def __init__(self, id: str = "", name: str = "", arguments: str = "") -> None:
+        self.id, self.name, self.pieces = id, name, [arguments]
+
+    @property
+    def arguments(self) -> str:
+        """JSON, which may be incomplete or broken."""
+        return "".join(self.pieces)
 
 
 class Draft:
@@ -46,7 +57,10 @@ class Draft:
         self.begun = False
         self.calls: list[DraftCall] = []
         self.opaque: Opaque | None = None
-        self.finish: Finish | None = None
+        self.finish: Ending | None = None
+        self.reason = ""  # the provider's own word for the ending, or for the category of a refusal
+        self.explanation = ""  # of a refusal
+        self.size = 0  # in characters: its text, its thinking and its calls
         self.usage: Usage | None = None
         self._text: list[str] = []
         self._news: list[tuple[type[TextDelta | ThinkingDelta | Notice], list[str]]] = []
@@ -73,6 +87,20 @@ class Draft:
     def think(self, text: str) -> None:
         self._add(ThinkingDelta, text)
 
+    def add_arguments(self, call: DraftCall, piece: str) -> None:
+        self.count(piece)
+        call.pieces.append(piece)
+
+    def count(self, text: str) -> None:
+        """Note that the model has written this too. Raises `ModelFailure` once the reply is over its limit."""
+        if not isinstance(text, str):
+            raise TypeError(f"{text!r} is not text")
+        before, self.size = self.size, self.size + len(text)
+        if self.size > MAX_REPLY_CHARACTERS:
+            raise runaway(f"the reply went past {MAX_REPLY_CHARACTERS:,} characters")
+        if self.size // WEIGHED_EVERY_CHARACTERS > before // WEIGHED_EVERY_CHARACTERS:
+            self._on_news()
+
     def warn(self, text: str) -> None:
         self._news.append((Notice, [text]))
 
@@ -89,17 +117,16 @@ class Draft:
             if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", id) or id in taken or id in calls:
                 id = short_id(f"{salt}/{position}")
             name = re.sub(r"[^A-Za-z0-9_-]", "_", str(draft.name))[:64] or "unnamed"
-            if self.finish in ("length", "filtered") and draft is self.calls[-1]:
+            if self.finish == "length" and draft is self.calls[-1]:
                 calls[id] = Call(id, name, {}, _CUT_SHORT)
             else:
-                calls[id] = Call(id, name, *_arguments(str(draft.arguments)))
+                calls[id] = Call(id, name, *_arguments(draft.arguments))
         return tuple(calls.values())
 
     def _add(self, kind: type[TextDelta | ThinkingDelta], text: str) -> None:
         if not text:
             return
-        if not isinstance(text, str):
-            raise TypeError(f"{text!r} is not text")
+        self.count(text)
         self.begin()
         if not self._news:
             self._on_news()
@@ -127,6 +154,11 @@ class Model(Protocol):
     async def cost(self, usage: Usage) -> float | None: ...
 
     async def close(self) -> None: ...
+
+
+def runaway(what: str) -> ModelFailure:
+    """For a reply that is over one of Luff's limits. The model is not asked for another like it."""
+    return ModelFailure("incomplete", f"{what}, which is the limit", scope="reply", refused="retry")
 
 
 async def priced(model: Model, usage: Usage) -> Usage:

@@ -8,11 +8,14 @@ import msgspec
 
 from luff.core.chain import FailureKind, Refusal, Scope
 from luff.core.summary import one_line
-from luff.providers import delays
+from luff.providers import complaints, delays
 from luff.providers.base import ModelFailure
+from luff.providers.endings import refusal
 
 # A limit that lifts within this time is a throttle, whatever its message calls it.
 BRIEF_SECONDS = 60
+# An error says what it has to say at its start. The rest may quote the request.
+MAX_MESSAGE = 2000
 
 # Tried in order, against the whole body, whatever the status.
 _WORDINGS: list[tuple[FailureKind, Scope, str]] = [
@@ -24,14 +27,9 @@ _WORDINGS: list[tuple[FailureKind, Scope, str]] = [
         r"unsupported_country|unsupported countries|location is not supported|region, or territory not supported"
         r'|"Request not allowed"',
     ),
-    (
-        "context_overflow",
-        "reply",
-        r"context_length_exceeded|exceed_context_size|maximum context length|prompt (is )?too long"
-        r"|exceeds? the (available )?context|exceeds the maximum number of tokens|exceeded model token limit",
-    ),
+    ("context_overflow", "reply", r"context_length_exceeded|exceed_context_size"),
     ("auth", "credential", r"invalid_api_key|API_KEY_INVALID|authentication_error|(incorrect|invalid) api key"),
-    ("not_found", "model", r"model_not_found|not_found_error|not a valid model"),
+    ("not_found", "model", r"model_not_found|not_found_error"),
     (
         "quota",
         "model",
@@ -50,10 +48,7 @@ _LOAD_WORDINGS: list[tuple[FailureKind, Scope, str]] = [
 _HARD_QUOTA = r'"quotaId":\s*"[^"]*PerDay|limit: 0\b|"quotaValue":\s*"0"'
 _LASTING = r"insufficient|billing|credit|spend|allowance|da(y|ily)|week|month"
 
-_REFUSALS: dict[Refusal, str] = {
-    "signature": r"signature|encrypted.content|type 'reasoning'|'reasoning' item|`?thinking`? .{0,40}blocks?",
-    "image": r"image|multimodal|vision\b",
-}
+_ABOUT_SIGNATURES = r"signature|encrypted.content|type 'reasoning'|'reasoning' item|`?thinking`? .{0,40}blocks?"
 
 _STATUSES: dict[int, FailureKind] = {
     401: "auth",
@@ -79,10 +74,13 @@ def classify(status: int, body: bytes, headers: Mapping[str, str], now: float) -
     if in_stream:
         codes = (code for code in (error.get("code"), error.get("status_code")) if isinstance(code, int))
         status = next((code for code in codes if 400 <= code < 600), 400 if "invalid_request" in text else 200)
+    message, code = (_message(error) or text)[:MAX_MESSAGE], _code(error)
+    if status not in (401, 402, 429) and complaints.is_policy_block(code, message):
+        return refusal(code, message)
     by_status = _STATUSES.get(status, "bad_request" if 300 <= status < 500 else "unknown")
     wordings = _WORDINGS if by_status == "bad_request" else _WORDINGS + _LOAD_WORDINGS
     found = ((kind, scope) for kind, scope, wording in wordings if re.search(wording, text, re.IGNORECASE))
-    kind, scope = next(found, (by_status, _SCOPES.get(status, "model")))
+    kind, scope = next(found, None) or _by_shape(message, status) or (by_status, _SCOPES.get(status, "model"))
 
     in_body = delays.in_body(text, now)
     delay = max((each for each in (in_body, delays.in_headers(headers, now)) if each is not None), default=None)
@@ -92,12 +90,28 @@ def classify(status: int, body: bytes, headers: Mapping[str, str], now: float) -
         named = in_body if re.search(_LASTING, text, re.IGNORECASE) else delay
         kind = "rate_limit" if named is not None and named <= BRIEF_SECONDS else kind
 
-    message = _message(error) or text
     refused: Refusal | None = "retry" if headers.get("x-should-retry") == "false" else None
-    if kind == "bad_request" or re.search(r"support\w* image input|image input is not supported", message):
-        refused = next((what for what, wording in _REFUSALS.items() if re.search(wording, message, re.I)), None)
+    if kind == "bad_request" and re.search(_ABOUT_SIGNATURES, message, re.IGNORECASE):
+        refused = "signature"
+    elif kind in ("bad_request", "not_found", "unknown") and complaints.is_about_images(code, message):
+        refused = "image"
     reason = one_line(message, 400) or "no details"
     return ModelFailure(kind, reason if in_stream else f"HTTP {status}: {reason}", delay, scope, refused)
+
+
+def _by_shape(message: str, status: int) -> tuple[FailureKind, Scope] | None:
+    """Gateways pass these two on under any status, but one that is about the caller's key or account is not theirs."""
+    if status in (401, 402, 429):
+        return None
+    if complaints.is_too_long(message):
+        return "context_overflow", "reply"
+    if complaints.is_no_such_model(message):
+        return "not_found", "model"
+    return None
+
+
+def _code(error: dict[str, Any]) -> str:
+    return next((code for key in ("code", "type") if isinstance(code := error.get(key), str) and code), "")
 
 
 def _error_in(body: bytes) -> dict[str, Any]:

@@ -4,19 +4,13 @@ import urllib.parse
 
 import msgspec
 
-from luff.core.conversation import Context, Entry, Finish, Input, Reply, ToolResult
+from luff.core.conversation import Context, Entry, Input, Reply, ToolResult
 from luff.providers.base import Draft, DraftCall, ModelFailure
 from luff.providers.target import Target
 from luff.providers.wire import Json, Reader, StreamError, Wire, images_of, usage_of
 
 # What Google accepts in place of a signature, on a call that one of its models did not make.
 UNSIGNED = "skip_thought_signature_validator"
-
-_FINISHES: dict[str, Finish] = {
-    "STOP": "stop",
-    **dict.fromkeys(["MAX_TOKENS", "CONTINUATION"], "length"),
-    **dict.fromkeys(["SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"], "filtered"),
-}
 
 
 class GeminiReader(Reader):
@@ -32,13 +26,14 @@ class GeminiReader(Reader):
         if (usage := chunk.get("usageMetadata") or {}).get("promptTokenCount"):
             output = (usage.get("candidatesTokenCount") or 0) + (usage.get("thoughtsTokenCount") or 0)
             self.draft.usage = usage_of(usage["promptTokenCount"], output, usage.get("cachedContentTokenCount"), 0)
-        if (chunk.get("promptFeedback") or {}).get("blockReason"):
-            self.finish("filtered", {})
+        if (feedback := chunk.get("promptFeedback") or {}).get("blockReason"):
+            self.refuse(feedback["blockReason"], feedback.get("blockReasonMessage") or "")
         for candidate in (chunk.get("candidates") or ())[:1]:
             for part in (candidate.get("content") or {}).get("parts") or ():
                 self._part(part)
             if (reason := candidate.get("finishReason")) not in (None, "", "FINISH_REASON_UNSPECIFIED"):
                 self._finish(reason)
+                self.draft.explanation = self.draft.explanation or str(candidate.get("finishMessage") or "")
 
     def _part(self, part: Json) -> None:
         """A signature must go back on the very part that it came on."""
@@ -48,6 +43,7 @@ class GeminiReader(Reader):
         if call := part.get("functionCall"):
             self._keep({"call": len(self.draft.calls), **signature})
             arguments = msgspec.json.encode(call.get("args") or {}).decode()
+            self.draft.count(arguments)
             self.draft.calls.append(DraftCall(call.get("id") or "", call["name"], arguments))
             self.draft.begin()
         elif signature:
@@ -62,12 +58,10 @@ class GeminiReader(Reader):
     def _finish(self, reason: str) -> None:
         if reason == "MISSING_THOUGHT_SIGNATURE":
             raise ModelFailure("bad_request", f"the reply ended with {reason}", refused="signature")
-        if reason not in _FINISHES:  # Such as MALFORMED_FUNCTION_CALL: another try may well be a good one.
-            raise ModelFailure("unknown", f"the reply ended with {reason}", scope="reply")
         self._keep()
         signed = any("thoughtSignature" in part for part in self._parts)
         spoke = self.draft.calls or self.draft.text.strip()
-        self.finish(_FINISHES[reason], {"parts": self._parts} if signed and spoke else {})
+        self.finish(reason, {"parts": self._parts} if signed and spoke else {})
 
 
 class Gemini(Wire):

@@ -16,14 +16,14 @@ from luff.core.conversation import Context, Entry, Usage, size_of
 from luff.prompts import Profile
 from luff.providers import certificates
 from luff.providers.anthropic import Anthropic
-from luff.providers.base import Draft, ModelFailure
+from luff.providers.base import Draft, ModelFailure, runaway
 from luff.providers.failures import classify
 from luff.providers.gemini import Gemini
 from luff.providers.openai_chat import OpenAIChat
 from luff.providers.openai_responses import OpenAIResponses
 from luff.providers.prices import Tariff
 from luff.providers.proxies import proxy_for
-from luff.providers.sse import EventStream
+from luff.providers.sse import MAX_EVENT_BYTES, EventStream
 from luff.providers.target import Target
 from luff.providers.wire import Reader, StreamError, Wire
 
@@ -37,6 +37,7 @@ WIRES: dict[str, type[Wire]] = {
 CONNECT_SECONDS = 10
 LINGER_SECONDS = 2  # for the usage, after a reply has finished
 MAX_ERROR_BYTES = 64 * 1024
+MAX_STREAM_BYTES = 256 * 1024 * 1024  # Each token comes in a frame of some hundred bytes.
 
 
 class HttpModel:
@@ -175,15 +176,15 @@ def _new_client() -> aiohttp.ClientSession:
 
 async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
     if response.status != 200:
-        body = b""
-        while len(body) < MAX_ERROR_BYTES and (chunk := await response.content.readany()):
-            body += chunk
+        body = await _first_bytes(response, MAX_ERROR_BYTES)
         headers = {name.lower(): value for name, value in response.headers.items()}
         raise classify(response.status, _without_key(body, reader.target), headers, time.time())
     if response.content_type == "text/html":
         raise ModelFailure("not_found", "the server answered with a web page")
     if response.content_type == "application/json":  # Some servers ignore the request to stream.
-        _feed(reader, await response.read())
+        if len(body := await _first_bytes(response, MAX_EVENT_BYTES)) > MAX_EVENT_BYTES:
+            raise runaway(f"the response went past {MAX_EVENT_BYTES >> 20} MiB")
+        _feed(reader, body)
     stream, clock = EventStream(), asyncio.get_running_loop().time
     # Comments keep a socket busy, and are silence all the same.
     async with asyncio.timeout(reader.target.idle_timeout) as silence:
@@ -193,10 +194,20 @@ async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
                 _feed(reader, data)
             if not chunk:
                 break
+            if response.content.total_bytes > MAX_STREAM_BYTES:
+                raise runaway(f"the stream went past {MAX_STREAM_BYTES >> 20} MiB")
             if events:
                 silence.reschedule(clock() + (LINGER_SECONDS if reader.draft.finish else reader.target.idle_timeout))
     if reader.draft.finish is None:
         raise ModelFailure("network", "the stream ended before the reply did")
+
+
+async def _first_bytes(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """The body or, if it is longer than `limit`, a little more of it than that."""
+    body = bytearray()
+    while len(body) <= limit and (chunk := await response.content.readany()):
+        body += chunk
+    return bytes(body)
 
 
 def _feed(reader: Reader, data: bytes) -> None:

@@ -4,12 +4,10 @@ from typing import Any
 
 import msgspec
 
-from luff.core.conversation import NO_REPLY, Context, Entry, Finish, Input, Reply, ToolResult
+from luff.core.conversation import NO_REPLY, Context, Entry, Input, Reply, ToolResult
 from luff.providers.base import Draft, DraftCall
 from luff.providers.target import Target
 from luff.providers.wire import Json, Reader, StreamError, Wire, data_url, images_of, openai_usage
-
-_FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
 
 
 class ChatReader(Reader):
@@ -21,7 +19,7 @@ class ChatReader(Reader):
         self._extras: Json = {}
 
     def done(self) -> None:
-        self._finish(self.draft.finish or "stop")
+        self._finish(self.draft.reason or "stop")
 
     def feed(self, data: bytes) -> None:
         chunk = msgspec.json.decode(data)
@@ -37,7 +35,9 @@ class ChatReader(Reader):
             if (reason := choice.get("finish_reason")) == "error":
                 raise StreamError(choice.get("error") or {"message": "the reply ended with an error"})
             if reason:
-                self._finish(_FINISHES.get(reason, "stop"))
+                self._finish(reason)
+            if reason == "content_filter" and (categories := _filtered(choice)):
+                self.refuse(categories, "")
 
     def _delta(self, delta: Json) -> None:
         for field in ("reasoning_content", "reasoning"):
@@ -47,7 +47,9 @@ class ChatReader(Reader):
                 break
         for detail in delta.get("reasoning_details") or ():
             self._detail(detail)
-        content = delta.get("content") or delta.get("refusal") or ""
+        if refusal := delta.get("refusal"):
+            self.add_to_refusal(refusal)
+        content = delta.get("content") or ""
         self.draft.say(content if isinstance(content, str) else "".join(part.get("text", "") for part in content))
         for fragment in delta.get("tool_calls") or ():
             self._call(fragment)
@@ -70,22 +72,23 @@ class ChatReader(Reader):
         call = self._by_index.get(index)
         if call and id and call.id not in ("", id):
             call = None if name else next((other for other in self.draft.calls if other.id == id), call)
-        if call is None or (name and call.name and _is_json(call.arguments) and arguments):
+        if call is None or (name and call.name and arguments and _is_whole(call)):
             call = DraftCall()
             self.draft.calls.append(call)
         self._by_index[index] = call
         call.id, call.name = call.id or id, call.name or name
-        call.arguments += arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+        piece = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+        self.draft.add_arguments(call, piece)
         if extra := fragment.get("extra_content"):  # where Gemini's compatible endpoint puts its signatures
             self._extras[str(len(self.draft.calls) - 1)] = extra
 
-    def _finish(self, finish: Finish) -> None:
+    def _finish(self, reason: str) -> None:
         fields: Json = {"reasoning_details": self._details} if self._details else {}
         if self.draft.calls and not fields:  # Plain reasoning is only wanted back beside calls.
             fields = {field: "".join(pieces) for field, pieces in self._reasoning.items()}
         if self._extras:
             fields["extra_content"] = self._extras
-        self.finish(finish, fields)
+        self.finish(reason, fields)
 
 
 class OpenAIChat(Wire):
@@ -140,9 +143,18 @@ class OpenAIChat(Wire):
         return [*messages, *(self.input(shown, results[-1]) if (shown := images_of(results)) else ())]
 
 
-def _is_json(text: str) -> bool:
+def _filtered(choice: Json) -> str:
+    """The categories for which Azure says that it has stopped a reply."""
+    results = choice.get("content_filter_results") or {}
+    return ", ".join(name for name, result in results.items() if isinstance(result, dict) and result.get("filtered"))
+
+
+def _is_whole(call: DraftCall) -> bool:
+    last_piece = next((piece for piece in reversed(call.pieces) if piece.strip()), "")
+    if not last_piece.rstrip().endswith("}"):
+        return False
     try:
-        msgspec.json.decode(text, type=msgspec.Raw)
+        msgspec.json.decode(call.arguments, type=msgspec.Raw)
     except msgspec.DecodeError:
         return False
     return True

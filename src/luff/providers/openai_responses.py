@@ -2,12 +2,10 @@
 
 import msgspec
 
-from luff.core.conversation import Context, Entry, Finish, Image, Input, Reply, ToolResult
+from luff.core.conversation import Context, Entry, Image, Input, Reply, ToolResult
 from luff.providers.base import Draft, DraftCall
 from luff.providers.target import Target
 from luff.providers.wire import Json, Reader, StreamError, Wire, data_url, openai_usage
-
-_INCOMPLETE: dict[str, Finish] = {"content_filter": "filtered"}
 
 
 class ResponsesReader(Reader):
@@ -18,9 +16,13 @@ class ResponsesReader(Reader):
 
     def feed(self, data: bytes) -> None:
         match event := msgspec.json.decode(data):
-            case {"type": "response.output_text.delta" | "response.refusal.delta", "delta": str(text)}:
+            case {"type": "response.output_text.delta", "delta": str(text)}:
                 self._said = True
                 self.draft.say(text)
+            case {"type": "response.refusal.delta", "delta": str(text)}:
+                self.add_to_refusal(text)
+            case {"type": "response.function_call_arguments.delta", "delta": str(text)}:
+                self.draft.count(text)
             case {
                 "type": "response.reasoning_summary_text.delta" | "response.reasoning_text.delta",
                 "delta": str(text),
@@ -47,12 +49,16 @@ class ResponsesReader(Reader):
         kept = {key: item[key] for key in ("id", "phase") if item.get(key)}
         match item.get("type"):
             case "message":
-                text = "".join(part.get("text") or part.get("refusal") or "" for part in item.get("content") or ())
+                parts = item.get("content") or ()
+                if not self._refusal and (refusal := "".join(part.get("refusal") or "" for part in parts)):
+                    self.add_to_refusal(refusal)
+                text = "".join(part.get("text") or "" for part in parts)
                 self.draft.say("" if self._said else text)
                 self._items += [{**kept, "text": text}] if text.strip() else []
             case "function_call":
                 self._items.append({**kept, "call": len(self.draft.calls)})
-                self.draft.calls.append(DraftCall(item.get("call_id") or "", item["name"], item.get("arguments") or ""))
+                arguments = str(item.get("arguments") or "")
+                self.draft.calls.append(DraftCall(item.get("call_id") or "", item["name"], arguments))
             case "reasoning":
                 summary = item.get("summary") or []
                 if not self._thought:
@@ -62,14 +68,14 @@ class ResponsesReader(Reader):
                 self._thought = False
 
     def _end(self, response: Json) -> None:
+        if usage := response.get("usage"):
+            details = usage.get("input_tokens_details") or {}
+            self.draft.usage = openai_usage(usage.get("input_tokens"), usage.get("output_tokens"), details)
         if response.get("error") or response.get("status") == "failed":
             raise StreamError(response.get("error") or {"message": "the response failed"})
         if not self._items:
             for item in response.get("output") or ():
                 self._item(item)
-        if usage := response.get("usage"):
-            details = usage.get("input_tokens_details") or {}
-            self.draft.usage = openai_usage(usage.get("input_tokens"), usage.get("output_tokens"), details)
         # Reasoning is refused without the item that followed it, and an item's id without the reasoning before it.
         items = self._items
         while items and "encrypted_content" in items[-1]:
@@ -77,9 +83,8 @@ class ResponsesReader(Reader):
         if not any("encrypted_content" in item for item in items):
             items = [{key: value for key, value in item.items() if key != "id"} for item in items]
         wanted = any(item.keys() & {"encrypted_content", "phase"} for item in items)
-        why = (response.get("incomplete_details") or {}).get("reason", "")
-        finish = _INCOMPLETE.get(why, "length") if response.get("status") == "incomplete" else "stop"
-        self.finish(finish, {"items": items} if wanted else {})
+        reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status") or "completed"
+        self.finish(reason, {"items": items} if wanted else {})
 
 
 class OpenAIResponses(Wire):

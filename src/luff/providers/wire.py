@@ -11,7 +11,6 @@ import msgspec
 from luff.core.conversation import (
     Context,
     Entry,
-    Finish,
     Image,
     Input,
     Opaque,
@@ -22,6 +21,7 @@ from luff.core.conversation import (
     without_images,
 )
 from luff.providers.base import Draft, short_id
+from luff.providers.endings import ending_for
 from luff.providers.target import Target
 
 Json = dict[str, Any]
@@ -38,6 +38,7 @@ class Reader(ABC):
 
     def __init__(self, target: Target, draft: Draft) -> None:
         self.target, self.draft = target, draft
+        self._refusal: list[str] = []
 
     @abstractmethod
     def feed(self, data: bytes) -> None:
@@ -46,9 +47,21 @@ class Reader(ABC):
     def done(self) -> None:  # noqa: B027
         """Take the event `[DONE]`, which servers put at the end of any format."""
 
-    def finish(self, finish: Finish, own_fields: Json) -> None:
-        self.draft.finish = finish
+    def finish(self, reason: str, own_fields: Json) -> None:
+        """`reason` is in the provider's own words."""
         self.draft.opaque = Opaque(self.target.origin, own_fields) if own_fields else None
+        if self._refusal:
+            self.refuse("", "".join(self._refusal))
+        elif self.draft.finish != "refusal":
+            self.draft.finish, self.draft.reason = ending_for(reason), reason
+
+    def refuse(self, category: str, explanation: str) -> None:
+        self.draft.finish, self.draft.reason, self.draft.explanation = "refusal", str(category), str(explanation)
+
+    def add_to_refusal(self, text: str) -> None:
+        """OpenAI's models stream a refusal in a field of its own, and then end the reply as if it were whole."""
+        self.draft.count(text)
+        self._refusal.append(text)
 
 
 class Wire(ABC):

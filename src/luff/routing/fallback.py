@@ -3,6 +3,9 @@
 A failed request is retried on its model until that model's attempts are used up. Then there is a decision: switch,
 wait or stop. The chain's policy or `onFailure` makes it, or else the user does, in a question. A request visits each
 model once, so the chain's attempts are its whole budget.
+
+Two failures are treated apart. A refusal ends the turn at once, since to try elsewhere would be to get around a policy.
+A bad request may be a gateway's name for any fault, so it is not retried, but may go to one other model.
 """
 
 from collections.abc import Callable
@@ -24,11 +27,12 @@ LONGEST_SERVER_DELAY = 60.0
 FIRST_PARKING_SECONDS = 30.0
 LONGEST_PARKING_SECONDS = 600.0
 UNREACHABLE_ATTEMPTS = 3
+INCOMPLETE_ATTEMPTS = 3  # Each is paid for, unlike a request that is turned away.
 OVERFLOWS = 3
 SAVE = "save:"
 
-_RETRIED: tuple[FailureKind, ...] = (*TRANSIENT, "capacity", "unknown")
-_WAITING_HELPS: tuple[FailureKind, ...] = (*_RETRIED, "quota")
+_RETRIED: tuple[FailureKind, ...] = (*TRANSIENT, "capacity", "unknown", "incomplete")
+_WAITING_HELPS: tuple[FailureKind, ...] = (*TRANSIENT, "capacity", "unknown", "quota")
 _STICKY: tuple[FailureKind, ...] = (*TRANSIENT, "unknown")
 _DROPPED = {"signature": "its earlier thinking", "image": "the images"}
 
@@ -102,7 +106,8 @@ class Situation(Struct, frozen=True):
     def _respond(self, failure: ev.ModelFailed) -> Decision:
         route, thread = self.thread.route, self.thread
         first_refusal = [each.refused for each in route.failures].count(failure.refused) == 1
-        if failure.refused in _DROPPED and first_refusal and thread.context:
+        can_drop = failure.refused == "signature" or (failure.refused == "image" and thread.history.has_images)
+        if failure.refused and can_drop and first_refusal and thread.context:
             reason = f"{failure.model} refused the request, so it is sent again without {_DROPPED[failure.refused]}."
             return Decision(
                 Record([ev.ContextRebased(thread.context, thread.basis, reason, failure.refused == "image")])
@@ -110,9 +115,12 @@ class Situation(Struct, frozen=True):
         if failure.kind == "context_overflow" and route.overflows < OVERFLOWS and compaction.can_shrink(thread):
             return Decision(Record([ev.CompactionRequested(by_user=False)]))
         outgrown = failure.kind == "context_overflow" and failure.model == route.preferred and not route.is_saving
-        if failure.kind == "bad_request" or outgrown:
+        if failure.kind == "refused" or outgrown:
             return self._stop(failure)
         candidate, skipped = self._candidate(failure)
+        objectors = {each.model for each in route.failures if each.kind == "bad_request"}
+        if failure.kind == "bad_request" and (candidate is None or len(objectors) > 1):
+            return self._stop(failure)
         if until := self._retry_time(failure, candidate):
             return Decision(Record([ev.ModelWaiting(failure.model, failure.kind, failure.reason, until)]))
         mode = self._mode
@@ -166,7 +174,9 @@ class Situation(Struct, frozen=True):
         route = self.thread.route
         link = route.chain.link(failure.model)
         attempts, allowed = sum(each.model == failure.model for each in route.failures), link.max_attempts
-        if failure.scope == "provider":
+        if failure.kind == "incomplete":
+            allowed = min(allowed, INCOMPLETE_ATTEMPTS)
+        elif failure.scope == "provider":
             allowed = 1 if candidate else min(allowed, UNREACHABLE_ATTEMPTS)
         elif candidate and self.health.mark_on(self.directory.address(failure.model), self.now):
             allowed = 1
@@ -212,7 +222,7 @@ class Situation(Struct, frozen=True):
         return facts.problem or (too_small(facts.window, tokens) if model != route.preferred else None)
 
     def _mark(self, failure: ev.ModelFailed, instead: str | None = None) -> tuple[str, Mark] | None:
-        if failure.scope == "reply" or failure.kind == "context_overflow":
+        if failure.scope == "reply" or failure.kind in ("context_overflow", "bad_request"):
             return None
         default: Transition = "sticky_retry" if failure.kind in _STICKY and failure.scope == "model" else "terminal"
         state = self.thread.route.chain.link(failure.model).transitions.get(failure.kind, default)

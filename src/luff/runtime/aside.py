@@ -6,6 +6,7 @@ from luff.core.conversation import Input, ToolResult, Usage
 from luff.core.inbox import checked_text
 from luff.core.state import SessionState
 from luff.errors import ModelUnavailableError
+from luff.providers import endings
 from luff.providers.base import Draft, ModelFailure, priced
 from luff.runtime.kit import Kit
 
@@ -27,6 +28,8 @@ async def ask_aside(state: SessionState, kit: Kit, question: str) -> tuple[str, 
     try:
         async with asyncio.timeout(DEADLINE_SECONDS):
             await model.chat(thread.context, state.cache_key(thread)).reply(history, draft)
+        if fault := endings.fault_of(draft):
+            raise fault
     except (ModelFailure, TimeoutError) as failure:
         raise ModelUnavailableError(f"{name} did not answer the side question: {str(failure) or 'too slow'}") from None
     return draft.text, await priced(model, draft.usage or Usage())

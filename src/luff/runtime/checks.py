@@ -12,7 +12,6 @@ from luff.core import events as ev
 from luff.core.calls import Output
 from luff.core.conversation import Call, storable
 from luff.core.framing import as_data
-from luff.core.rules import Refuse
 from luff.errors import LuffError
 from luff.runtime.beside import Beside
 from luff.runtime.journal import Lane
@@ -86,9 +85,9 @@ class Checks:
 
     async def _until(self, check: ev.CheckStarted) -> tuple[ev.Decision, str]:
         """It is the user's own command, so nobody is asked. It runs the agent's code, so the sandbox holds for it."""
-        kit, call = self._kit(), Call(check.id, "shell", {"command": check.text})
-        if isinstance(verdict := kit.rules(self._lane.state, self._thread).assess(call), Refuse) and verdict.denied:
-            return "deny", f"its command may not run. {verdict.reason}"
+        kit = self._kit()
+        if objection := kit.policy(self._lane.state, self._thread).objection_to(check.text):
+            return "deny", f"its command may not run. {objection}"
         capture = Capture(kit.workspace.outputs / f"until-{check.seq}.txt", min(UNTIL_BYTES, kit.output_room))
         try:
             code = await self._processes.run(check.text, capture.write, UNTIL_SECONDS, kit.sandbox_for(self._thread))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Container, Iterable
 
 from luff.core.conversation import Context, Input, Usage
+from luff.providers import endings
 from luff.providers.base import Draft, Model, ModelFailure, priced
 from luff.routing.health import Mark
 from luff.runtime.board import MAIN, UTILITY, Board
@@ -37,6 +38,7 @@ class Helpers:
 
 
 async def ask(model: Model, context: Context, text: str) -> tuple[str, Usage | None]:
+    """The reply, which is empty unless it came whole, and what it used."""
     draft = Draft()
     try:
         await model.chat(context, None).reply([Input(text)], draft)
@@ -44,4 +46,5 @@ async def ask(model: Model, context: Context, text: str) -> tuple[str, Usage | N
         if failure.kind != "bad_request" or type(context) is Context:
             raise
         return await ask(model, Context(context.system), text)  # Not every server takes a schema.
-    return draft.text, await priced(model, draft.usage) if draft.usage else None
+    text = "" if endings.fault_of(draft) else draft.text
+    return text, await priced(model, draft.usage) if draft.usage else None

@@ -8,13 +8,14 @@ from luff.core import events as ev
 from luff.core.inbox import checked_id
 from luff.core.summary import Summary
 from luff.errors import ConflictError, LuffError, NotFoundError, UsageError
+from luff.runtime import project_sessions
 from luff.runtime.mailbox import Mailbox, new_id, new_secret_id
 from luff.runtime.outfit import Outfitter, checked_folder
 from luff.runtime.seat import Seat
 from luff.runtime.setup import Order, Setup
 from luff.settings.schema import Settings
 from luff.store import Store
-from luff.tools.permissions import RuleSet
+from luff.tools.rule_set import RuleSet
 from luff.tools.workspace import Workspace
 
 
@@ -48,11 +49,13 @@ class Host:
         return seat
 
     def workspace(self, summary: Summary) -> Workspace:
-        return self._outfitter.workspace(summary.id, checked_folder(Path(summary.workspace)), lambda name: False)
+        root, published = checked_folder(Path(summary.workspace)), summary.owner == ev.PUBLISHED
+        return self._outfitter.workspace(summary.id, root, self.rules(summary), published=published)
 
     def rules(self, summary: Summary) -> RuleSet:
         root = Path(summary.workspace)
-        return self._outfitter.rules(self._outfitter.settings_for(root), root)
+        settings = self.setup.settings if summary.owner == ev.PUBLISHED else self._outfitter.settings_for(root)
+        return self._outfitter.rules(settings, root, summary)
 
     def forget(self, idle_for: float) -> None:
         """Free the memory of sessions that are not in use. The store has all of them."""
@@ -66,8 +69,8 @@ class Host:
         await asyncio.gather(*(seat.hand_over(grace) for seat in self._seats.values()))
 
     async def recent(self, among: int | None = None) -> list[Summary]:
-        """This owner's sessions in this workspace that have had a message, most recent first."""
-        summaries = await self.store.summaries(str(self.setup.workspace), among)
+        """This owner's sessions in this project that have had a message, most recent first."""
+        summaries = await project_sessions.summaries(self.store, self.setup.workspace, among)
         return [summary for summary in summaries if summary.owner == self.setup.owner and summary.title]
 
     async def resumed(self, id: str) -> Seat:

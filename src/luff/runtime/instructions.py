@@ -2,39 +2,38 @@
 
 import datetime
 import platform
-from pathlib import Path
 
 from luff import prompts
 from luff.core.conversation import storable
+from luff.settings.project import lineage
 from luff.system import Shell
-from luff.tools.workspace import lineage
+from luff.tools.workspace import Workspace
 
 GUIDES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 MAX_GUIDE_CHARACTERS = 64_000
 
 
 def compose(
-    workspace: Path, shell: Shell, own: str | None, instructions: str | None, *, guided: bool
+    workspace: Workspace, shell: Shell, own: str | None, instructions: str | None, *, guided: bool
 ) -> tuple[str, list[str]]:
     """The prompt, and notices about what was left out of it. `own` replaces all but the caller's instructions."""
     parts, notices = [own], list[str]()
     if own is None:
         today = datetime.date.today().isoformat()
-        base = prompts.system_prompt(workspace=str(workspace), system=platform.system(), shell=shell.name, date=today)
+        root = str(workspace.root)
+        base = prompts.system_prompt(workspace=root, system=platform.system(), shell=shell.name, date=today)
         parts = [base, *(_guides(workspace, notices) if guided else ())]
     return storable("\n\n".join(part for part in (*parts, instructions) if part)), notices
 
 
-def _guides(workspace: Path, notices: list[str]) -> list[str]:
-    """One for each folder from the top of the repository down, so that the nearest has the last word."""
-    folders, guides = lineage(workspace), []
-    for folder in folders:
+def _guides(workspace: Workspace, notices: list[str]) -> list[str]:
+    """One for each folder from the top of the project down, so that the nearest has the last word."""
+    guides = []
+    for folder in lineage(workspace.root, workspace.project):
         if not (path := next((folder / name for name in GUIDES if (folder / name).is_file()), None)):
             continue
-        if not path.resolve().is_relative_to(
-            folders[0]
-        ):  # A cloned link could send any of the user's files to the model.
-            notices.append(f"Ignored {path}: it is a link that leads out of the project.")
+        if (access := workspace.access(path)).kind != "open":  # A clone's link could lead to any of the user's files.
+            notices.append(f"Ignored {path}: {access.reason}.")
             continue
         try:
             with path.open(encoding="utf-8-sig") as file:

@@ -36,7 +36,8 @@ from luff.tools.hooks import Hook
 from luff.tools.mcp import names
 from luff.tools.mcp.servers import secret_variables
 from luff.tools.mcp.tools import Served
-from luff.tools.permissions import Policy, RuleSet
+from luff.tools.permissions import Policy
+from luff.tools.rule_set import RuleSet
 from luff.tools.sandbox import Sandbox
 from luff.tools.skills import USE_SKILL, Skill, listed
 from luff.tools.workspace import Workspace
@@ -128,19 +129,29 @@ class Kit(Struct, frozen=True, dict=True):
     def sandbox_for(self, thread: Thread) -> Sandbox | None:
         return self.sandbox if thread.config.sandbox else None
 
-    def rules(self, state: SessionState, thread: Thread) -> Rules:
-        can_ask = self.on_question is not None
-        policy = Policy(
-            self.tools,
-            self.permissions,
-            lambda: thread.config.approval_mode,
-            self.workspace,
-            state.grants,
-            self.shell.posix,
-            can_ask,
-            lambda: thread.config.sandbox and (self.published or self.settings.sandbox.auto_allow),
-            lambda: self.published and thread.config.sandbox and bool(state.summary.jobs or state.subagents),
+    def skills_for(self, thread: Thread) -> Mapping[str, Skill]:
+        """A skill that is the user's alone is there only for the task in which they have called for it."""
+        said = [each.text for each in thread.said if (each.place or 0) >= (thread.task_at or 0)]
+        return {name: it for name, it in self.skills.items() if not it.is_the_users or any(map(it.is_invoked_by, said))}
+
+    def policy(self, state: SessionState, thread: Thread) -> Policy:
+        return Policy(
+            tools=self.tools,
+            rules=self.permissions,
+            current_mode=lambda: thread.config.approval_mode,
+            workspace=self.workspace,
+            grants=state.grants,
+            posix_shell=self.shell.posix,
+            can_ask=self.on_question is not None,
+            known_files=thread.files,
+            commands_run_unasked=lambda: thread.config.sandbox and (self.published or self.settings.sandbox.auto_allow),
+            files_are_contested=lambda: (
+                self.published and thread.config.sandbox and bool(state.summary.jobs or state.subagents)
+            ),
         )
+
+    def rules(self, state: SessionState, thread: Thread) -> Rules:
+        policy = self.policy(state, thread)
 
         def assess(call: Call) -> Verdict:
             verdict = policy.assess(call)
@@ -156,17 +167,17 @@ class Kit(Struct, frozen=True, dict=True):
 
         steering, turn_id = self.settings.steering, new_secret_id if self.published else new_id
         return Rules(
-            self.limits,
-            self.model.window,
-            steering.patience,
-            steering.ack,
-            can_ask,
-            self.phrases,
-            assess,
-            self.hooked,
-            self._fit,
-            new_id,
-            turn_id,
+            limits=self.limits,
+            window=self.model.window,
+            patience=steering.patience,
+            acknowledges=steering.ack,
+            is_attended=policy.can_ask,
+            phrases=self.phrases,
+            assess=assess,
+            hooked=self.hooked,
+            fit=self._fit,
+            new_id=new_id,
+            new_turn_id=turn_id,
         )
 
     def changes(self, state: SessionState) -> list[Event]:
@@ -187,12 +198,13 @@ class Kit(Struct, frozen=True, dict=True):
         offered = [tool for tool in self.tools.values() if tool.name != REPORT_GOAL or thread.reports_goals]
         specs = tuple(presets.advertised(tool, self.specialists) for tool in offered)
         own = self.model.profile.system
-        skills = prompts.skills(listed(self.skills.values())) if self.skills and USE_SKILL in self.tools else None
+        listing = listed(self.skills.values()) if USE_SKILL in self.tools else None
+        skills = prompts.skills(listing) if listing else None
         told = "\n\n".join(filter(None, [skills, self.instructions])) or None
         basis = hashlib.sha256(msgspec.json.encode([specs, own, ascii(told)])).hexdigest()[:16]
         if basis == thread.basis:
             return []
-        system, notices = instructions.compose(self.workspace.root, self.shell, own, told, guided=not self.published)
+        system, notices = instructions.compose(self.workspace, self.shell, own, told, guided=not self.published)
         context = Context(system, specs)
         change = ev.ContextRebased(context, basis, reason) if thread.sent else ev.ContextSet(context, basis)
         return [change, *(() if self.brief else map(ev.Notice, notices))]

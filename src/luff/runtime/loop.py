@@ -3,6 +3,9 @@
 import math
 import time
 
+from msgspec.structs import replace
+
+from luff import suspension
 from luff.core import budget, turns
 from luff.core import events as ev
 from luff.core.compaction import Compact
@@ -36,7 +39,7 @@ class Loop:
                 return await lane.commit(self.farewells)
             # Each append below fails if anything, such as a steer, was written after this point.
             seq = lane.journal.seq
-            match turns.next_move(lane.state, thread, self.rules, time.time(), self._since):
+            match turns.next_move(lane.state, thread, self.rules, time.time(), self._clock_started()):
                 case Record(events):
                     await lane.append(events, after=seq)
                 case Choose():
@@ -48,7 +51,7 @@ class Loop:
                     await self._change(kit, "The tools of the MCP servers have changed.")
                 case Request(events):
                     if await lane.append(events, after=seq):
-                        await self._requests.make(self.kit.model, self._cut_off)
+                        await self._requests.make(self.kit.model, self.rules, self._cut_off)
                 case Compact() as compact:
                     await self._requests.summarise(self.kit.model, compact, self.rules, self._cut_off)
                 case Wait(until):
@@ -63,7 +66,12 @@ class Loop:
 
     def use(self, kit: Kit) -> None:
         self.kit = self._calls.kit = kit
-        self.rules = kit.rules(self.lane.state, self.lane.thread)
+        rules = kit.rules(self.lane.state, self.lane.thread)
+        self.rules = replace(rules, leaves_when_done=self.rules.leaves_when_done)
+
+    def leave_when_done(self) -> None:
+        self.rules = replace(self.rules, leaves_when_done=True)
+        self.lane.stir()
 
     async def close(self) -> None:
         self.lane.close()
@@ -96,4 +104,10 @@ class Loop:
         await self.lane.commit(lambda: kit.context_changes(self.lane.thread, reason))
 
     def _cut_off(self) -> float:
-        return min(budget.deadline(self.lane.state, self.lane.thread, self.rules.limits, self._since)[0], self.leave_by)
+        deadline, _ = budget.deadline(self.lane.state, self.lane.thread, self.rules.limits, self._clock_started())
+        return min(deadline, self.leave_by)
+
+    def _clock_started(self) -> float:
+        """A limit on time counts neither the time without a runner nor the time that this one was stopped."""
+        started = max(self.lane.state.main.progress.started, self._since)
+        return started + suspension.stopped_since(started)

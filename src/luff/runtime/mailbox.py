@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from luff.core import inbox
 from luff.core.chain import Chain
 from luff.core.conversation import Image, storable
-from luff.core.events import ApprovalMode, Event, GoalSet, Notice, SessionResumed, When
+from luff.core.events import Event, GoalSet, Notice, SessionResumed, When
 from luff.core.inbox import Letter
 from luff.core.receipts import Receipt, waiting_for
 from luff.core.summary import Summary
@@ -79,14 +79,11 @@ class Mailbox:
     async def resume(self) -> None:
         await self.record(lambda summary: [SessionResumed()] if summary.can_resume else [])
 
-    async def answer(self, id: str, answer: str, reason: str | None = None) -> None:
-        await self.record(lambda summary: inbox.answer(summary, id, answer, reason))
-
-    async def set_mode(self, mode: ApprovalMode) -> None:
-        await self.record(lambda summary: inbox.change_mode(summary, mode))
+    async def answer(self, id: str, answer: str, reason: str | None = None, *, unasked: bool = False) -> None:
+        await self.record(lambda summary: inbox.answer(summary, id, answer, reason, unasked=unasked))
 
     async def set_chain(self, chain: Chain) -> None:
-        await self.record(lambda summary: inbox.change_model(summary, chain))
+        await self.record(lambda summary: inbox.change(summary, chain=chain))
 
     async def notify(self, text: str) -> None:
         await self.record(lambda summary: [Notice(storable(text))])

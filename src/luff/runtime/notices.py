@@ -41,12 +41,18 @@ def unmarked_notice(event: Event) -> str | None:
             return event.reason
         case ev.QuestionAsked():
             how = f"luff answer --session {event.session} {event.id} {'|'.join(event.options) or 'TEXT'}"
-            return f"{'Go ahead with that plan?' if event.kind == 'plan' else event.in_full}\nAnswer with: {how}"
+            asked = f"Go ahead with that plan{in_which_mode(event)}?" if event.kind == "plan" else event.in_full
+            return f"{asked}\nAnswer with: {how}"
         case ev.TurnEnded(outcome="cancelled"):
             return "Cancelled."
         case ev.TurnEnded(outcome="failed") | ev.AgentEnded(outcome="failed"):
             return event.error
     return None
+
+
+def in_which_mode(question: ev.QuestionAsked) -> str:
+    """The end of a sentence about the approval of a plan."""
+    return f", in the mode {question.mode}" if question.mode else ""
 
 
 def log_name(summary: Summary, id: str | None = None) -> str:

@@ -1,7 +1,6 @@
 """From what the caller asked for, and what a session has stored, to the kit that the session is run with."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,14 +24,15 @@ from luff.runtime.notices import log_name
 from luff.runtime.router import Router
 from luff.runtime.setup import Order, Setup
 from luff.settings.home import luff_home
-from luff.settings.schema import Preset, Settings
+from luff.settings.project import project_of
+from luff.settings.schema import InheritedRule, Preset, Settings
 from luff.store import Store
 from luff.tools import toolbox
 from luff.tools.hooks import Hook
 from luff.tools.mcp import names
 from luff.tools.mcp.servers import Servers
 from luff.tools.mcp.tools import Served
-from luff.tools.permissions import RuleSet
+from luff.tools.rule_set import RuleSet
 from luff.tools.sandbox import Sandbox
 from luff.tools.skills import USE_SKILL, Skill, discover
 from luff.tools.workspace import Workspace
@@ -82,7 +82,7 @@ class Outfitter:
         setup = presets.narrowed(self.setup, order.preset, published=order.published) if order.preset else self.setup
         root = checked_folder(Path(stored.workspace) if stored else self._new_root(id, order))
         settings = setup.settings if order.published else self.settings_for(root)
-        permissions = self.rules(settings, root)
+        permissions = self.rules(settings, root, stored)
         self._check_helpers(settings)
         wanted = self._wanted(settings, stored, order, first)
         chain, usable = await self._opened(wanted or (stored.config.chain if stored else Chain()), settings)
@@ -92,8 +92,8 @@ class Outfitter:
         if setup.limits.cost or (budget and budget.cost):
             await self._check_prices(chain, settings)
         home = setup.workspace if order.published else root  # of its skills and servers
-        skills = self._skills(setup, home)
-        workspace = self.workspace(id, root, permissions.denies_reading)
+        workspace = self.workspace(id, root, permissions, published=order.published)
+        skills = self._skills(setup, self.workspace(id, home, permissions) if order.published else workspace)
         workspace = replace(workspace, skills=tuple(skill.folder for skill in skills.values()))
         sandbox = Sandbox(settings.sandbox, workspace, self._store.workspaces)
         if config.sandbox:
@@ -125,25 +125,31 @@ class Outfitter:
             tracing=self.tracing,
         )
 
-    def workspace(self, id: str, root: Path, denies_reading: Callable[[str], bool]) -> Workspace:
+    def workspace(self, id: str, root: Path, rules: RuleSet | None, *, published: bool = False) -> Workspace:
+        """A published agent's folder is its whole project, even if the store lies in some repository."""
         private = (path.resolve() for path in (luff_home(), *self._store.paths()))
         closed = tuple(path for path in private if not root.is_relative_to(path))
-        return Workspace(root, self._store.folder(id).resolve(), closed, denies_reading)
+        project = root if published else project_of(root)
+        return Workspace(root, project, self._store.folder(id).resolve(), closed, rules)
 
-    def rules(self, settings: Settings, root: Path) -> RuleSet:
-        return RuleSet(settings.permissions, toolbox.names_with(self.setup.tools), root)
+    def rules(self, settings: Settings, root: Path, stored: Summary | None = None) -> RuleSet:
+        kept = map(InheritedRule, stored.config.deny if stored else ())
+        permissions = replace(settings.permissions, deny=(*settings.permissions.deny, *kept))
+        return RuleSet(permissions, toolbox.names_with(self.setup.tools), root)
 
     def hooks(self, settings: Settings) -> list[Hook]:
         """A misspelt tool's name would leave that tool unguarded."""
-        written = [Hook(on, it.command, it.tools, it.timeout) for on, hooks in settings.hooks.items() for it in hooks]
+        written = [
+            Hook(on, it.command, it.tools, it.timeout, it.cwd) for on, hooks in settings.hooks.items() for it in hooks
+        ]
         for hook in (hooks := [*self.setup.hooks, *written]):
             toolbox.check_names(hook.tools, toolbox.names_with(self.setup.tools), f"hooks.{hook.on}")
         return hooks
 
-    def _skills(self, setup: Setup, root: Path) -> dict[str, Skill]:
+    def _skills(self, setup: Setup, workspace: Workspace) -> dict[str, Skill]:
         if setup.builtin_tools is not True and USE_SKILL not in (setup.builtin_tools or ()):
             return {}
-        found, problems = discover(root, users=setup.read_settings is not None)
+        found, problems = discover(workspace, users=setup.read_settings is not None)
         missing = [
             f"An agent names the skill {it!r}, which is not there." for it in setup.skills or () if it not in found
         ]
@@ -221,7 +227,8 @@ class Outfitter:
             self._notify(f"Session {name} ran in the mode {was}, and goes on in the stricter {modes.now}.")
         sandboxed = setup.sandbox or order.sandbox or settings.sandbox.enabled or bool(stored and stored.config.sandbox)
         steering = settings.steering.default, settings.experimental.model_steering
-        return Config(chain, modes.now, *steering, modes.after_plan, sandboxed)
+        deny = tuple(dict.fromkeys([*(stored.config.deny if stored else ()), *setup.deny_flags]))
+        return Config(chain, modes.now, *steering, modes.after_plan, sandboxed, deny)
 
     def _check_helpers(self, settings: Settings) -> None:
         """A helper that fails is done without, so a mistake in its name would otherwise never show."""

@@ -35,11 +35,12 @@ class Questions:
         self.sync = Beside(self._ask, journal.fail).sync
 
     async def _ask(self, id: str, question: QuestionAsked) -> None:
-        answer, reason = await self._heard(question)
+        answer, why_unasked = await self._heard(question)
         if answer is not None:
-            await self._journal.commit(lambda: self._answered(id, answer, reason))
+            await self._journal.commit(lambda: self._answered(id, answer, why_unasked))
 
     async def _heard(self, question: QuestionAsked) -> tuple[str | None, str | None]:
+        """The answer and, if it is only the default, why nobody gave one."""
         if not self._on_question:  # A runner with no callback can inherit an open question from one that had.
             return question.default, NOBODY_TO_ASK
         try:
@@ -52,6 +53,10 @@ class Questions:
             return question.default, f"The question could not be asked: {type(error).__name__}: {error}"
         return answer, None
 
-    def _answered(self, id: str, answer: str, reason: str | None) -> list[Event]:
+    def _answered(self, id: str, answer: str, why_unasked: str | None) -> list[Event]:
         summary = self._journal.state.summary
-        return inbox.answer(summary, id, answer, reason and storable(reason[:2000])) if id in summary.questions else []
+        if id not in summary.questions:
+            return []
+        return inbox.answer(
+            summary, id, answer, why_unasked and storable(why_unasked[:2000]), unasked=bool(why_unasked)
+        )

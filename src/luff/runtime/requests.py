@@ -6,17 +6,19 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from luff import prompts
-from luff.core import compaction
+from luff.core import budget, compaction
 from luff.core import events as ev
 from luff.core.compaction import Compact
 from luff.core.conversation import Context, Finish, Input, Usage, estimate_tokens, storable
 from luff.core.events import Event
 from luff.core.rules import Rules
 from luff.core.turns import cuts_reply, is_stopping
-from luff.providers.base import Chat, Draft, Model, ModelFailure, priced
+from luff.providers import endings
+from luff.providers.base import WEIGHED_EVERY_CHARACTERS, Chat, Draft, Model, ModelFailure, priced
 from luff.routing.directory import Directory
 from luff.routing.fallback import too_small
 from luff.runtime.board import Board
@@ -26,13 +28,27 @@ from luff.runtime.journal import Lane
 FLUSH_SECONDS = 0.04
 FLUSHES_A_SECOND = 200
 
-_SHORT_REPLIES: dict[Finish, str] = {
-    "length": "The reply reached the model's output limit, and is incomplete.",
-    "filtered": "The provider's content filter stopped the reply.",
-}
+# How often in a row a model may be asked to go on with a reply that has reached its output limit.
+CONTINUATIONS = 3
 
 log = logging.getLogger("luff")
 _streaming: set[asyncio.Task[None]] = set()
+
+
+class _Request(Struct):
+    model: Model
+    draft: Draft
+    size: int  # of the prompt, in bytes
+    weighed: int = 0  # how much of the reply has been weighed against the budgets
+
+    async def usage(self, *, is_whole: bool) -> Usage:
+        """The provider's count, or an estimate if it gave none or its reply did not reach its end."""
+        usage = self.draft.usage
+        if usage is None or not is_whole:
+            usage = usage or Usage(estimate_tokens(self.size))
+            written = max(self.draft.size, sum(len(call.arguments) for call in self.draft.calls))
+            usage = replace(usage, output_tokens=max(usage.output_tokens, estimate_tokens(written)), estimated=True)
+        return await priced(self.model, usage)
 
 
 class Requests:
@@ -43,41 +59,55 @@ class Requests:
         self._directory, self._board = directory, board
         self._chats: dict[tuple[int, int, str], Chat] = {}
 
-    async def make(self, model: Model, deadline: Callable[[], float]) -> None:
-        name, draft = self._thread.route.model or model.name, Draft(self._lane.stir)
+    async def make(self, model: Model, rules: Rules, deadline: Callable[[], float]) -> None:
+        thread = self._thread
+        name, draft = thread.route.model or model.name, Draft(self._lane.stir)
+        request = _Request(model, draft, thread.context_size + thread.history.size_for(model.window))
         async with self._lane.running(self._ask(name, model, draft)) as task:
             _streaming.add(task)
             task.add_done_callback(_streaming.discard)
-            await self._stream(task, draft, deadline)
+            await self._stream(task, request, rules, deadline)
+        is_cut = task.cancelled() and draft.finish is None
         error = None if task.cancelled() else task.exception()
+        if not (error or is_cut):
+            error = self._fault(draft)
         news = self._news(draft)
         if error:
-            await self._lane.commit(lambda: news + _failed(name, draft, error))
+            failed = await _failed(name, request, error)
+            discarded = [ev.ReplyDiscarded(draft.text)] if draft.begun else []
+            await self._lane.commit(lambda: [*news, *discarded, failed])
         else:
-            # A cut reply's calls may be half written, and its thinking is not yet signed.
-            finish = draft.finish or ("cut" if task.cancelled() else "stop")
-            size = self._thread.context_size + self._thread.history.size_for(model.window)
-            usage = await _usage(model, draft, finish, size)
+            finish: Finish = "cut" if is_cut else "length" if draft.finish == "length" else "stop"
+            usage = await request.usage(is_whole=not is_cut)
             await self._lane.commit(lambda: news + self._finished(model.name, draft, finish, usage))
-        if draft.finish and not error and (await self._board.read()).marks:
+        if not (error or is_cut) and (await self._board.read()).marks:
             await self._board.heal(self._directory.address(name))
 
     async def summarise(self, model: Model, compact: Compact, rules: Rules, deadline: Callable[[], float]) -> None:
-        """Only a cancel interrupts it: a steer joins the request that follows. It fails as any request does."""
-        lane, name, draft = self._lane, self._thread.route.upcoming, Draft()
+        """A steer does not interrupt it, but joins the request that follows. It fails as any request does."""
+        lane, name, draft = self._lane, self._thread.route.upcoming, Draft(self._lane.stir)
+        request = _Request(model, draft, len(compact.source))
         await lane.commit(lambda: [ev.CompactionStarted(name, model.window)])
         chat = model.chat(Context(prompts.summariser()), None)
         async with lane.running(chat.reply([Input(compact.source)], draft)) as task:
             while not (task.done() or is_stopping(lane.state, self._thread) or time.time() >= deadline()):
+                if await self._runs_over_budget(request, rules):
+                    break
                 await self._meanwhile()
                 await lane.pause(deadline())
-        if task.cancelled():
+        if task.cancelled() and (is_stopping(lane.state, self._thread) or time.time() >= deadline()):
             return
-        empty = None if draft.text.strip() else ModelFailure("unknown", "it wrote no summary", scope="reply")
-        if error := task.exception() or empty:
-            await lane.commit(lambda: _failed(name, Draft(), error))
+        if task.cancelled():
+            error: BaseException | None = endings.incomplete("the summary ran over the budget")
         else:
-            usage = await _usage(model, draft, "stop", len(compact.source))
+            error = task.exception() or endings.fault_of(draft, what="summary")
+        if not error and compact.is_too_long(draft.text):
+            error = endings.incomplete("the summary was too long to take the history's place")
+        if error:
+            failed = await _failed(name, request, error)
+            await lane.commit(lambda: [failed])
+        else:
+            usage = await request.usage(is_whole=True)
             await lane.commit(lambda: [compaction.folded(self._thread, rules, compact, draft.text, usage)])
 
     async def _ask(self, name: str, model: Model, draft: Draft) -> None:
@@ -91,14 +121,34 @@ class Requests:
             self._chats = {key: model.chat(thread.context, cache_key)}
         await self._chats[key].reply(thread.history.view(model.window), draft)
 
-    async def _stream(self, task: asyncio.Task[None], draft: Draft, deadline: Callable[[], float]) -> None:
-        flush_at = 0.0
+    async def _stream(
+        self, task: asyncio.Task[None], request: _Request, rules: Rules, deadline: Callable[[], float]
+    ) -> None:
+        draft, flush_at = request.draft, 0.0
         while not (task.done() or cuts_reply(self._lane.state, self._thread) or time.time() >= deadline()):
+            if await self._runs_over_budget(request, rules):
+                return
             if time.time() >= flush_at and (news := self._news(draft)):
                 await self._lane.commit(news.copy)
                 flush_at = time.time() + max(FLUSH_SECONDS, len(_streaming) / FLUSHES_A_SECOND)
             await self._meanwhile()
             await self._lane.pause(min(deadline(), flush_at if draft.has_news else math.inf))
+
+    async def _runs_over_budget(self, request: _Request, rules: Rules) -> bool:
+        """A short reply is left to finish, since it is as good as paid for."""
+        if request.draft.size < request.weighed + WEIGHED_EVERY_CHARACTERS:
+            return False
+        request.weighed = request.draft.size - request.draft.size % WEIGHED_EVERY_CHARACTERS
+        pending = await request.usage(is_whole=False)
+        return budget.overspent(self._lane.state, self._thread, rules.limits, pending) is not None
+
+    def _fault(self, draft: Draft) -> ModelFailure | None:
+        thread = self._thread
+        tools = {tool.name for tool in thread.context.tools} if thread.context else set()
+        if draft.finish == "length" and thread.route.continuations >= CONTINUATIONS:
+            reason = f"{CONTINUATIONS + 1} replies in a row reached the output limit"
+            return ModelFailure("incomplete", reason, scope="reply", refused="retry")
+        return endings.fault_of(draft, tools, may_continue=True)
 
     def _news(self, draft: Draft) -> list[Event]:
         seen = [ev.MessageSeen(each.id, each.text, each.when, each.origin) for each in self._thread.unseen]
@@ -106,26 +156,21 @@ class Requests:
         return [*(seen if answering else ()), *draft.take_news()]
 
     def _finished(self, name: str, draft: Draft, finish: Finish, usage: Usage) -> list[Event]:
-        if finish == "cut":
+        if finish == "cut":  # Its calls may be half written, and its thinking is not yet signed.
             return [ev.ReplyFinished(name, draft.text, "cut", usage)]
         calls = draft.finished_calls(self._thread.call_ids, self._lane.journal.seq)
-        notices = [ev.Notice(_SHORT_REPLIES[finish])] if finish in _SHORT_REPLIES else []
-        return [ev.ReplyFinished(name, draft.text, finish, usage, calls, draft.opaque), *notices]
+        events: list[Event] = [ev.ReplyFinished(name, draft.text, finish, usage, calls, draft.opaque)]
+        if finish == "length":
+            events.append(ev.Notice("The reply reached the model's output limit, so the model is asked to go on."))
+        return events
 
 
-async def _usage(model: Model, draft: Draft, finish: Finish, request_size: int) -> Usage:
-    usage = draft.usage
-    if usage is None or finish == "cut":
-        written = len(draft.text) + sum(len(str(call.arguments)) for call in draft.calls)
-        usage = usage or Usage(estimate_tokens(request_size))
-        usage = replace(usage, output_tokens=max(usage.output_tokens, estimate_tokens(written)), estimated=True)
-    return await priced(model, usage)
-
-
-def _failed(name: str, draft: Draft, error: BaseException) -> list[Event]:
+async def _failed(name: str, request: _Request, error: BaseException) -> Event:
+    """A reply that had begun is billed, whatever came of it."""
     if not isinstance(error, ModelFailure):
         log.debug("The request to %s raised", name, exc_info=error)
         error = ModelFailure("bad_request", f"{type(error).__name__}: {error}")
-    until = None if error.retry_after is None else time.time() + error.retry_after
-    failed = ev.ModelFailed(name, error.kind, storable(error.reason), until, error.scope, error.refused)
-    return [ev.ReplyDiscarded(draft.text), failed] if draft.begun else [failed]
+    draft, until = request.draft, None if error.retry_after is None else time.time() + error.retry_after
+    is_billed = draft.begun or draft.finish or draft.usage
+    usage = await request.usage(is_whole=draft.finish is not None) if is_billed else None
+    return ev.ModelFailed(name, error.kind, storable(error.reason), until, error.scope, error.refused, usage)

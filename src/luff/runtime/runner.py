@@ -21,7 +21,6 @@ class Runner:
     def __init__(self, journal: Journal, kit: Kit, store: Store) -> None:
         self.journal, self._state = journal, journal.state
         self.stays_idle = False  # waits for messages when there is nothing to do
-        self._stays_for_jobs = True
         self._board, self._since = Board(store), time.time()
         self._main = Loop(Lane(journal, self._state.main), kit, self._board, self._since)
         self._subagents: dict[str | None, Loop] = {}
@@ -82,8 +81,8 @@ class Runner:
 
     def vacate(self) -> None:
         """Leave once the work is done. Background jobs end then."""
-        self.stays_idle = self._stays_for_jobs = False
-        self._main.lane.stir()
+        self.stays_idle = False
+        self._main.leave_when_done()
 
     async def take_kit(self, kit: Kit) -> None:
         for loop in (self._main, *self._subagents.values()):
@@ -106,7 +105,7 @@ class Runner:
             if main.leave_by < math.inf:
                 while self._subagents:
                     await main.lane.pause()
-            elif self.stays_idle or (self._stays_for_jobs and self._state.main.jobs):
+            elif self.stays_idle or (self._state.main.jobs and not main.rules.leaves_when_done):
                 await main.lane.pause()
                 continue
             await journal.append(main.farewells(), after=journal.seq, leave=True)

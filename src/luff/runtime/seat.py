@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from luff.core import inbox
 from luff.core.conversation import Image, Usage
-from luff.core.events import MAIN, ApprovalMode, Budget, BudgetSet, Event, Goal, Terms, When
-from luff.core.inbox import Letter, turn_on_sandbox
+from luff.core.events import MAIN, ApprovalMode, Budget, Event, Goal, Terms, When
+from luff.core.inbox import Letter
 from luff.core.receipts import Receipt
 from luff.core.state import SessionState
 from luff.core.summary import Summary
@@ -102,33 +103,39 @@ class Seat:
     async def compact(self, focus: str) -> None:
         await self._start_with(lambda: self.mailbox.compact(focus))
 
-    async def set_model(self, choice: ModelChoice) -> None:
-        await self.mailbox.set_chain(await self._outfitter.chain(choice, await self.mailbox.summary()))
-        self._has_model = True
-
     async def refresh(self) -> None:
         """Give this process's runner, if there is one, a kit from the set-up as it now stands."""
         if runner := self.runner:
             await runner.take_kit(await self._outfitter.equip(self.mailbox.id, self._state.summary, first=False))
 
-    async def set_mode(self, mode: ApprovalMode) -> None:
-        """It reads no file, so nothing can keep the user from narrowing it."""
-        await self.mailbox.set_mode(mode)
-        self._outfitter.chosen_modes.add(self.mailbox.id)
+    async def change(
+        self,
+        *,
+        model: ModelChoice | None = None,
+        mode: ApprovalMode | None = None,
+        budget: Budget | None = None,
+        sandbox: bool = False,
+    ) -> None:
+        """All of these in one append or, if a runner would refuse them together, none.
 
-    async def set_budget(self, budget: Budget) -> None:
-        await self._try(budget=budget)
-        await self.mailbox.record(lambda summary: [BudgetSet(budget)] if budget != summary.budget else [])
-
-    async def turn_on_sandbox(self) -> None:
-        await self._try(config=replace((await self.mailbox.summary()).config, sandbox=True))
-        await self.mailbox.record(turn_on_sandbox)
+        A change of mode alone reads no file, so nothing can keep the user from narrowing it.
+        """
+        stored = await self.mailbox.summary()
+        chain = await self._outfitter.chain(model, stored) if model is not None else None
+        if (budget or sandbox or (chain and stored.budget.cost)) and not self._outfitter.setup.summon:
+            config = replace(
+                stored.config, chain=chain or stored.config.chain, sandbox=sandbox or stored.config.sandbox
+            )
+            changed = replace(stored, config=config, budget=budget or stored.budget)
+            await self._outfitter.equip(self.mailbox.id, changed, first=False)
+        await self.mailbox.record(lambda it: inbox.change(it, chain=chain, mode=mode, budget=budget, sandbox=sandbox))
+        self._has_model |= chain is not None
+        if mode:
+            self._outfitter.chosen_modes.add(self.mailbox.id)
 
     async def undo(self) -> Undoing:
         summary = await self.mailbox.summary()
-        return await Undoing.of(
-            self.mailbox, self._outfitter.workspace(summary.id, Path(summary.workspace), lambda name: False)
-        )
+        return await Undoing.of(self.mailbox, self._outfitter.workspace(summary.id, Path(summary.workspace), None))
 
     async def aside(self, question: str) -> tuple[str, Usage]:
         if not (runner := self.runner):
@@ -191,11 +198,6 @@ class Seat:
                     task.cancel()
             if self._tasks:
                 await asyncio.wait(self._tasks, timeout=0.1)
-
-    async def _try(self, **changes: object) -> None:
-        """Raises what a runner would, if the session were changed so."""
-        if not self._outfitter.setup.summon:
-            await self._outfitter.equip(self.mailbox.id, replace(await self.mailbox.summary(), **changes), first=False)
 
     async def _equip(self) -> Kit | None:
         """A kit, unless the session has a runner."""

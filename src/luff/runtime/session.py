@@ -110,11 +110,11 @@ class Session:
 
     async def set_mode(self, mode: ApprovalMode) -> None:
         """Change the approval mode at once. The approval of a plan leads back to the mode before `plan`."""
-        await self._seat.set_mode(mode)
+        await self._seat.change(mode=mode)
 
     async def set_model(self, model: ModelChoice) -> None:
         """Use this model, or chain, from the next request on. Any wait for the old one ends."""
-        await self._seat.set_model(model)
+        await self._seat.change(model=model)
 
     async def answer(self, id: str, answer: str, *, reason: str | None = None) -> None:
         """Answer an open question. The `reason` is why a call is denied, or a plan sent back; or the plan, edited."""

@@ -40,6 +40,7 @@ class Setup:
     on_question: OnQuestion | None = None
     hooks: Sequence[Hook] = ()
     sandbox: bool = False
+    deny_flags: Sequence[str] = ()  # They are in `settings` too, and a session keeps them.
     strategies: Sequence[Strategy] = ()
     interactive: bool = False  # Someone is watching, so a turn does not wait for a classifier to load.
     adopts: tuple[str, ...] = ()  # the owners whose sessions this process resumes unasked

@@ -73,7 +73,13 @@ class CallTasks:
 
     def farewells(self) -> list[Event]:
         """The events that end every job, for a runner that is leaving. Subagents go on with the next runner."""
-        return [event for id in self._thread.jobs if id in self._running for event in self._finish(id)]
+        events: list[Event] = []
+        for id, job in self._thread.jobs.items():
+            if running := self._running.get(id):
+                events += self._finish(id)
+                if not (running.task.done() or job.cancelled):
+                    events.append(calls.stopped_job(job.call))
+        return events
 
     async def close(self) -> None:
         await self._stop(list(self._running))
@@ -110,9 +116,9 @@ class CallTasks:
     def _start(self, call: Call) -> _Running:
         kit = self.kit
         capture = Capture(kit.workspace.outputs / f"{call.id}.txt", kit.output_room)
-        sandbox = kit.sandbox_for(self._thread)
+        sandbox, skills = kit.sandbox_for(self._thread), kit.skills_for(self._thread)
         invocation = Invocation(
-            kit.workspace, self._thread.digests, capture, self._processes, self, kit.context(), sandbox, kit.skills
+            kit.workspace, self._thread.files, capture, self._processes, self, kit.context(), sandbox, skills
         )
 
         async def run() -> Output:

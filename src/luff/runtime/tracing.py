@@ -82,7 +82,7 @@ class _Spans:
             case ev.ContextRebased(usage=Usage() as usage):
                 self._end(request, event, _usage(usage))
             case ev.ModelFailed():
-                self._end(request, event, {}, event.kind)
+                self._end(request, event, _usage(event.usage) if event.usage else {}, event.kind)
             case ev.ToolStarted():
                 self._call(event)
             case ev.ToolFinished():

@@ -6,14 +6,14 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from luff import system
+from luff import disk
 from luff.core import events as ev
 from luff.core import inbox
 from luff.core.summary import Summary
 from luff.core.undo import Change, Changes
 from luff.errors import ConflictError, StoreError
 from luff.runtime.mailbox import Mailbox, new_id
-from luff.tools import editing, files
+from luff.tools import diffs, files
 from luff.tools.base import ToolError
 from luff.tools.workspace import Workspace
 
@@ -77,7 +77,7 @@ class Undoing:
                 if content is None:
                     path.unlink()
                 else:
-                    system.replace_file(path, content)
+                    disk.replace_file(path, content)
                 restored.append(name)
         except OSError as error:
             raise StoreError(
@@ -96,7 +96,7 @@ class Undoing:
             except ToolError as error:
                 restorations.append(Restoration(name, "refuse", reason=str(error)))
                 continue
-            contents[name], diff = earlier, editing.diff(name, current, earlier or b"")
+            contents[name], diff = earlier, diffs.short(name, current, earlier or b"")
             restorations.append(Restoration(name, "delete" if earlier is None else "restore", diff))
         digest = hashlib.sha256(msgspec.json.encode([restorations, changes])).hexdigest()[:16]
         return Undo(changes[0].turn, changes[0].step, restorations, digest), contents

@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import FileResponse
 from msgspec import Struct
 
-from luff import system
+from luff import disk
 from luff.core.conversation import storable
 from luff.core.summary import Summary
 from luff.errors import ConflictError, NotFoundError, UsageError
@@ -73,17 +73,17 @@ async def upload_file(request: Request, host: TheHost, seat: TheSeat, path: str)
             )
         if real.exists() and not real.is_file():
             raise ConflictError(f"{path!r} is there already, and is not a file.")
-        real.parent.mkdir(parents=True, exist_ok=True)
-        await asyncio.to_thread(system.replace_file, real, content)
+        workspace.make_room_for(real)
+        await asyncio.to_thread(disk.replace_file, real, content)
     return reply(File(storable(workspace.name(real)), False, len(content)))
 
 
 def _permitted(host: Host, summary: Summary, tool: str, path: str) -> Path:
     workspace = host.workspace(summary)
-    for rule in host.rules(summary).denying(tool):
-        if any(map(rule.matches, workspace.names(path))):
-            raise OutsideError(f"The deny rule {rule.text} forbids it.")
-    return workspace.resolve(path, writing=tool == "write_file")
+    real = workspace.resolve(path, writing=tool == "write_file")
+    if rule := host.rules(summary).denying_path(tool, workspace.spellings(path)):
+        raise OutsideError(f"The deny rule {rule.text} forbids it.")
+    return real
 
 
 @contextlib.contextmanager

@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import msgspec
 from fastapi import APIRouter, Response
 from msgspec import Struct
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from luff.core.events import PUBLISHED, Terms
 from luff.core.inbox import Letter, checked_text
@@ -26,14 +26,27 @@ from luff.settings.schema import Preset
 router = APIRouter(tags=["runs"], route_class=Locked, dependencies=[bearer])
 
 _FRAMES = {"response_class": Response, "responses": returns(Frame, 200, "text/event-stream")}
+_EMPTY_MEANS_NOTHING = ("uploaded_files", "conversation_history", "system_prompt")
 
 
 class Chat(BaseModel):
-    """Other fields, such as a choice of tools, are ignored."""
+    """Any other field is refused unless it is null, since it may be meant to narrow what the run can do."""
+
+    model_config = ConfigDict(extra="allow")
 
     request: str
     session_id: str | None = None
     max_turns: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+
+    @model_validator(mode="after")
+    def _has_nothing_that_would_be_ignored(self) -> Self:
+        for name, value in (self.model_extra or {}).items():
+            if value is not None and not (name in _EMPTY_MEANS_NOTHING and not value):
+                raise ValueError(
+                    f"Luff cannot honour {name[:80]!r}, so nothing was run. Leave it out. To narrow a run's tools, "
+                    "skills or model, declare an agent in the server's settings."
+                )
+        return self
 
 
 class Run(Chat):

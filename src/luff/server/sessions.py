@@ -143,15 +143,10 @@ async def get_session(host: TheHost, seat: TheSeat) -> Response:
 
 @router.patch("/{session}", responses=returns(Session))
 async def change_session(hub: TheHub, host: TheHost, seat: TheSeat, body: SessionChange) -> Response:
+    """If any part of it is refused, nothing changes."""
     _check_mode(hub, body.approval_mode)
-    if body.sandbox:
-        await seat.turn_on_sandbox()
-    if body.budget:
-        await seat.set_budget(ev.Budget(**body.budget.model_dump()))
-    if body.model:
-        await seat.set_model(body.model)
-    if body.approval_mode:
-        await seat.set_mode(body.approval_mode)
+    budget = ev.Budget(**body.budget.model_dump()) if body.budget else None
+    await seat.change(model=body.model, mode=body.approval_mode, budget=budget, sandbox=body.sandbox)
     return await get_session(host, seat)
 
 

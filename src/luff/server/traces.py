@@ -18,6 +18,7 @@ class Trace:
         self._discreet = session.owner == ev.PUBLISHED  # Its callers are told nothing of the server's set-up.
         self.id: str | None = None
         self._step, self._opening = 0, False
+        self._undone: str | None = None  # why a run that completes is no success
 
     async def frames(
         self, after: int, message: str | None = None, on_silence: Callable[[], None] = lambda: None
@@ -52,6 +53,8 @@ class Trace:
         return None
 
     def _told(self, event: Event) -> list[Frame]:
+        if isinstance(event, ev.ToolFinished) and event.unasked:
+            self._undone = f"A call of {event.name} needed approval, and there was nobody to ask."
         match event:
             case Event(agent=str()) if not isinstance(event, ev.QuestionAsked):
                 pass  # To these clients, a subagent is one long call.
@@ -78,7 +81,7 @@ class Trace:
             case ev.QuestionAsked():
                 return [self._frame("ask_user", prompt_id=event.id, question=event.in_full, options=event.options)]
             case ev.TurnEnded():
-                error = None if event.outcome == "completed" else self._error(event)
+                error = self._undone if event.outcome == "completed" else self._error(event)
                 ending = self._complete(error is None, event.answer, error, event)
                 return [self._frame("error", message=error), ending] if error else [ending]
         return []

@@ -1,20 +1,29 @@
-"""Reading the user's settings, and then those of a project that the user trusts."""
+"""Reading the user's settings, and then those of the project.
+
+A project's file counts once the user trusts it. Until then, and after it has changed, it can only narrow: its deny
+rules hold, beside those of the version that was last trusted.
+"""
 
 import json
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from msgspec.structs import replace
+
 from luff.core.events import HookKind
+from luff.disk import read_regular, replace_file
 from luff.errors import NotFoundError, UsageError
 from luff.settings import trust as trusting
 from luff.settings.home import luff_home
-from luff.settings.schema import Settings, parse
-from luff.system import replace_file
+from luff.settings.project import lineage, project_of
+from luff.settings.schema import RULE, InheritedRule, Settings, parse
 
 # A project's own files, of which the later has the last word.
 MCP_FILE, PROJECT_FILE = ".mcp.json", ".luff/settings.json"
+MAX_PROJECT_FILE_BYTES, MAX_OWN_FILE_BYTES = 100_000, 10_000_000
 # Strings, which stay; and line comments and trailing commas, which JSON does not have.
 _EXTRAS = re.compile(r"""("(?:[^"\\]|\\.)*+")|//[^\r\n]*|,(?=(?:\s|//[^\r\n]*+)*+[}\]])""")
 # These decide where the user's code and keys go, and what runs unasked. A cloned repository has no say in them.
@@ -35,20 +44,28 @@ USER_ONLY = (
 def load(workspace: Path, notify: Callable[[str], None], *, trust: bool = False) -> Settings:
     """With `trust`, the project's files count from now on, for as long as they stay as they are."""
     own = own_file()
-    data = _decode(_read(own), own)
+    data, inherited = _decode(_read(own), own), list[str]()
     for file, content in _of_project(workspace).items():
         if not (trust or trusting.is_trusted(file, content)):
-            notify(f"Ignored {file}: {trusting.why_not(file)}. Read it, then run once with --trust.")
+            rules = [*trusting.deny_rules(file), *_deny_rules_in(content, file)]
+            inherited += rules
+            what = f"all but the deny rules of {file}" if rules else str(file)
+            notify(f"Ignored {what}: {trusting.why_not(file)}. Read it, then run once with --trust.")
             continue
         local = _decode(content, file)
         if trust:
             trusting.decide(file, content, trusted=True)
+        trusting.keep_deny_rules(file, local.get("permissions", {}).get("deny", []))
+        if (folder := _folder_of(file)) != workspace:
+            _anchor(local, folder)
         for key in USER_ONLY:
             section, _, name = key.rpartition(".")
             if (local.get(section, {}) if section else local).pop(name, None) is not None:
                 notify(f"Ignored {key!r} in {file}: only your own settings ({own}) can set it.")
         data = _merge(data, local)
-    return parse(data, "settings")
+    settings = parse(data, "settings")
+    deny = (*settings.permissions.deny, *map(InheritedRule, dict.fromkeys(inherited)))
+    return replace(settings, permissions=replace(settings.permissions, deny=deny))
 
 
 def own_file() -> Path:
@@ -66,17 +83,23 @@ def save(values: Mapping[str, object]) -> Path:
     return own
 
 
+def project_file(workspace: Path) -> Path:
+    return project_of(workspace) / PROJECT_FILE
+
+
 def allow_in_project(workspace: Path, rules: Sequence[str]) -> Path:
-    file = workspace / PROJECT_FILE
+    file = project_file(workspace)
     _must_count(workspace, file)
+    if (project := project_of(workspace)) != workspace:
+        rules = [_anchored(rule, workspace.relative_to(project), even_a_name=True) for rule in rules]
     known = parse(_decode(_read(file), file), str(file)).permissions.allow
     trusting.decide(file, _rewrite(file, {("permissions", "allow"): [*dict.fromkeys([*known, *rules])]}), trusted=True)
     return file
 
 
 def add_server(name: str, entry: object, workspace: Path | None) -> Path:
-    """To the `workspace`'s .mcp.json, or else to the user's own settings."""
-    file = workspace / MCP_FILE if workspace else own_file()
+    """To the .mcp.json of the `workspace`'s project, or else to the user's own settings."""
+    file = project_of(workspace) / MCP_FILE if workspace else own_file()
     if workspace:
         _must_count(workspace, file)
     if name in _servers_in(file):
@@ -105,8 +128,49 @@ def untrusted(workspace: Path) -> dict[Path, bytes]:
 
 
 def _of_project(workspace: Path) -> dict[Path, bytes]:
-    files = (workspace / name for name in (MCP_FILE, PROJECT_FILE))
-    return {file: content for file in files if (content := _read(file)) and file.resolve() != own_file().resolve()}
+    """From the project's top down to the workspace, so that the nearest has the last word."""
+    files = (folder / name for folder in lineage(workspace) for name in (MCP_FILE, PROJECT_FILE))
+    return {file: content for file in files if not _is_own(file) and (content := _read(file))}
+
+
+def _is_own(file: Path) -> bool:
+    return os.path.realpath(file) == os.path.realpath(own_file())
+
+
+def _folder_of(file: Path) -> Path:
+    return file.parent if file.name == MCP_FILE else file.parent.parent
+
+
+def _anchor(data: dict[str, Any], folder: Path) -> None:
+    """Make the paths in a file's settings start at its own folder, since Luff was started below it."""
+    permissions = data.get("permissions", {})
+    if "allow" in permissions:
+        permissions["allow"] = [_anchored(rule, folder) for rule in permissions["allow"]]
+    hooks = (hook for hooks in data.get("hooks", {}).values() for hook in hooks)
+    for entry in (*hooks, *data.get("mcpServers", {}).values()):
+        if not (cwd := entry.get("cwd") or "").startswith(("~", "$")):
+            entry["cwd"] = str(folder / cwd)
+
+
+def _anchored(rule: str, folder: Path, *, even_a_name: bool = False) -> str:
+    """An allow rule with its path starting at `folder`. A pattern with no slash matches at any depth as it is."""
+    if not (match := RULE.fullmatch(rule)) or match[1] == "shell" or not match[2]:
+        return rule
+    pattern = match[2].strip()
+    is_full = pattern.startswith(("~", f"{folder.as_posix()}/"))
+    if is_full or not (even_a_name or "/" in pattern.rstrip("/")):
+        return rule
+    return f"{match[1]}({folder.as_posix()}/{pattern.lstrip('/')})"
+
+
+def _deny_rules_in(content: bytes, file: Path) -> list[str]:
+    """Of a file that is not trusted, whatever else is wrong with it. If they cannot be read, Luff does not start."""
+    if file.name == MCP_FILE or b"deny" not in content:
+        return []
+    match _json(content, file):
+        case {"permissions": {"deny": list(rules)}}:
+            return [rule for rule in rules if isinstance(rule, str)]
+    return []
 
 
 def _must_count(workspace: Path, file: Path) -> None:
@@ -143,14 +207,14 @@ def _rewrite(path: Path, values: Mapping[tuple[str, ...], object], *, private: b
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return read_regular(path, MAX_OWN_FILE_BYTES if _is_own(path) else MAX_PROJECT_FILE_BYTES)
     except (FileNotFoundError, NotADirectoryError):
         return b""
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _decode(content: bytes, path: Path) -> dict[str, Any]:
+def _json(content: bytes, path: Path) -> Any:
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -158,9 +222,13 @@ def _decode(content: bytes, path: Path) -> dict[str, Any]:
     if not text:
         return {}
     try:
-        data = json.loads(_EXTRAS.sub(r"\1", text), object_pairs_hook=_unique)
+        return json.loads(_EXTRAS.sub(r"\1", text), object_pairs_hook=_unique)
     except (ValueError, RecursionError):
-        data = _json5(text, path)
+        return _json5(text, path)
+
+
+def _decode(content: bytes, path: Path) -> dict[str, Any]:
+    data = _json(content, path)
     if path.name == MCP_FILE and isinstance(data, dict):
         if data and "mcpServers" not in data:
             raise UsageError(f'{path} has no "mcpServers". Write it as {{"mcpServers": {{"name": {{...}}}}}}.')

@@ -95,6 +95,13 @@ class Steering(Section, frozen=True):
     ack_model: str | None = None
 
 
+RULE = re.compile(r"\s*([\w-]+\*?)\s*(?:\((.*\S.*)\))?\s*", re.DOTALL)  # its tool and its pattern
+
+
+class InheritedRule(str):
+    """A deny rule that the user did not write for this run: it is a session's own, or from a file not trusted."""
+
+
 class Permissions(Section, frozen=True):
     """Rules such as shell(git diff *) and read_file(.env). A deny rule wins."""
 
@@ -103,11 +110,12 @@ class Permissions(Section, frozen=True):
 
 
 class HookCommand(Section, frozen=True):
-    """It gets JSON on standard input. With no `tools` it applies to all."""
+    """It gets JSON on standard input. With no `tools` it applies to all. `cwd` starts at the workspace."""
 
     command: Annotated[str, Meta(pattern=r"\S")]
     tools: tuple[str, ...] = ()
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = HOOK_SECONDS
+    cwd: str | None = None
 
 
 class SandboxSettings(Section, frozen=True):

@@ -1,9 +1,12 @@
 """Which of a project's files count. The user decides for one version of a file, and is asked again when it changes."""
 
+import contextlib
 import hashlib
+import json
 import os
 from pathlib import Path
 
+from luff.disk import replace_file
 from luff.errors import UsageError
 from luff.settings.home import luff_home
 from luff.system import private_folder
@@ -32,6 +35,18 @@ def decide(file: Path, content: bytes, *, trusted: bool) -> None:
         record.write_bytes((b"" if trusted else _DECLINED) + _digest(content))
     except OSError as error:
         raise UsageError(f"Cannot record your trust in {record.parent}: {error.strerror}.") from None
+
+
+def deny_rules(file: Path) -> list[str]:
+    """Those of the version that was last trusted. A change that drops one widens, and so waits for trust."""
+    record = _record(file).with_suffix(".deny")
+    return list(json.loads(record.read_bytes())) if record.exists() else []
+
+
+def keep_deny_rules(file: Path, rules: list[str]) -> None:
+    if rules != deny_rules(file):
+        with contextlib.suppress(OSError):  # Luff's folder may be read-only, and the rules hold for this run anyway.
+            replace_file(_record(file).with_suffix(".deny"), json.dumps(rules).encode(), mode=0o600)
 
 
 def _verdict(file: Path) -> bytes:

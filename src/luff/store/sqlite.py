@@ -5,9 +5,14 @@ none ever waits for a lock there: a busy database is tried again after an asynch
 
 A session's runner holds a lock on a file. That lock is only taken, probed or given up inside a write transaction,
 so a probe cannot make a claim fail, and a runner's leaving is ordered against every message.
+
+SQLite before 3.51.3, which most Pythons have, can lose commits when one process checkpoints the log just as another's
+write starts that log afresh. So no checkpoint is left to SQLite. Each is made while a second connection holds the lock
+for writing, which keeps every writer out.
 """
 
 import asyncio
+import contextlib
 import functools
 import shutil
 import sqlite3
@@ -18,6 +23,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from luff import suspension
 from luff.core.events import PUBLISHED, Event, decode_event, must_sync
 from luff.core.receipts import Presence, Receipt
 from luff.core.summary import Summary
@@ -32,6 +38,7 @@ T = TypeVar("T")
 POLL_SECONDS = 0.01
 BUSY_SECONDS = 30
 PROBES_AT_ONCE = 20
+LOG_BYTES = 4 * 1024 * 1024  # A longer write-ahead log is checkpointed, and cut back to this when it starts afresh.
 
 
 class SQLiteStore:
@@ -41,6 +48,7 @@ class SQLiteStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._files = path.with_name(f"{path.name}-files")
+        self._log = path.with_name(f"{path.name}-wal")
         self._locks: dict[str, Lock] = {}
         self._waiters = Waiters()
         self._poller: asyncio.TimerHandle | None = None
@@ -260,6 +268,9 @@ class SQLiteStore:
         version = schema.version(self._db, str(self.path))
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
+        self._db.execute("PRAGMA wal_autocheckpoint = 0")
+        self._db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
+        self._db.execute("PRAGMA secure_delete = ON")  # A deleted session's text does not stay in free pages.
         return version
 
     def _insert(self, summary: Summary, events: Sequence[Event], now: float | None) -> None:
@@ -306,20 +317,34 @@ class SQLiteStore:
             if sync != self._syncs:
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncs = sync
-            self._db.execute("BEGIN IMMEDIATE")
-            with self._db:
-                return work()
+            with suspension.put_off():
+                self._db.execute("BEGIN IMMEDIATE")
+                with self._db:
+                    result = work()
+                self._checkpoint_if_due()
+            return result
 
         return await self._attempt(transaction)
 
+    def _checkpoint_if_due(self) -> None:
+        """The write before it has been committed, so a failure here is none of its. A later write tries again.
+
+        A FULL checkpoint would not do: when it cannot get the lock for writing, it goes on without it.
+        """
+        with contextlib.suppress(sqlite3.Error, OSError):
+            if self._log.stat().st_size > LOG_BYTES:
+                with contextlib.closing(sqlite3.connect(self.path, timeout=0, isolation_level=None)) as guard:
+                    guard.execute("BEGIN IMMEDIATE")
+                    self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
     async def _attempt(self, work: Callable[[], T]) -> T:
-        pause, deadline = 0.001, time.monotonic() + BUSY_SECONDS
+        pause, deadline = 0.001, suspension.clock() + BUSY_SECONDS
         while True:
             try:
                 return work()
             except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                if code != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if code != sqlite3.SQLITE_BUSY or suspension.clock() > deadline:
                     raise StoreError(
                         f"Cannot use the store {self.path}: {error}. {_ADVICE.get(code, '')}".strip()
                     ) from error

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from luff import system
-from luff.settings.home import luff_home
+from luff import suspension, system
+from luff.settings import prompt_history
 from luff.terminal.screen import Screen
 
 if TYPE_CHECKING:
@@ -36,11 +36,11 @@ class Launch:
 def run(launch: Launch) -> int:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # They would be drawn over the input line.
     sys.setswitchinterval(0.001)  # A thread that is importing or listing files must not hold up a key.
-    return asyncio.run(_run(launch))
+    return suspension.run(_run(launch))
 
 
 async def _run(launch: Launch) -> int:
-    screen, loop = Screen(luff_home() / "history.jsonl"), asyncio.get_running_loop()
+    screen, loop = Screen(prompt_history.path()), asyncio.get_running_loop()
     work = asyncio.create_task(_work(screen, launch))
     signals: list[int] = []
 

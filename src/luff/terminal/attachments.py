@@ -1,31 +1,34 @@
 """`@path`: a file's text goes after the message, fenced, and an image goes with it."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from luff.core import attached
 from luff.core.conversation import Image
 from luff.errors import UsageError
 from luff.runtime.images import load_images
+from luff.terminal.mentions import bare, mentions
 from luff.tools import walk
+from luff.tools.workspace import Workspace
 
 MAX_FILE_BYTES = 256 * 1024
 
-MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-
 
 def attach(
-    typed: str, root: Path, denied: Callable[[str], bool], extra: Iterable[tuple[str, str]] = ()
+    typed: str, workspace: Workspace, pasted: Container[str], extra: Iterable[tuple[str, str]] = ()
 ) -> tuple[str, tuple[Image, ...]]:
-    """A mention of something that does not exist, such as `@property`, is only text."""
+    """A mention of something that does not exist, such as `@property`, is only text.
+
+    To type a path is to approve reading it, so only a closed file is refused.
+    """
     texts, images = list(extra), list[Path]()
-    for name in dict.fromkeys(filter(None, (_existing(match, root) for match in MENTION.finditer(typed)))):
-        path = root / Path(name).expanduser()
-        if path.resolve().is_relative_to(root) and denied(path.resolve().relative_to(root).as_posix()):
-            raise UsageError(f"A deny rule closes {name} to the model, so it cannot be attached.")
+    own = (mention for mention in mentions(typed) if mention not in pasted)
+    for name in dict.fromkeys(filter(None, (_existing(mention, workspace.root) for mention in own))):
+        path = workspace.root / Path(name).expanduser()
+        if (access := workspace.access(name)).kind == "closed":
+            raise UsageError(f"Cannot attach {name}: {access.reason}.")
         try:
-            content = _read(path, name)
+            content = _read(path, name, workspace.project)
         except OSError as error:
             raise UsageError(f"Cannot attach {name}: {error.strerror}.") from None
         if content is None:
@@ -35,9 +38,8 @@ def attach(
     return attached.joined(typed, texts), load_images(images)
 
 
-def _existing(mention: re.Match[str], root: Path) -> str | None:
-    name = mention[1] or mention[2]
-    for candidate in (name, name.rstrip(".,;:!?)")):
+def _existing(mention: str, root: Path) -> str | None:
+    for candidate in (mention, bare(mention)):
         try:
             if candidate and (root / Path(candidate).expanduser()).exists():
                 return candidate
@@ -46,10 +48,11 @@ def _existing(mention: re.Match[str], root: Path) -> str | None:
     return None
 
 
-def _read(path: Path, name: str) -> str | None:
+def _read(path: Path, name: str, project: Path) -> str | None:
     """None for an image."""
     if path.is_dir():
-        return "\n".join([each.name + "/" * each.is_dir() for each, ignored in walk.entries(path) if not ignored][:500])
+        entries = [each for each, ignored in walk.entries(path, project) if not ignored][:500]
+        return "\n".join(f"{each.name}/" if each.is_dir() else each.name for each in entries)
     if not path.is_file():
         raise UsageError(f"Cannot attach {name}: it is not a regular file.")
     with path.open("rb") as file:

@@ -119,7 +119,7 @@ async def _model(controller: "Controller", name: str) -> None:
         picked = await desk.screen.pick("Model", choices)
         name = (await desk.screen.ask("Model, as provider:name") if picked == "" else picked) or ""
     if name:
-        await desk.current.seat.set_model(name)
+        await desk.current.seat.change(model=name)
         desk.printer.say(f"This session uses {name} from its next request on. /settings sets the model of new ones.")
 
 
@@ -229,7 +229,7 @@ async def _continue(controller: "Controller", argument: str) -> None:
 @_command("/plan [TASK]", "Have a plan made, with reading only, and approve it before any change")
 async def _plan(controller: "Controller", task: str) -> None:
     controller.desk.current.chosen_mode = None
-    await controller.desk.current.seat.set_mode("plan")
+    await controller.desk.current.seat.change(mode="plan")
     if task:
         await controller.submit(task)
 
@@ -278,13 +278,13 @@ async def _skills(controller: "Controller", argument: str) -> None:
     desk = controller.desk
     if not desk.current.view.summary.turn:
         await desk.current.seat.refresh()  # Some may have been written since the start.
-    found, problems = skills.discover(desk.current.root, users=True)
+    found, problems = skills.discover(desk.host.workspace(desk.current.view.summary), users=True)
     for problem in problems:
         desk.printer.warn(problem)
     if not found:
         desk.screen.say("There are no skills. One is a folder with a SKILL.md, in .agents/skills.")
     elif name := await desk.screen.pick("Skills", [Choice(it, it, found[it].description) for it in found]):
-        desk.screen.draft.set(f"Use the skill {name}: {desk.screen.draft.take()}")
+        desk.screen.draft.set(f"{found[name].invocation}: {desk.screen.draft.take()}")
 
 
 @_command("/stats", "Tokens, cost and steering in this session")

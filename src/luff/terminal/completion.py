@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from luff.settings.project import project_of
 from luff.terminal.menu import Choice
 from luff.tools import walk
 
@@ -55,7 +56,10 @@ class Paths:
     def _list(self) -> None:
         try:
             with contextlib.suppress(OSError):
-                files = [path.relative_to(self._root) for path in itertools.islice(walk.files(self._root), MAX_FILES)]
+                files = [
+                    path.relative_to(self._root)
+                    for path in itertools.islice(walk.files(self._root, project_of(self._root)), MAX_FILES)
+                ]
                 folders = {
                     f"{folder.as_posix()}/"
                     for parent in {each.parent for each in files}

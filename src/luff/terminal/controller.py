@@ -189,7 +189,7 @@ class Controller:
         current = self.desk.current
         if (mode := current.chosen_mode) and only in (None, mode):
             try:
-                await current.seat.set_mode(mode)
+                await current.seat.change(mode=mode)
                 await current.catch_up()
             finally:
                 current.chosen_mode = None
@@ -197,9 +197,8 @@ class Controller:
     def with_attachments(self, typed: str, outputs: list[tuple[str, str]]) -> tuple[str, tuple[Image, ...]]:
         current = self.desk.current
         runner = current.seat.runner
-        return attachments.attach(
-            typed, current.root, lambda name: bool(runner and runner.kit.workspace.denies_reading(name)), outputs
-        )
+        workspace = runner.kit.workspace if runner else self.desk.host.workspace(current.view.summary)
+        return attachments.attach(typed, workspace, self._screen.draft.pasted, outputs)
 
 
 def _addressed(text: str, to: str | None) -> str:

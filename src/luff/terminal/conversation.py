@@ -11,6 +11,7 @@ from luff.core import events as ev
 from luff.core.events import ApprovalMode, Event
 from luff.errors import LuffError
 from luff.routing.directory import Directory
+from luff.runtime.notices import in_which_mode
 from luff.runtime.seat import Seat
 from luff.settings import files
 from luff.terminal import live, paint
@@ -134,7 +135,8 @@ class Conversation(Backdrop):
     def _choices(self, question: ev.QuestionAsked) -> list[Choice]:
         if question.kind == "plan":
             later = Choice("later", "Not now", "to send it back, type what should change")
-            return [Choice("approve", "Approve"), Choice(EDITED, "Edit it, then approve", "in $EDITOR"), later]
+            approve = Choice("approve", "Approve", f"carry it out{in_which_mode(question)}")
+            return [approve, Choice(EDITED, "Edit it, then approve", "in $EDITOR"), later]
         if question.kind == "agent":
             return [
                 *(Choice(option, option) for option in question.options),
@@ -142,10 +144,10 @@ class Conversation(Backdrop):
             ]
         if question.kind == "model":
             return [Choice(option, option, (question.effects or {}).get(option, "")) for option in question.options]
-        scope = {"edits": "every edit", "shell": "this command"}.get(
+        scope = {"edits": "every edit", "shell": "this command", "secret": "this file"}.get(
             (question.grant or "").partition(":")[0], "this tool"
         )
-        savable = question.rules and self.root / files.PROJECT_FILE not in files.untrusted(self.root)
+        savable = question.rules and files.project_file(self.root) not in files.untrusted(self.root)
         return [
             Choice("allow", "Allow"),
             *([Choice("always", "Always allow in this session", scope)] if "always" in question.options else []),

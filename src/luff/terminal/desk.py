@@ -73,6 +73,7 @@ class Desk:
             elsewhere = True
         await self._leave()
         root = Path((await seat.mailbox.summary()).workspace)
+        self.screen.draft.workspace = str(root)
         conversation = Conversation(seat, root, self.screen, self.printer, self.host.models.directory, self._commands)
         await conversation.replay()
         self._current = self.screen.backdrop = conversation
@@ -95,7 +96,7 @@ class Desk:
         """Apply the settings files as they now stand. The open session keeps its approval mode."""
         setup = self.host.setup
         settings = setup.read_settings(setup.workspace) if setup.read_settings else setup.settings
-        await self.current.seat.set_mode(self.current.view.summary.config.approval_mode)
+        await self.current.seat.change(mode=self.current.view.summary.config.approval_mode)
         await self.host.reconfigure(dataclasses.replace(setup, settings=settings))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -1,11 +1,10 @@
 """The text being written, with its pastes and its history."""
 
 import bisect
-import contextlib
 import itertools
-import json
 import re
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from prompt_toolkit.buffer import Buffer
@@ -13,11 +12,11 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import History
 from prompt_toolkit.utils import get_cwidth
 
-from luff.system import private_folder
+from luff.settings import prompt_history
+from luff.terminal.mentions import PastedMentions, mentions
 
 # A longer paste stands in the draft as a label, which keeps the region small and the keys quick.
 PASTE_LINES, PASTE_CHARACTERS = 12, 1500
-HISTORY_BYTES = 2 * 1024 * 1024
 
 _LABEL = re.compile(r"\[Paste \d+: [\d,]+ \w+\]")
 
@@ -25,7 +24,10 @@ _LABEL = re.compile(r"\[Paste \d+: [\d,]+ \w+\]")
 class Draft:
     def __init__(self, history: Path) -> None:
         self._pastes: dict[str, str] = {}
-        self.buffer = Buffer(history=_FileHistory(history, self._folded, self._unfolded))
+        self.buffer = Buffer(history=_FileHistory(history, self))
+        self.pasted = PastedMentions(self.buffer)
+        self.has_unmarked_paste = False  # Where such a paste begins and ends cannot be told.
+        self.workspace: str | None = None  # for the history
         self.editing: str | None = None  # the waiting message that this text is to replace
 
     @property
@@ -59,11 +61,16 @@ class Draft:
         return True
 
     def paste(self, text: str) -> None:
-        self.buffer.insert_text(self._folded(re.sub(r"\r\n?", "\n", text)))
+        text = re.sub(r"\r\n?", "\n", text)
+        typed = [each for each in mentions(self.buffer.text) if each not in self.pasted]
+        self.buffer.insert_text(self._folded(text), fire_event=False)
+        self.pasted.add([each for each in mentions(text) if each not in typed])
 
     def take(self) -> str:
         """Empty the draft into the history."""
         text = self.text
+        if self.has_unmarked_paste:
+            self.pasted.add(mentions(text))
         if text.strip() and self.buffer.history.get_strings()[-1:] != [self.buffer.text]:
             self.buffer.history.append_string(self.buffer.text)
         self.set("")
@@ -71,11 +78,27 @@ class Draft:
 
     def set(self, text: str, editing: str | None = None) -> None:
         self.buffer.reset(Document(self._folded(text)))
-        self.editing = editing
+        self.pasted.recount(self.buffer)
+        self.editing, self.has_unmarked_paste = editing, False
 
     def give_back(self, texts: Iterable[str]) -> None:
         """Put these before whatever has been typed since."""
         self.buffer.reset(Document("\n".join(filter(None, [*map(self._folded, texts), self.buffer.text]))))
+        self.pasted.recount(self.buffer)
+
+    def recalled(self, entry: prompt_history.Entry) -> str:
+        """An entry of the history, as it stands in the draft. If it is folded, it may well be a paste."""
+        shown = self._folded(entry.text)
+        if entry.pasted is not None:
+            self.pasted.add(entry.pasted)
+        elif shown != entry.text:
+            self.pasted.add(mentions(entry.text))
+        return shown
+
+    def as_entry(self, shown: str) -> prompt_history.Entry:
+        text = self._unfolded(shown)
+        pasted = [each for each in dict.fromkeys(mentions(text)) if each in self.pasted]
+        return prompt_history.Entry(text, time.time(), self.workspace, pasted)
 
     def _unfolded(self, text: str) -> str:
         return _LABEL.sub(lambda label: self._pastes.get(label[0], label[0]), text)
@@ -90,25 +113,12 @@ class Draft:
 
 
 class _FileHistory(History):
-    """One JSON string a line. It is a convenience, so a file that cannot be used never stops a message."""
-
-    def __init__(self, path: Path, fold: Callable[[str], str], unfold: Callable[[str], str]) -> None:
+    def __init__(self, path: Path, draft: Draft) -> None:
         super().__init__()
-        self._path, self._fold, self._unfold = path, fold, unfold
+        self._path, self._draft = path, draft
 
     def load_history_strings(self) -> Iterable[str]:
-        lines: list[bytes] = []
-        with contextlib.suppress(OSError), self._path.open("rb") as file:
-            file.seek(max(0, self._path.stat().st_size - HISTORY_BYTES))
-            lines = file.readlines()
-        for line in reversed(lines[-1000:]):
-            with contextlib.suppress(ValueError):
-                if isinstance(text := json.loads(line), str):
-                    yield self._fold(text)
+        return map(self._draft.recalled, reversed(prompt_history.latest(self._path)))
 
     def store_string(self, string: str) -> None:
-        with contextlib.suppress(OSError):
-            private_folder(self._path.parent)
-            self._path.touch(mode=0o600)
-            with self._path.open("a", encoding="ascii") as file:
-                file.write(json.dumps(self._unfold(string)) + "\n")
+        prompt_history.add(self._path, self._draft.as_entry(string))

@@ -31,12 +31,15 @@ async def ask_trust(screen: Screen, printer: Printer, folder: Path) -> None:
         if trust.was_declined(file, content):
             continue
         what = "MCP servers" if file.name == files.MCP_FILE else "settings"
-        where = file.relative_to(folder).as_posix()
-        printer.warn(f"This folder has {what} of its own in {where}. They can let commands run unasked:")
+        where = Path(os.path.relpath(file, folder)).as_posix()
+        printer.warn(f"This project has {what} of its own in {where}. They can let commands run unasked:")
         lines = content.decode("utf-8-sig", "replace").splitlines()
         printer.emit([paint.line(None, ("  │ ", "dim"), line) for line in lines], "notice")
-        choices = [Choice("no", "Ignore them"), Choice("yes", "Trust them", "until the file changes")]
-        trust.decide(file, content, trusted=await screen.decide(f"Trust this folder's {what}?", choices) == "yes")
+        choices = [
+            Choice("no", "Ignore them", "but for their deny rules"),
+            Choice("yes", "Trust them", "until the file changes"),
+        ]
+        trust.decide(file, content, trusted=await screen.decide(f"Trust this project's {what}?", choices) == "yes")
 
 
 async def ask_download(screen: Screen, printer: Printer, question: str) -> bool:

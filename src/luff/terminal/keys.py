@@ -13,6 +13,8 @@ from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
+from luff.terminal.pastes import MAX_PASTE_CHARACTERS
+
 if TYPE_CHECKING:
     from luff.terminal.screen import Screen
 
@@ -39,7 +41,7 @@ def bindings(screen: "Screen") -> KeyBindings:
         ("c-j",): draft.new_line,
         ("escape", "enter"): draft.new_line,
         ("c-g",): draft.edit_elsewhere,
-        (Keys.BracketedPaste,): lambda event: screen.draft.paste(event.data),
+        (Keys.BracketedPaste,): draft.paste,
         ("s-tab",): lambda event: screen.do(lambda controller: controller.cycle_mode()),
         ("c-o",): lambda event: screen.do(lambda controller: controller.toggle_expanded()),
         ("c-q",): lambda event: screen.do(lambda controller: controller.obey("/queue")),
@@ -86,6 +88,7 @@ class _DraftKeys:
         following = next((press.key for press in queue if press.key != Keys.Enter), None)
         # Nobody types a character in the same instant as Enter: it is a paste, in a terminal that does not mark them.
         if following and (following == Keys.ControlJ or len(following) == 1):
+            self._draft.has_unmarked_paste = True
             self._buffer.insert_text("" if queue[0].key == Keys.ControlJ else "\n")
         elif screen.completions and (choice := screen.completions.highlighted):
             screen.completions.on_choice(choice.value)
@@ -104,6 +107,12 @@ class _DraftKeys:
             screen.do(lambda controller: controller.submit(text))
         else:
             screen.do(lambda controller: controller.hurry())
+
+    def paste(self, event: KeyPressEvent) -> None:
+        if len(event.data) > MAX_PASTE_CHARACTERS:
+            self._screen.say("That paste is over 1 MiB, the limit for a message. Save it in a file, and name that.")
+        else:
+            self._draft.paste(event.data)
 
     def tab(self, event: KeyPressEvent) -> None:
         screen = self._screen

@@ -75,9 +75,9 @@ async def edit(desk: "Desk", query: str) -> None:
     if not entry.needs_restart:
         await desk.reload()
     if key == "approvalMode":
-        await desk.current.seat.set_mode(value)
+        await desk.current.seat.change(mode=value)
     if key == "model.name":
-        await desk.current.seat.set_model(value)
+        await desk.current.seat.change(model=value)
     note = " It needs a restart." if entry.needs_restart else ""
     if not entry.needs_restart and _value(desk.host.setup.settings, key) != value and not key.startswith("permissions"):
         note = " A flag or this project's settings override it here."

@@ -19,7 +19,7 @@ from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, P
 from prompt_toolkit.styles import Style
 from prompt_toolkit.utils import get_cwidth
 
-from luff.terminal import keys
+from luff.terminal import keys, pastes
 from luff.terminal.draft import Draft
 from luff.terminal.menu import Choice, Menu, fitted, single_line
 from luff.terminal.renderer import InlineRenderer
@@ -92,6 +92,7 @@ class Screen:
             erase_when_done=True,
             max_render_postpone_time=0.02,
         )
+        pastes.read_quickly(self._app.input)
         self._app.timeoutlen = self._app.ttimeoutlen = 0.04  # Esc alone, or the start of Alt and a key?
         self._app.renderer = self._renderer = InlineRenderer(self._app.renderer.style, self._app.output)
         self._app.after_render += lambda app: self.drawn.set()

@@ -54,9 +54,7 @@ class Transcript:
                 self._replies += 1
             case ev.ReplyDiscarded():
                 self._end_reply(event.time)
-                self._note(
-                    "(The reply above broke off, and is discarded.)" if event.text.strip() else "", self.reply_group
-                )
+                self._note("(The reply above is discarded.)" if event.text.strip() else "", self.reply_group)
                 self._replies += 1
             case ev.MessageEvent():
                 self._show_message(event)

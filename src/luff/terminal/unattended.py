@@ -44,7 +44,7 @@ async def limit(controller: "Controller", argument: str) -> None:
         name, value = _parsed(argument)
         limits = replace(desk.host.setup.limits, **{name: value})
         await desk.host.reconfigure(dataclasses.replace(desk.host.setup, limits=limits))
-        await desk.current.seat.set_budget(replace(stored, **{name: None}))  # A page may have set a lower one.
+        await desk.current.seat.change(budget=replace(stored, **{name: None}))  # A page may have set a lower one.
         await desk.current.catch_up()
     limits = budget.of_session(desk.current.view.state, desk.host.setup.limits)
     amounts = asdict(limits)
@@ -56,7 +56,7 @@ async def limit(controller: "Controller", argument: str) -> None:
 async def sandbox(controller: "Controller", argument: str) -> None:
     if argument not in ("", "on"):
         raise UsageError("A session cannot leave the sandbox. /new starts one outside it.")
-    await controller.desk.current.seat.turn_on_sandbox()
+    await controller.desk.current.seat.change(sandbox=True)
     controller.desk.printer.say("From now on, this session's commands run in the sandbox.")
 
 

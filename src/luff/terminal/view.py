@@ -69,6 +69,8 @@ class View:
             case ev.ReplyFinished():
                 self.totals.usage[event.model] += event.usage
                 self.answer = event.text if event.text.strip() and not event.agent else self.answer
+            case ev.ModelFailed(usage=Usage() as usage):
+                self.totals.usage[event.model] += usage
             case ev.ContextRebased(usage=Usage() as usage):
                 self.totals.usage[self.thread_of(event).route.upcoming] += usage
             case ev.ToolStarted():

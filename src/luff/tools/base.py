@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from luff.core.calls import Output
 from luff.core.conversation import ToolSpec
+from luff.core.known_files import KnownFiles
 from luff.errors import UsageError
 from luff.threads import call_function
 
@@ -37,7 +38,7 @@ class Invocation(Struct, frozen=True):
     """What a built-in tool works with. It gets one through a parameter of this type."""
 
     workspace: "Workspace"
-    digests: Mapping[str, str]  # of each file, when the agent last read or wrote it
+    known_files: KnownFiles
     output: "Capture"
     processes: "Processes"
     jobs: Jobs

@@ -11,12 +11,11 @@ import re
 from luff.tools.base import ToolError
 
 BOM = "\ufeff"
-MAX_COMPARED_LINES = 400
-MAX_DIFF = 20_000
+MAX_BYTES = 16 * 1024 * 1024
 
 
-def replaced(content: bytes, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
-    """The content with `old` replaced, and the number of places."""
+def replaced(content: bytes, old: str, new: str, replace_all: bool, *, may_quote: bool = True) -> tuple[bytes, int]:
+    """The content with `old` replaced, and the number of places. An error quotes the content only if it may."""
     if b"\0" in content:
         raise ToolError("This file is binary, or UTF-16, so it cannot be edited as text. Nothing was changed.")
     text = content.decode(errors="surrogateescape")
@@ -31,7 +30,7 @@ def replaced(content: bytes, old: str, new: str, replace_all: bool) -> tuple[byt
     # A lookahead also counts matches that overlap, as "aa" does in "aaa".
     starts = [match.start() for match in re.finditer(rf"(?={pattern})(?!(?<=\r)\n)", text)]
     if not starts:
-        raise ToolError(f"`old` is not in the file. {_nearest(text, old)}")
+        raise ToolError(f"`old` is not in the file. {_nearest(text, old) if may_quote else 'Read the file first.'}")
     if len(starts) > 1 and not replace_all:
         lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts[:10])
         raise ToolError(
@@ -50,7 +49,9 @@ def replaced(content: bytes, old: str, new: str, replace_all: bool) -> tuple[byt
             "This file is not UTF-8, and `old` may begin in the middle of a character. Nothing was changed. "
             "Begin it at a space, a digit or the start of a line."
         )
-    edited, count = re.subn(pattern, lambda match: _in_place_of(match, new), text)
+    if len(content) + len(starts) * (len(new) - len(old)) > MAX_BYTES:
+        raise ToolError("This would make the file larger than 16 MiB, the limit for changing one. Nothing was changed.")
+    edited, count = re.subn(pattern, _Replacer(text, new), text)
     return edited.encode(errors="surrogateescape"), count
 
 
@@ -65,45 +66,31 @@ def rewritten(content: bytes, text: str) -> bytes:
     return text.encode()
 
 
-def diff(name: str, before: bytes, after: bytes, limit: int = MAX_DIFF) -> str:
-    text = _whole_diff(name, before, after)
-    return text if len(text) <= limit else f"{text[:limit]}\n[{len(text) - limit:,} more characters]"
-
-
-def _whole_diff(name: str, before: bytes, after: bytes) -> str:
-    old, new = (content.decode("utf-8-sig", "replace").splitlines() for content in (before, after))
-    # difflib can take minutes on a long file, so it only gets the stretch where the changes begin.
-    start = max(_shared(old, new) - 3, 0)
-    spare = max(_shared(old[start:][::-1], new[start:][::-1]) - 3, 0)
-    old, new = old[start : len(old) - spare], new[start : len(new) - spare]
-    if not old:
-        return "\n".join(difflib.unified_diff(old, new, name, name, lineterm=""))
-    lines = difflib.unified_diff(old[:MAX_COMPARED_LINES], new[:MAX_COMPARED_LINES], name, name, lineterm="")
-    shown = [
-        re.sub(r"(?<=[-+])\d+", lambda n: str(int(n[0]) + start), line) if line[0] == "@" else line for line in lines
-    ]
-    more = max(len(old), len(new)) - MAX_COMPARED_LINES
-    return "\n".join(shown) + (f"\n[The changes go on for {more:,} more lines.]" if more > 0 else "")
-
-
-def _shared(first: list[str], second: list[str]) -> int:
-    """How many lines they begin with in common."""
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (one, other) in pairs if one != other), min(len(first), len(second)))
-
-
 def is_utf8(content: bytes) -> bool:
     return len(content.decode(errors="ignore").encode()) == len(content)
 
 
-def _in_place_of(match: re.Match[str], new: str) -> str:
-    """`new`, with the line endings of the matched lines, and past those with that of the nearest line."""
-    text = match.string
-    nearest = text.find("\n", match.end())
-    nearest = nearest if nearest >= 0 else text.rfind("\n")
-    endings = re.findall(r"\r?\n", match[0]) or ["\r\n" if nearest > 0 and text[nearest - 1] == "\r" else "\n"]
-    *lines, last = new.split("\n")
-    return "".join(line + endings[min(i, len(endings) - 1)] for i, line in enumerate(lines)) + last
+class _Replacer:
+    """Gives `new` the line endings of the matched lines, and past those that of the nearest line."""
+
+    def __init__(self, text: str, new: str) -> None:
+        self._text, self._lines = text, new.split("\n")
+        self._last_break = text.rfind("\n")
+        self._next_break = -1  # kept from match to match, so that one long line is searched once
+
+    def __call__(self, match: re.Match[str]) -> str:
+        *lines, last = self._lines
+        if not lines:
+            return last
+        endings = re.findall(r"\r?\n", match[0]) or [self._ending_after(match.end())]
+        return "".join(line + endings[min(i, len(endings) - 1)] for i, line in enumerate(lines)) + last
+
+    def _ending_after(self, position: int) -> str:
+        if position > self._last_break:
+            self._next_break = self._last_break
+        elif position > self._next_break:
+            self._next_break = self._text.find("\n", position)
+        return "\r\n" if self._next_break > 0 and self._text[self._next_break - 1] == "\r" else "\n"
 
 
 def _nearest(text: str, old: str) -> str:

@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO
 
 from msgspec import Meta
+from msgspec.structs import replace
 
-from luff import system
+from luff import disk, system
 from luff.core.calls import Output
 from luff.core.conversation import MAX_IMAGE_BYTES, Image
+from luff.core.known_files import KnownFiles
+from luff.display import counted
 from luff.threads import in_thread
-from luff.tools import editing
+from luff.tools import diffs, editing
 from luff.tools.base import Invocation, ToolError, tool
 from luff.tools.workspace import Workspace
 
-MAX_EDIT_BYTES = 16 * 1024 * 1024
+MAX_EDIT_BYTES = editing.MAX_BYTES
 SMALL_BYTES = 32 * 1024  # It is read in less time than a thread takes to start.
 MAX_LINE_BYTES = 2000
 MAX_PREVIEW = 500_000
@@ -47,29 +50,39 @@ def _read(call: Invocation, real: Path, path: str, size: int, first: int, limit:
         if b"\0" in start:
             raise ToolError(f"{path} is not UTF-8 text: it is binary, or UTF-16 ({size:,} bytes).")
         file.seek(0)
-        digests = {call.workspace.name(real): digest(file.read())} if size <= MAX_EDIT_BYTES else {}
+        known = digest(file.read()) if size <= MAX_EDIT_BYTES else None
         file.seek(0)
         shown, room, number = list[str](), call.output.room, 0
-        for number, line in enumerate(_lines(file), 1):
+        left_out: list[int] = []  # lines that are shown only in part, and the first after those shown
+        for number, (line, is_whole) in enumerate(_lines(file), 1):
             if number < first:
                 continue
             room -= len(line) + 8
             if len(shown) == limit or (shown and room < 0):
                 shown.append(f"[The file goes on. Read from offset={number} for more.]")
+                left_out.append(number)
                 break
             shown.append(f"{number}\t{line}")
+            if not is_whole:
+                left_out.append(number)
     if number and not shown:
         raise ToolError(f"{path} has only {number} lines.")
-    return Output("\n".join(shown) or "(The file is empty.)", digests=digests)
+    text, name = "\n".join(shown) or "(The file is empty.)", call.workspace.name(real)
+    if known is None:
+        return Output(text)
+    unseen = call.known_files.unseen_from(name, known)
+    if unseen is not None and unseen >= first:  # This read joins on to what was seen before.
+        unseen = max(unseen, left_out[0]) if left_out else None
+    return Output(text, digests={name: known}, unseen_from={} if unseen is None else {name: unseen})
 
 
 # The two writers do not await once they have looked at the file, so a cancel cannot leave their outcome in doubt.
 
 
 async def write_file(call: Invocation, path: str, content: str) -> Output:
-    """Create a file, and its folders, or replace all that it holds. To change part of a file, use edit_file."""
+    """Create a file, and its folders, or replace all of one that you have read. For a part, use edit_file."""
     real = call.workspace.resolve(path, writing=True)
-    before = _current(call, real, path) if real.exists() else None
+    before = _seen_content(call.workspace, call.known_files, path) if real.exists() else None
     after = editing.rewritten(before or b"", content)
     report = f"{'Created' if before is None else 'Replaced'} {path} ({len(after):,} bytes)."
     return _store(call, real, before, after, report)
@@ -84,34 +97,53 @@ async def edit_file(
 ) -> Output:
     """Replace some text in a file, and keep the rest as it is."""
     real = call.workspace.resolve(path, writing=True)
-    before = _current(call, real, path)
-    after, count = await in_thread(lambda: editing.replaced(before, old, new, replace_all))
+    before, may_quote = _current(call.workspace, call.known_files, path), _is_open(call.workspace, path)
+    after, count = await in_thread(lambda: editing.replaced(before, old, new, replace_all, may_quote=may_quote))
     if real.read_bytes() != before:
         raise _changed(path)
-    return _store(call, real, before, after, f"Edited {path} ({count} replacement{'s' * (count != 1)}).")
+    name = call.workspace.name(real)
+    was_seen = call.known_files.had_seen(name, digest(before))
+    output = _store(call, real, before, after, f"Edited {path} ({counted(count, 'replacement')}).")
+    return output if was_seen else replace(output, unseen_from={name: 1})
 
 
-def preview(workspace: Workspace, arguments: Mapping[str, Any]) -> str:
+def preview(workspace: Workspace, known_files: KnownFiles, arguments: Mapping[str, Any]) -> str:
     """What a call of either writer would do, as a diff. Raises what the call would, so nobody approves a miss."""
-    real = workspace.resolve(arguments["path"], writing=True)
-    before = _content(real, arguments["path"]) if "old" in arguments or real.exists() else b""
-    return editing.diff(workspace.name(real), before, applied(before, arguments), MAX_PREVIEW)
-
-
-def applied(before: bytes, arguments: Mapping[str, Any]) -> bytes:
-    """What a call of either writer makes of a file's content."""
+    path = arguments["path"]
+    real = workspace.resolve(path, writing=True)
     if "old" in arguments:
-        return editing.replaced(before, arguments["old"], arguments["new"], arguments["replace_all"])[0]
-    return editing.rewritten(before, arguments["content"])
+        before = _current(workspace, known_files, path)
+    else:
+        before = _seen_content(workspace, known_files, path) if real.exists() else b""
+    diff = diffs.whole(workspace.name(real), before, applied(before, arguments, may_quote=_is_open(workspace, path)))
+    if len(diff) > MAX_PREVIEW:
+        raise ToolError(
+            f"Not run: this change needs approval, and its diff is over {MAX_PREVIEW:,} characters, too long to show. "
+            "Make it in smaller parts, or with a command."
+        )
+    return diff
 
 
-def _lines(file: BinaryIO) -> Iterator[str]:
+def applied(before: bytes, arguments: Mapping[str, Any], *, may_quote: bool = False) -> bytes:
+    """What a call of either writer makes of a file's content."""
+    if "old" not in arguments:
+        return editing.rewritten(before, arguments["content"])
+    old, new, replace_all = arguments["old"], arguments["new"], arguments["replace_all"]
+    return editing.replaced(before, old, new, replace_all, may_quote=may_quote)[0]
+
+
+def _is_open(workspace: Workspace, path: str) -> bool:
+    return workspace.access(path).kind == "open"
+
+
+def _lines(file: BinaryIO) -> Iterator[tuple[str, bool]]:
+    """Each line as it is shown, and whether that is all of it."""
     encoding = "utf-8-sig"
     while piece := file.readline(MAX_LINE_BYTES):
         line, rest, encoding = piece.decode(encoding, "replace").removesuffix("\n").removesuffix("\r"), 0, "utf-8"
         while not piece.endswith(b"\n") and (piece := file.readline(1 << 20)):
             rest += len(piece.rstrip(b"\r\n"))
-        yield f"{line} [… and {rest:,} more bytes in this line]" if rest else line
+        yield (f"{line} [… and {rest:,} more bytes in this line]", False) if rest else (line, True)
 
 
 def _regular(real: Path, path: str) -> os.stat_result:
@@ -132,10 +164,25 @@ def _content(real: Path, path: str) -> bytes:
     return real.read_bytes()
 
 
-def _current(call: Invocation, real: Path, path: str) -> bytes:
+def _current(workspace: Workspace, known_files: KnownFiles, path: str) -> bytes:
+    """What a file holds, unless that has changed since the agent met it."""
+    real = workspace.resolve(path, writing=True)
     content = _content(real, path)
-    if call.digests.get(call.workspace.name(real)) not in (None, digest(content)):
+    if known_files.has_changed(workspace.name(real), digest(content)):
         raise _changed(path)
+    return content
+
+
+def _seen_content(workspace: Workspace, known_files: KnownFiles, path: str) -> bytes:
+    """What a file holds, if the agent has seen all of it, so that replacing it loses nothing unawares."""
+    content, name = _current(workspace, known_files, path), workspace.name(workspace.resolve(path))
+    if content and not known_files.had_seen(name, digest(content)):
+        unseen = known_files.unseen_from(name, digest(content))
+        what = f"it from line {unseen} on" if unseen and unseen > 1 else "what it holds"
+        raise ToolError(
+            f"{path} exists, and you had not seen {what} when you wrote this call. Nothing was written. "
+            "Read all of it with read_file first, or change a part with edit_file."
+        )
     return content
 
 
@@ -147,16 +194,15 @@ def _store(call: Invocation, real: Path, before: bytes | None, content: bytes, r
     if before is not None:
         system.private_folder((kept := snapshot(call.workspace, digest(before))).parent)
         kept.write_bytes(before)
-    real.parent.mkdir(parents=True, exist_ok=True)
-    system.replace_file(real, content)
+    call.workspace.make_room_for(real)
+    disk.replace_file(real, content)
     name = call.workspace.name(real)
     digests, replaced = {name: digest(content)}, {name: "" if before is None else digest(before)}
-    return Output(report, False, (name,), digests, diff=editing.diff(name, before or b"", content), replaced=replaced)
+    return Output(report, False, (name,), digests, diff=diffs.short(name, before or b"", content), replaced=replaced)
 
 
 def snapshot(workspace: Workspace, digest: str) -> Path:
-    """Where what a file held is kept, for an undo."""
-    return workspace.outputs / "undo" / digest
+    return workspace.snapshots / digest
 
 
 def digest(content: bytes) -> str:

@@ -34,6 +34,7 @@ class Hook:
     run: str | Callable[[dict[str, Any]], Any]
     tools: Collection[str] = ()  # Empty is all.
     timeout: float = HOOK_SECONDS
+    cwd: str | None = None  # of a command, from the workspace
 
     def __post_init__(self) -> None:
         if self.on not in get_args(HookKind):
@@ -93,7 +94,7 @@ async def _answer(hook: Hook, about: dict[str, Any], processes: Processes) -> _A
     try:
         async with asyncio.timeout(hook.timeout) as limit:
             if isinstance(hook.run, str):
-                given = await _from_command(hook.run, about, processes)
+                given = await _from_command(hook.run, hook.cwd, about, processes)
             else:
                 given = await call_function(hook.run, copy.deepcopy(about))
         answer = _Answer() if given is None else msgspec.convert(given, _Answer)
@@ -109,8 +110,9 @@ async def _answer(hook: Hook, about: dict[str, Any], processes: Processes) -> _A
     return answer
 
 
-async def _from_command(command: str, about: dict[str, Any], processes: Processes) -> object:
-    code, output, errors = await processes.exchange(command, msgspec.json.encode(about) + b"\n", MAX_ANSWER_BYTES)
+async def _from_command(command: str, cwd: str | None, about: dict[str, Any], processes: Processes) -> object:
+    given = msgspec.json.encode(about) + b"\n"
+    code, output, errors = await processes.exchange(command, given, MAX_ANSWER_BYTES, cwd)
     if code:
         raise _HookError(f"exit code {code}. {one_line((errors or output).decode(errors='replace'), 500)}".strip())
     text = output.decode("utf-8-sig", "replace").strip()

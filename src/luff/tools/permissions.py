@@ -1,14 +1,12 @@
 """Whether a call runs, is asked about, or is refused.
 
-In order: leaving the workspace and deny rules refuse, in every mode, and so does plan mode. Then `yolo`,
-allow rules, the session's "always" answers and the mode allow. What is left is a question.
+In order: closed paths and deny rules refuse, in every mode, and so does plan mode. Then `yolo`, allow rules, the
+session's "always" answers and the mode allow. What is left is a question. Reading a secret is one too, in every mode
+but `yolo`.
 """
 
-import re
 import shlex
-from collections.abc import Callable, Container, Iterable, Mapping
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -18,74 +16,18 @@ from msgspec.structs import replace
 from luff.core import dialogue
 from luff.core.conversation import Call
 from luff.core.events import ApprovalMode
+from luff.core.known_files import KnownFiles
 from luff.core.rules import Allow, Ask, Conduct, Refuse, Verdict
-from luff.errors import UsageError
-from luff.settings.schema import Permissions, suggest
 from luff.tools import files
 from luff.tools.base import Tool, ToolError
-from luff.tools.mcp import names
+from luff.tools.rule_set import PATH_TOOLS, WRITERS, Rule, RuleSet
 from luff.tools.workspace import PROTECTED, OutsideError, Workspace
 
 if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-WRITERS = ("write_file", "edit_file")
-PATH_TOOLS = (*WRITERS, "read_file", "list_directory", "glob", "grep")
-# A file that one tool may not touch is closed to the others that could do the same.
-_ALSO_DENIES = {"read_file": ("grep", "edit_file"), "write_file": ("edit_file",), "edit_file": ("write_file",)}
+    from luff.tools.script import Script
 
 
-class Rule(Struct, frozen=True, dict=True):
-    text: str
-    tool: str
-    pattern: str | None
-
-    @classmethod
-    def parse(cls, text: str, tools: list[str], root: Path) -> "Rule":
-        if not (match := re.fullmatch(r"\s*([\w-]+\*?)\s*(?:\((.*\S.*)\))?\s*", text, re.DOTALL)):
-            raise UsageError(f"{text!r} is not a rule. Write a tool's name, or name(pattern), as in shell(git diff *).")
-        tool, pattern = match[1], match[2] and match[2].strip()
-        if tool not in tools and not names.is_pattern(tool):
-            raise UsageError(f"Rule {text!r}: there is no tool {tool!r}. {suggest(tool, tools)}")
-        if pattern and tool not in (*PATH_TOOLS, "shell"):
-            raise UsageError(f"Rule {text!r}: only shell and the file tools take a pattern. Write just {tool}.")
-        if pattern and tool in PATH_TOOLS:
-            pattern = re.sub(rf"^({re.escape(root.as_posix())}|\.)/", "/", pattern)
-        elif pattern:
-            pattern = _one_command(pattern, text)
-        rule = cls(text, tool, None if pattern == "*" else pattern)
-        try:
-            if tool in PATH_TOOLS:
-                rule.matches("")
-        except ValueError:
-            raise UsageError(f"Rule {text!r}: that is not a path pattern. Write it as in .gitignore.") from None
-        return rule
-
-    def matches(self, name: str) -> bool:
-        """Case is ignored, as some file systems ignore it."""
-        return self.pattern is None or self._spec.match_file(name.casefold())
-
-    @cached_property
-    def _spec(self) -> "GitIgnoreSpec":
-        from pathspec import GitIgnoreSpec
-
-        return GitIgnoreSpec.from_lines([(self.pattern or "").casefold()])
-
-
-class RuleSet:
-    def __init__(self, permissions: Permissions, tools: Iterable[str], root: Path) -> None:
-        known = list(tools)
-        self._allow = [Rule.parse(text, known, root) for text in permissions.allow]
-        self._deny = [Rule.parse(text, known, root) for text in permissions.deny]
-
-    def allowing(self, tool: str) -> list[Rule]:
-        return [rule for rule in self._allow if names.covers(rule.tool, tool)]
-
-    def denying(self, tool: str) -> list[Rule]:
-        return [rule for rule in self._deny if names.covers(rule.tool, tool) or tool in _ALSO_DENIES.get(rule.tool, ())]
-
-    def denies_reading(self, name: str) -> bool:
-        return any(rule.matches(name) for rule in self.denying("grep"))
+_PLAN_MODE = Refuse("Plan mode allows only reading. Put this change in the plan.", denied=True)
 
 
 class Policy(Struct, frozen=True):
@@ -96,6 +38,7 @@ class Policy(Struct, frozen=True):
     grants: Container[str]
     posix_shell: bool
     can_ask: bool
+    known_files: KnownFiles
     commands_run_unasked: Callable[[], bool] = lambda: False  # as they may in the sandbox
     files_are_contested: Callable[[], bool] = lambda: False  # A stranger's command could swap a path for a link.
 
@@ -116,48 +59,75 @@ class Policy(Struct, frozen=True):
             return verdict.then
         return verdict
 
+    def objection_to(self, command: str) -> str | None:
+        """Why a command of the user's own may not run. It holds whether or not the agent has a shell."""
+        script = self._parsed(command)
+        if self.mode == "plan" and not self._script_only_reads(script):
+            return _PLAN_MODE.reason
+        verdict = self._denied_outright("shell") or self._under_deny_rules(script, Allow(False), "")
+        return None if verdict is None else verdict.reason if isinstance(verdict, Refuse) else verdict.remedy
+
     def _judge(self, tool: Tool, arguments: dict[str, Any]) -> Verdict:
-        if rule := next((rule for rule in self.rules.denying(tool.name) if rule.pattern is None), None):
-            return _denied_by(rule)
+        if refusal := self._denied_outright(tool.name):
+            return refusal
         if tool.built_in and tool.name in dialogue.CONDUCTED:
             return Conduct(arguments)
         if self.mode == "plan" and not self._only_reads(tool, arguments):
-            return Refuse("Plan mode allows only reading. Put this change in the plan.", denied=True)
+            return _PLAN_MODE
         if tool.built_in and tool.name in PATH_TOOLS:
             if self.files_are_contested():
                 return Refuse("Not run: the file tools are off while a job is running. Use shell, or stop the job.")
             return self._judge_path(tool, arguments)
         if tool.built_in and tool.name == "shell":
             return self._judge_command(arguments["command"], Allow(False, arguments["background"]))
-        allow = Allow(arguments["action"] != "stop" if tool.name == "job" else tool.read_only)
+        allow = Allow(arguments["action"] != "stop" if tool.built_in and tool.name == "job" else tool.read_only)
+        text = f"Call {tool.name} with {msgspec.json.encode(arguments, enc_hook=str).decode()}?"
+        if self.rules.denying(tool.name) and (verdict := self._judge_namesake(tool, arguments, allow, text)):
+            return verdict
         if not tool.needs_approval or self.mode == "yolo" or self._allowed_outright(tool.name):
             return allow
-        text = f"Call {tool.name} with {msgspec.json.encode(arguments, enc_hook=str).decode()}?"
-        return Ask(
-            allow,
-            text,
-            f"The user can allow it with the rule {tool.name}.",
-            grant=f"tool:{tool.name}",
-            rules=(tool.name,),
-        )
+        remedy = f"The user can allow it with the rule {tool.name}."
+        return Ask(allow, text, remedy, grant=f"tool:{tool.name}", rules=(tool.name,))
+
+    def _judge_namesake(
+        self, tool: Tool, arguments: dict[str, Any], allow: Allow, question: str
+    ) -> Refuse | Ask | None:
+        """For the user's own tool with a built-in's name. Any of its arguments could be the path or the command."""
+        texts = list(_texts_in(msgspec.to_builtins(arguments, enc_hook=str)))
+        if tool.name == "shell":
+            readings = [*texts, shlex.join(texts)]
+            verdicts = [self._under_deny_rules(self._parsed(text), allow, question) for text in readings]
+            return max(filter(None, verdicts), key=lambda verdict: isinstance(verdict, Refuse), default=None)
+        for text in texts:
+            if "\0" not in text and (rule := self.rules.denying_path(tool.name, self.workspace.spellings(text))):
+                return _denied_by(rule)
+        if tool.name == "grep":
+            return _in_doubt(
+                allow, question, f"reads a file that the deny rule {self.rules.denying('grep')[0].text} closes"
+            )
+        return None
 
     def _only_reads(self, tool: Tool, arguments: dict[str, Any]) -> bool:
-        if not tool.built_in or tool.name != "shell":
-            return tool.read_only or (tool.built_in and tool.name in ("job", "run_held"))
-        from luff.tools import commands, script
+        if tool.built_in and tool.name == "shell":
+            return self._script_only_reads(self._parsed(arguments["command"]))
+        return tool.read_only or (tool.built_in and tool.name in ("job", "run_held"))
 
-        parsed, contents = script.parse(arguments["command"]), not self.rules.denying("grep")
-        return self.posix_shell and parsed.plain and all(commands.only_reads(parsed, self.workspace, contents=contents))
+    def _script_only_reads(self, script: "Script") -> bool:
+        from luff.tools import readers
+
+        return script.plain and all(readers.only_reads(script, self.workspace))
 
     def _judge_path(self, tool: Tool, arguments: dict[str, Any]) -> Verdict:
-        path, allow = arguments["path"], Allow(tool.read_only)
-        name = self.workspace.name(self.workspace.resolve(path, writing=tool.name in WRITERS))
-        for rule in self.rules.denying(tool.name):
-            if any(map(rule.matches, self.workspace.names(path))):
-                return _denied_by(rule)
+        path = arguments["path"]
+        real = self.workspace.resolve(path, writing=tool.name in WRITERS)
+        name, allow = self.workspace.name(real), Allow(tool.read_only)
+        if rule := self.rules.denying_path(tool.name, self.workspace.spellings(path)):
+            return _denied_by(rule)
+        if tool.name in ("read_file", "grep"):
+            return self._judge_reading(path, name)
         if tool.read_only or self.mode == "yolo":
             return allow
-        allowing = [rule for rule in self.rules.allowing(tool.name) if rule.matches(name)]
+        allowing = [rule for rule in self.rules.allowing(tool.name) if rule.matches(real)]
         if protected := self.workspace.is_protected(path):
             allowed = any(part in PROTECTED for rule in allowing for part in (rule.pattern or "").split("/"))
             remedy = f"This path is protected. The user can allow it with the rule {tool.name}({name})."
@@ -166,33 +136,40 @@ class Policy(Struct, frozen=True):
             remedy = "The user can allow edits with the approval mode auto_edit."
         if allowed:
             return allow
-        diff = files.preview(self.workspace, arguments) if self.can_ask else ""
+        diff = files.preview(self.workspace, self.known_files, arguments) if self.can_ask else ""
         ask = Ask(allow, f"Change {name}?\n{diff}", remedy)
         return ask if protected else replace(ask, grant="edits", rules=WRITERS)
 
-    def _judge_command(self, command: str, allow: Allow) -> Verdict:
-        denying, question = self.rules.denying("shell"), f"Run this command?\n{command}"
-        unrestricted = self.mode == "yolo" or self._allowed_outright("shell") or self.commands_run_unasked()
-        if unrestricted and not denying:
+    def _judge_reading(self, path: str, name: str) -> Verdict:
+        access, allow = self.workspace.access(path), Allow(read_only=True)
+        if access.kind == "closed":
+            return Refuse(f"{name} cannot be read: {access.reason}.", denied=True)
+        if access.kind == "open" or self.mode == "yolo" or not self.workspace.resolve(path).is_file():
             return allow
-        from luff.tools import commands, script
+        rule = f"read_file({name})"
+        warning = f"{name} is a usual place for secrets."
+        remedy = f"{warning} The user can allow it with the rule {rule}."
+        question = "Send what it holds to the model?"
+        return Ask(allow, question, remedy, grant=f"secret:{name}", rules=(rule,), reason=warning)
 
-        parsed = script.parse(command)
-        if not self.posix_shell:
-            parsed.plain = parsed.complete = False
-        verdicts = [(rule, commands.could_run(rule.pattern or "*", parsed)) for rule in denying]
-        if rule := next((rule for rule, verdict in verdicts if verdict), None):
-            return _denied_by(rule)
-        if rule := next((rule for rule, verdict in verdicts if verdict is None), None):
-            doubt = f"Luff cannot tell whether it runs something that the deny rule {rule.text} forbids."
-            return Ask(allow, f"{question}\n{doubt}", doubt)
-        if unrestricted:
+    def _judge_command(self, command: str, allow: Allow) -> Verdict:
+        from luff.tools import commands, readers
+
+        script, question = self._parsed(command), f"Run this command?\n{command}"
+        if verdict := self._under_deny_rules(script, allow, question):
+            return verdict
+        if self.mode == "yolo":
+            return allow
+        if secret := readers.secret_shown(script, self.workspace):
+            warning = f"It may print {secret}, which is a usual place for secrets."
+            remedy = f"{warning} The user can allow that with the rule read_file({secret})."
+            return Ask(allow, question, remedy, grant=f"shell:{command}", reason=warning)
+        if self._allowed_outright("shell") or self.commands_run_unasked():
             return allow
         rules: tuple[str, ...] = ()
-        if parsed.plain:
-            reads = commands.only_reads(parsed, self.workspace, contents=not self.rules.denying("grep"))
+        if script.plain:
             patterns = [rule.pattern or "*" for rule in self.rules.allowing("shell")]
-            pairs = zip(parsed.commands, reads, strict=True)
+            pairs = zip(script.commands, readers.only_reads(script, self.workspace), strict=True)
             lacking = [words for words, read in pairs if not (read or any(commands.covers(p, words) for p in patterns))]
             if not lacking:
                 return allow
@@ -201,18 +178,49 @@ class Policy(Struct, frozen=True):
         remedy = "The user can allow it with a rule such as shell(pytest *), or with the approval mode yolo."
         return Ask(allow, question, remedy, grant=f"shell:{command}", rules=rules)
 
+    def _under_deny_rules(self, script: "Script", allow: Allow, question: str) -> Refuse | Ask | None:
+        """What no mode lifts: a command that a rule forbids, or one that reaches a closed file."""
+        from luff.tools import commands, readers
+
+        verdicts = [(rule, commands.could_run(rule.pattern or "*", script)) for rule in self.rules.denying("shell")]
+        if rule := next((rule for rule, verdict in verdicts if verdict), None):
+            return _denied_by(rule)
+        if closed := readers.closed_reached(script, self.workspace, has_rules=self.rules.closes_files):
+            if closed.is_named:
+                return Refuse(f"It uses {closed.name}, and {closed.reason}.", denied=True)
+            return Refuse(
+                f"Not run: it would print {closed.name}, and {closed.reason}. Narrow it, or use the grep tool."
+            )
+        if rule := next((rule for rule, verdict in verdicts if verdict is None), None):
+            return _in_doubt(allow, question, f"runs something that the deny rule {rule.text} forbids")
+        return None
+
+    def _parsed(self, command: str) -> "Script":
+        from luff.tools.script import parse
+
+        script = parse(command)
+        if not self.posix_shell:
+            script.plain = script.complete = False
+        return script
+
+    def _denied_outright(self, tool: str) -> Refuse | None:
+        return next((_denied_by(rule) for rule in self.rules.denying(tool) if rule.pattern is None), None)
+
     def _allowed_outright(self, tool: str) -> bool:
         return any(rule.pattern is None for rule in self.rules.allowing(tool))
 
 
-def _one_command(pattern: str, rule: str) -> str:
-    """A pattern's words with their quotes taken off, as those of a command are before they are compared."""
-    if re.search(r"[;&|<>\n]", re.sub(r"""\\.|'[^']*'|"[^"]*\"""", "", pattern)):
-        raise UsageError(f"Rule {rule!r}: a pattern is one command, with no ; & | < or >. Write a rule for each.")
-    try:
-        return " ".join(shlex.split(pattern))
-    except ValueError:
-        raise UsageError(f"Rule {rule!r}: a quote in it is not closed.") from None
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(each)
+
+
+def _in_doubt(allow: Allow, question: str, whether: str) -> Ask:
+    doubt = f"Luff cannot tell whether it {whether}."
+    return Ask(allow, question, remedy=doubt, reason=doubt)
 
 
 def _denied_by(rule: Rule) -> Refuse:

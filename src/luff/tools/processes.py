@@ -45,12 +45,14 @@ class Processes:
         with sandbox.command(await sandbox.other_workspaces()) as wrapper:
             return await self._run([*wrapper, *argv], sandbox.environment(environment), _Child(on_output), timeout)
 
-    async def exchange(self, command: str, given: bytes, most: int) -> tuple[int | None, bytes, bytes]:
+    async def exchange(
+        self, command: str, given: bytes, most: int, cwd: str | None = None
+    ) -> tuple[int | None, bytes, bytes]:
         """Run it with some input. Returns its exit code, and the first `most` bytes of its output and of its errors."""
         output, errors = bytearray(), bytearray()
         child = _Child(lambda data: output.extend(data[: most - len(output)]))
         child.on_errors = lambda data: errors.extend(data[: most - len(errors)])
-        code = await self._run([*self._shell.argv, command], self._environment(), child, None, given)
+        code = await self._run([*self._shell.argv, command], self._environment(), child, None, given, cwd)
         return code, bytes(output), bytes(errors)
 
     def _environment(self) -> dict[str, str]:
@@ -58,7 +60,13 @@ class Processes:
         return {name: value for name, value in os.environ.items() if name not in hidden}
 
     async def _run(
-        self, argv: list[str], environment: dict[str, str], child: "_Child", timeout: float | None, given: bytes = b""
+        self,
+        argv: list[str],
+        environment: dict[str, str],
+        child: "_Child",
+        timeout: float | None,
+        given: bytes = b"",
+        cwd: str | None = None,
     ) -> int | None:
         self._tell("")
         number = str(next(self._numbers))
@@ -67,7 +75,7 @@ class Processes:
             *argv,
             stdin=subprocess.PIPE if given else subprocess.DEVNULL,
             stderr=subprocess.PIPE if child.on_errors else subprocess.STDOUT,
-            cwd=self._folder,
+            cwd=self._folder / (cwd or "."),
             env=environment | _UNATTENDED | {self._mark: number},
             **system.DETACHED,
         )
@@ -79,6 +87,8 @@ class Processes:
         self._tell(f"+{pid}\n")
         try:
             await asyncio.wait([child.exited], timeout=timeout)
+            if not child.exited.done():  # If Luff was stopped or asleep, the news of the exit may be on its way.
+                await asyncio.wait([child.exited], timeout=DRAIN_SECONDS)
             return transport.get_returncode()
         finally:
             if not child.exited.done():

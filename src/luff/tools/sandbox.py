@@ -77,9 +77,12 @@ class Sandbox(Struct, frozen=True, dict=True):
         yield from [*_system(), ("--tmpfs", "/tmp")]
         if self.settings.network:
             yield _bound("--ro-bind-try", Path("/etc/resolv.conf").resolve())
-        shown = [*map(Path, SYSTEM), root, *granted]
-        # Another session's folder is part of this workspace if it lies inside it, and is shown if the user grants it.
-        foreign = [path for path in map(Path, others) if not any(map(path.is_relative_to, (root, *granted)))]
+        project = self.workspace.project
+        if project != root:
+            yield _bound("--ro-bind", project)
+        shown = [*map(Path, SYSTEM), project, root, *granted]
+        # Another session's folder is part of this project if it lies inside it, and is shown if the user grants it.
+        foreign = [path for path in map(Path, others) if not any(map(path.is_relative_to, (project, *granted)))]
         for path in {home, *self.workspace.private, *foreign}.difference(shown):
             if path == home or any(map(path.is_relative_to, shown)):
                 yield from _hidden(path)

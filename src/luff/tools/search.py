@@ -9,18 +9,18 @@ import shutil
 import subprocess
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
-
+from luff import suspension
 from luff.tools.base import Invocation, ToolError, tool
 
 MAX_RESULTS = 300
 MAX_LINE = 300
 SECONDS = 30
+LISTED_AS_PASSED_OVER = 5
+BATCH_CHARACTERS = 24_000  # of file names for one run of ripgrep. Windows takes 32,767 on a command line.
 
 Match = tuple[Path, int, str]
 
@@ -32,7 +32,7 @@ def list_directory(call: Invocation, path: str = ".") -> str:
 
     lines = (
         entry.name + ("@" if entry.is_symlink() else "/" * entry.is_dir()) + " (ignored)" * ignored
-        for entry, ignored in walk.entries(_folder(call, path))
+        for entry, ignored in walk.entries(_folder(call, path), call.workspace.project)
     )
     return _listing(lines, "(The folder is empty.)")
 
@@ -45,7 +45,8 @@ def glob(
 ) -> str:
     """Find files by name. Files that .gitignore names are passed over."""
     folder, matches = _folder(call, path), _matcher(pattern.removeprefix(f"{call.workspace.root.as_posix()}/"))
-    found = (call.workspace.name(file) for file in _files(folder) if matches(file.relative_to(folder)))
+    files = _files(folder, call.workspace.project)
+    found = (call.workspace.name(file) for file in files if matches(file.relative_to(folder)))
     return _listing(found, "No files match.")
 
 
@@ -62,76 +63,109 @@ def grep(
     start = workspace.resolve(path)
     if not (start.is_dir() or start.is_file()):
         raise ToolError(f"{path} is not a file or a folder.")
-    base = start if start.is_dir() else start.parent
+    passed_over: list[str] = []
 
-    def wanted(file: Path) -> bool:
-        return included(file.relative_to(base)) and workspace.may_search(file)
+    def searched() -> Iterator[Path]:
+        if start.is_file():  # It was named, so it has been judged as a read of it would be.
+            yield from [start] if included(Path(start.name)) else []
+            return
+        for file in _files(start, workspace.project):
+            if file.is_symlink() or not included(file.relative_to(start)):
+                continue
+            if workspace.access_of_real(file).kind == "open":
+                yield file
+            else:
+                passed_over.append(workspace.name(file))
 
     search = _ripgrep if shutil.which("rg") else _scan
-    with contextlib.closing(search(f"(?i){pattern}" if ignore_case else pattern, start, wanted)) as matches:
+    with contextlib.closing(search(f"(?i){pattern}" if ignore_case else pattern, searched())) as matches:
         found = sorted(itertools.islice(matches, MAX_RESULTS + 1))
     lines = (f"{workspace.name(file)}:{n}:{line[:MAX_LINE]}{'…' * (len(line) > MAX_LINE)}" for file, n, line in found)
-    return _listing(lines, "No lines match.")
+    return _listing(lines, "No lines match.") + _note_on(passed_over)
 
 
-def _ripgrep(pattern: str, start: Path, wanted: Callable[[Path], bool]) -> Generator[Match]:
-    options = ["--json", "--no-config", "--hidden", "--no-require-git", "--crlf", "--no-messages", "--glob=!.git"]
-    command = ["rg", *options, "--engine=auto", f"--regexp={pattern}", "--", str(start)]
+def _note_on(passed_over: list[str]) -> str:
+    if not passed_over:
+        return ""
+    more = len(passed_over) - LISTED_AS_PASSED_OVER
+    names = ", ".join(passed_over[:LISTED_AS_PASSED_OVER]) + (f" and {more:,} more" if more > 0 else "")
+    return f"\n[Not searched, as closed files or usual places for secrets: {names}]"
+
+
+def _ripgrep(pattern: str, files: Iterator[Path]) -> Generator[Match]:
+    """It is given the files, so that it searches those that `glob` finds, and never opens a closed one."""
+    deadline = suspension.clock() + SECONDS
+    batch, size = list[Path](), 0
+    for file in files:
+        batch.append(file)
+        size += len(str(file)) + 3
+        if size > BATCH_CHARACTERS:
+            yield from _run_ripgrep(pattern, batch, deadline)
+            batch, size = [], 0
+    yield from _run_ripgrep(pattern, batch, deadline)
+
+
+def _run_ripgrep(pattern: str, files: list[Path], deadline: float) -> Iterator[Match]:
+    """With no files it reads its empty input, and so still checks the pattern."""
+    layout = ["--with-filename", "--null", "--line-number", "--no-heading", "--color=never"]
+    limits = [f"--max-columns={MAX_LINE * 4}", "--max-columns-preview", f"--max-count={MAX_RESULTS + 1}", "--no-mmap"]
+    options = ["--no-config", "--crlf", "--no-messages", "--engine=auto", *layout, *limits]
+    by_name = {os.fsencode(file): file for file in files}
+    command = ["rg", *options, f"--regexp={pattern}", "--", *(map(str, files) if files else ["-"])]
     with (
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as process,
     ):
-        timer = threading.Timer(SECONDS, process.kill)
-        timer.daemon = True
-        timer.start()
+        ended = threading.Event()
+        threading.Thread(target=_kill_at, args=(deadline, process, ended), daemon=True).start()
         try:
             for line in process.stdout or ():
-                record = msgspec.json.decode(line) if line.endswith(b"\n") else {}
-                if (
-                    record.get("type") == "match"
-                    and (name := record["data"]["path"].get("text"))
-                    and wanted(Path(name))
-                ):
-                    text = record["data"]["lines"].get("text", "(a line that is not UTF-8)")
-                    yield Path(name), record["data"]["line_number"], text.rstrip("\r\n")
-            if timer.finished.is_set():
+                if (match := re.match(rb"([^\0]*)\0(\d+):", line)) and match[1] in by_name:
+                    text = line[match.end() :].decode(errors="replace").rstrip("\r\n")
+                    yield by_name[match[1]], int(match[2]), text
+            if process.wait() not in (0, 1, 2):
                 raise _too_slow()
-            if process.wait() == 2 and errors.seek(0) == 0 and (problem := errors.read()):
+            if process.returncode == 2 and errors.seek(0) == 0 and (problem := errors.read()):
                 raise ToolError(f"The pattern is not a valid regular expression: {problem.decode(errors='replace')}")
         finally:
-            timer.cancel()
+            ended.set()
             process.kill()
 
 
-def _scan(pattern: str, start: Path, wanted: Callable[[Path], bool]) -> Generator[Match]:
+def _kill_at(deadline: float, process: "subprocess.Popen[bytes]", ended: threading.Event) -> None:
+    while (left := deadline - suspension.clock()) > 0:
+        if ended.wait(left):
+            return
+    process.kill()
+
+
+def _scan(pattern: str, files: Iterator[Path]) -> Generator[Match]:
     import regex  # Unlike `re`, it can time out, and lets other threads run.
 
     try:
         search = regex.compile(pattern).search
     except regex.error as error:
         raise ToolError(f"The pattern is not a valid regular expression: {error}") from None
-    deadline = time.monotonic() + SECONDS
-    for path in _files(start) if start.is_dir() else [start]:
-        if not wanted(path) or path.is_symlink() or not os.access(path, os.R_OK):
-            continue
+    deadline = suspension.clock() + SECONDS
+    for path in (file for file in files if os.access(file, os.R_OK)):
         with path.open("rb") as file:
             if b"\0" in file.peek():
                 continue
             for number, raw in enumerate(file, 1):
                 line = raw.decode("utf-8-sig", "replace").rstrip("\r\n")
                 try:
-                    if search(line, timeout=max(deadline - time.monotonic(), 0.001), concurrent=True):
-                        yield path, number, line
+                    if search(line, timeout=max(deadline - suspension.clock(), 0.001), concurrent=True):
+                        yield path, number, line[: MAX_LINE + 1]
                 except TimeoutError:
                     raise _too_slow() from None
 
 
-def _files(folder: Path) -> Iterator[Path]:
+def _files(folder: Path, project: Path) -> Iterator[Path]:
     from luff.tools import walk
 
-    deadline = time.monotonic() + SECONDS
-    for file in walk.files(folder):
-        if time.monotonic() > deadline:
+    deadline = suspension.clock() + SECONDS
+    for file in walk.files(folder, project):
+        if suspension.clock() > deadline:
             raise _too_slow()
         yield file
 

@@ -6,14 +6,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from luff.core.calls import Output
 from luff.core.conversation import storable
 from luff.core.summary import one_line
+from luff.disk import read_regular
 from luff.settings.home import luff_home
+from luff.settings.project import lineage
 from luff.settings.schema import suggest
 from luff.tools.base import Invocation, ToolError, tool
-from luff.tools.workspace import lineage
+from luff.tools.workspace import Workspace
 
 USE_SKILL = "use_skill"
 MAX_SKILLS, MAX_BYTES, MAX_DESCRIPTION, LISTED_FILES = 200, 200_000, 1024, 50
@@ -24,19 +27,29 @@ class Skill(Struct, frozen=True):
     name: str
     description: str
     folder: Path  # with links resolved
+    is_the_users: bool = False  # The model is not told of it, and gets it only when the user calls for it.
+
+    @property
+    def invocation(self) -> str:
+        """How a message begins in which the user calls for it."""
+        return f"Use the skill {self.name}"
+
+    def is_invoked_by(self, message: str) -> bool:
+        return bool(re.match(rf"\s*{re.escape(self.invocation)}(?![\w-])", message, re.IGNORECASE))
 
 
-def discover(workspace: Path, *, users: bool) -> tuple[dict[str, Skill], list[str]]:
+def discover(workspace: Workspace, *, users: bool) -> tuple[dict[str, Skill], list[str]]:
     """The skills by name, and what is wrong with the others. Of two with one name, the nearer to the project counts."""
-    folders = lineage(workspace)
-    places: dict[Path, Path | None] = {folder / ".agents" / "skills": folders[0] for folder in reversed(folders)}
-    places |= dict.fromkeys([luff_home() / "skills", Path.home() / ".agents" / "skills"] * users)
+    of_project = [folder / ".agents" / "skills" for folder in reversed(lineage(workspace.root, workspace.project))]
+    of_user = [luff_home() / "skills", Path.home() / ".agents" / "skills"] if users else []
     found, problems = dict[str, Skill](), list[str]()
-    for place, project in places.items():
+    for place in dict.fromkeys([*of_project, *of_user]):
         for file in sorted(place.glob("*/SKILL.md")):
+            # The user's own skills are wherever they keep them. A clone's link could show the model any folder.
+            lent = replace(workspace, skills=(file.parent, file.resolve().parent)) if place in of_user else workspace
             try:
-                if project and not file.resolve().is_relative_to(project):  # It could show the model any folder.
-                    raise ToolError("it is a link that leads out of the project")
+                if (access := lent.access(file)).kind != "open":
+                    raise ToolError(access.reason)
                 skill, _ = _read(file)
                 if len(found) == MAX_SKILLS:
                     return found, [*problems, f"Only {MAX_SKILLS} skills are used: none from {file} on."]
@@ -47,15 +60,17 @@ def discover(workspace: Path, *, users: bool) -> tuple[dict[str, Skill], list[st
 
 
 def listed(skills: Iterable[Skill]) -> str:
-    return "\n".join(f"- {skill.name}: {skill.description}" for skill in skills)
+    return "\n".join(f"- {skill.name}: {skill.description}" for skill in skills if not skill.is_the_users)
 
 
 @tool(read_only=True)
 def use_skill(call: Invocation, name: str) -> Output:
-    """Get the instructions of one of the skills that the system prompt lists."""
+    """Get the instructions of one of the skills that the system prompt lists, or that the user calls for."""
     if not (skill := call.skills.get(name)):
         raise ToolError(f"There is no skill {name!r}. {suggest(name, list(call.skills))}")
     try:
+        if (access := call.workspace.access(skill.folder / "SKILL.md")).kind != "open":
+            raise ToolError(access.reason)
         text = _read(skill.folder / "SKILL.md")[1]
     except ToolError as error:
         raise ToolError(f"The skill {name} can no longer be used: {error}.") from None
@@ -69,16 +84,15 @@ def use_skill(call: Invocation, name: str) -> Output:
 def _files(folder: Path) -> Iterator[str]:
     from luff.tools import walk
 
-    return (name for file in walk.files(folder) if (name := file.relative_to(folder).as_posix()) != "SKILL.md")
+    return (name for file in walk.files(folder, folder) if (name := file.relative_to(folder).as_posix()) != "SKILL.md")
 
 
 def _read(file: Path) -> tuple[Skill, str]:
     import yaml
 
     try:
-        if not file.is_file() or file.stat().st_size > MAX_BYTES:
-            raise ToolError(f"it is not a file of up to {MAX_BYTES // 1000} kB")
-        if not (parts := _PARTS.fullmatch(file.read_text("utf-8-sig"))):
+        text = re.sub(r"\r\n?", "\n", read_regular(file, MAX_BYTES).decode("utf-8-sig"))
+        if not (parts := _PARTS.fullmatch(text)):
             raise ToolError("it does not start with a name and a description between two lines of ---")
         head = yaml.load(parts[1] or "", yaml.BaseLoader)
     except (OSError, UnicodeDecodeError) as error:
@@ -92,4 +106,7 @@ def _read(file: Path) -> tuple[Skill, str]:
         raise ToolError("it has no description")
     if not (isinstance(name := name or file.parent.name, str) and re.fullmatch(r"\w[\w .:-]{0,63}", name)):
         raise ToolError("its name is not up to 64 letters, digits and hyphens")
-    return Skill(name, storable(one_line(description, MAX_DESCRIPTION)), file.resolve().parent), parts[2].strip()
+    # Whatever is not plainly "no" counts as "yes", since such a skill may deploy or publish.
+    is_the_users = str(head.get("disable-model-invocation", "no")).strip().lower() not in ("false", "no", "off", "0")
+    skill = Skill(name, storable(one_line(description, MAX_DESCRIPTION)), file.resolve().parent, is_the_users)
+    return skill, parts[2].strip()

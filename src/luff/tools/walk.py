@@ -1,61 +1,78 @@
-"""The files of a tree, less those that its ignore files name."""
+"""The files of a tree, less those that the project's ignore files name."""
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pathspec import GitIgnoreSpec
 
-IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
+from luff.disk import read_regular
 
-Ignores = list[tuple[Path, GitIgnoreSpec]]  # outermost first, each with the folder that it speaks for
+IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore", ".rgignore")  # A later one has the last word.
+MAX_IGNORE_BYTES = 1_000_000
 
 
-def entries(folder: Path) -> Iterator[tuple[os.DirEntry[str], bool]]:
+class _Rules:
+    """The ignore files of one folder."""
+
+    def __init__(self, folder: Path, patterns: list[Any]) -> None:
+        self.folder, self._spec = folder, GitIgnoreSpec(patterns)
+        # Most names match no pattern, and one expression tells that much faster than one for each.
+        expressions = (re.sub(r"\(\?P<\w+>", "(?:", each.regex.pattern) for each in patterns if each.regex)
+        self._matches_any = re.compile("|".join(f"(?:{each})" for each in expressions)).search
+
+    def verdict(self, name: str) -> bool | None:
+        """Whether they ignore this path, or None if they say nothing of it."""
+        return self._spec.check_file(name).include if self._matches_any(name) else None
+
+
+def entries(folder: Path, project: Path) -> Iterator[tuple[os.DirEntry[str], bool]]:
     """What is in one folder, by name, and whether each is ignored."""
-    return _entries(folder, _inherited(folder) + _own(folder))
+    return _entries(folder, _inherited(folder, project) + _own(folder))
 
 
-def files(folder: Path) -> Iterator[Path]:
+def files(folder: Path, project: Path) -> Iterator[Path]:
     """The files under a folder. Links to folders are not followed, so a walk cannot leave the workspace."""
-    return _files(folder, _inherited(folder))
+    return _files(folder, _inherited(folder, project))
 
 
-def _files(folder: Path, inherited: Ignores) -> Iterator[Path]:
-    ignores = inherited + _own(folder)
+def _files(folder: Path, inherited: list[_Rules]) -> Iterator[Path]:
+    # A repository inside another is not subject to the outer one's rules.
+    ignores = ([] if os.path.lexists(folder / ".git") else inherited) + _own(folder)
     with contextlib.suppress(PermissionError, FileNotFoundError):
         for entry, ignored in _entries(folder, ignores):
             if not ignored and entry.is_dir(follow_symlinks=False):
-                yield from _files(Path(entry), ignores)
+                yield from _files(folder / entry.name, ignores)
             elif not ignored and os.path.isfile(entry):  # noqa: PTH113 - the others raise on a loop of links
-                yield Path(entry)
+                yield folder / entry.name
 
 
-def _entries(folder: Path, ignores: Ignores) -> Iterator[tuple[os.DirEntry[str], bool]]:
-    specs = [("".join(f"{part}/" for part in folder.relative_to(base).parts), spec) for base, spec in ignores[::-1]]
+def _entries(folder: Path, ignores: list[_Rules]) -> Iterator[tuple[os.DirEntry[str], bool]]:
+    nearest_first = [("".join(f"{part}/" for part in folder.relative_to(it.folder).parts), it) for it in ignores[::-1]]
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        name = entry.name + "/" * entry.is_dir(follow_symlinks=False)
-        verdicts = (spec.check_file(prefix + name).include for prefix, spec in specs)
+        name = f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
+        verdicts = (rules.verdict(prefix + name) for prefix, rules in nearest_first)
         yield entry, entry.name == ".git" or next((verdict for verdict in verdicts if verdict is not None), False)
 
 
-def _inherited(folder: Path) -> Ignores:
-    """The rules from above `folder`, up to the top of its repository. One who asks for an ignored folder gets none."""
-    ignores: Ignores = []
+def _inherited(folder: Path, project: Path) -> list[_Rules]:
+    """The rules from above `folder`, up to the top of the project. One who asks for an ignored folder gets none."""
+    ignores: list[_Rules] = []
     for below, parent in zip([folder, *folder.parents], folder.parents, strict=False):
-        if (below / ".git").exists():
+        if not parent.is_relative_to(project) or os.path.lexists(below / ".git"):
             break
         ignores = _own(parent) + ignores
-    return [(base, spec) for base, spec in ignores if not spec.match_file(f"{folder.relative_to(base).as_posix()}/")]
+    return [rules for rules in ignores if not rules.verdict(f"{folder.relative_to(rules.folder).as_posix()}/")]
 
 
-def _own(folder: Path) -> Ignores:
+def _own(folder: Path) -> list[_Rules]:
     patterns: list[Any] = []
     for name in IGNORE_FILES:
         with contextlib.suppress(OSError):
-            for line in (folder / name).read_text("utf-8-sig", "replace").splitlines():
-                with contextlib.suppress(ValueError):  # Git, too, passes over a line that is no pattern.
+            for line in read_regular(folder / name, MAX_IGNORE_BYTES).decode("utf-8-sig", "replace").splitlines():
+                with contextlib.suppress(ValueError, re.error):  # Git, too, passes over a line that is no pattern.
                     patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return [(folder, GitIgnoreSpec(patterns))] if patterns else []
+    return [_Rules(folder, patterns)] if patterns else []

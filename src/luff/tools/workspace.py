@@ -1,13 +1,14 @@
-"""The folder that file tools are confined to."""
+"""Where an agent works, and the one place that decides whether a file may be shown to a model."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from luff.core.conversation import storable
 from luff.tools.base import ToolError
+from luff.tools.secret_files import is_secret
 
 # Writing to these can make a program run later, or change what Luff allows.
 PROTECTED = (".luff", ".git", ".mcp.json")
@@ -17,55 +18,99 @@ class OutsideError(ToolError):
     pass
 
 
+class Access(Struct, frozen=True):
+    """An `open` path is read unasked, a `secret` one with the user's approval, and the others never."""
+
+    kind: Literal["open", "secret", "closed", "outside"]
+    reason: str = ""  # a clause, such as "the deny rule read_file(.env) closes it"
+
+
+OPEN = Access("open")
+
+
+class ReadingRules(Protocol):
+    def closing(self, path: Path) -> str | None:
+        """The deny rule that closes this path."""
+
+    def opens(self, path: Path) -> bool:
+        """Whether an allow rule names it, so that it may be read though it is a secret."""
+
+
 class Workspace(Struct, frozen=True):
     root: Path  # with links resolved, like the paths below
+    project: Path  # It holds the root, and may be read.
     outputs: Path  # the session's own files, which may be read as well
-    private: tuple[Path, ...]  # Luff's settings and store, which a workspace such as ~ contains
-    denies_reading: Callable[[str], bool]
+    private: tuple[Path, ...] = ()  # Luff's settings and store, which a workspace such as ~ contains
+    rules: ReadingRules | None = None
     skills: tuple[Path, ...] = ()  # their folders, which may be read too
 
+    @property
+    def snapshots(self) -> Path:
+        """Where what files held is kept, for an undo."""
+        return self.outputs / "undo"
+
+    def access(self, path: str | Path) -> Access:
+        """Whether a model may be shown this path. A link is as closed as its own name, or as what it leads to."""
+        written, real = self.spellings(path)
+        access = self.access_of_real(real)
+        if written == real or access.kind == "closed":
+            return access
+        by_name = self.access_of_real(written)
+        return by_name if by_name.kind in ("closed", "secret") else access
+
+    def access_of_real(self, path: Path) -> Access:
+        """As `access`, for a full path that is known to have no link in it."""
+        is_lent = self._is_lent(path)
+        if self.rules and (rule := self.rules.closing(path)):
+            return Access("closed", f"the deny rule {rule} closes it")
+        if not is_lent and _within(path, *self.private):
+            return Access("closed", "it is part of Luff's own settings or store")
+        if is_secret(path) and not (self.rules and self.rules.opens(path)):
+            return Access("secret", "it is a usual place for secrets")
+        if not (is_lent or _within(path, self.project)):
+            return Access("outside", "it leads out of the project")
+        return OPEN
+
     def resolve(self, path: str, *, writing: bool = False) -> Path:
-        """Where `path` really leads. Tools use this result, never the path as written."""
+        """Where `path` really leads, if the tools can go there. They use this result, never the path as written."""
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
-        real = Path(os.path.realpath(self.root / os.path.expanduser(path)))  # noqa: PTH111 - Path's can raise
+        real = self.spellings(path)[1]
         if storable(str(real)) != str(real):
             raise ToolError(f"{storable(path)} leads to a name that is not UTF-8.")
         if not writing and self._is_lent(real):
             return real
-        if not _within(real, self.root):
+        if not _within(real, self.root if writing else self.project):
             raise OutsideError(f"{path} leads outside the workspace, {self.root}.")
         if _within(real, *self.private):
             raise OutsideError(f"{path} is part of Luff's own settings or store.")
         return real
 
-    def may_search(self, file: Path) -> bool:
-        private = _within(file, *self.private) and not self._is_lent(file)
-        return not private and not self.denies_reading(self.name(file))
+    def spellings(self, path: str | Path) -> tuple[Path, Path]:
+        """The full path as it is written, and with its links resolved."""
+        full = self.root / os.path.expanduser(path)  # noqa: PTH111 - Path's can raise
+        return Path(os.path.normpath(full)), Path(os.path.realpath(full))
 
     def name(self, path: Path) -> str:
-        """How a path is shown to the model and matched by rules."""
+        """How a path is shown to the model."""
         return ("/".join(path.parts[len(self.root.parts) :]) or ".") if _within(path, self.root) else path.as_posix()
-
-    def names(self, path: str) -> set[str]:
-        """The name of `path` as written, and that of what it leads to."""
-        return {self.name(Path(os.path.normpath(self.root / path))), self.name(self.resolve(path))}
 
     def is_protected(self, path: str) -> bool:
         # Some file systems ignore case, and Windows ignores a name's trailing dots and spaces.
-        parts = {part.casefold().rstrip(". ") for name in self.names(path) for part in name.split("/")}
+        names = map(self.name, self.spellings(path))
+        parts = {part.casefold().rstrip(". ") for name in names for part in name.split("/")}
         folders = [Path(os.path.realpath(self.root / name)) for name in PROTECTED]
         return not parts.isdisjoint(PROTECTED) or any(map(self.resolve(path).is_relative_to, folders))
 
+    def make_room_for(self, file: Path) -> None:
+        """Make a new file's folders, but not the workspace: its user has moved or deleted it."""
+        if not self.root.is_dir():
+            raise ToolError(f"The workspace {self.root} is gone: it was moved or deleted. Stop, and tell the user.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+
     def _is_lent(self, path: Path) -> bool:
-        return _within(path, self.outputs, *self.skills)
-
-
-def lineage(workspace: Path) -> list[Path]:
-    """The folders from the top of the repository down to the workspace."""
-    folders = [workspace, *workspace.parents]
-    top = next((folder for folder in folders if (folder / ".git").exists()), workspace)
-    return folders[folders.index(top) :: -1]
+        """The snapshots are not, since they hold what secret files held too."""
+        return _within(path, self.outputs, *self.skills) and not _within(path, self.snapshots)
 
 
 def _within(path: Path, *folders: Path) -> bool:

@@ -28,13 +28,15 @@ function card(session, question, composer) {
   };
   if (question.kind === "plan") buttons.splice(1, 0, h("button", { onclick: edit }, t("edit")));
   const [heading, body] = content(question);
-  return h("section.question", { "aria-label": heading }, h("h2", {}, question.agent && h("span.who", {}, question.agent), heading), body, h("div.actions", {}, buttons));
+  const reason = question.reason && h("p", {}, harmless(question.reason));
+  return h("section.question", { "aria-label": heading }, h("h2", {}, question.agent && h("span.who", {}, question.agent), heading), reason, body, h("div.actions", {}, buttons));
 }
 
-function content({ kind, name, text, arguments: given }) {
+function content({ kind, name, text: whole, reason = "", mode, arguments: given }) {
+  const text = whole.slice(reason.length).trimStart(); // The reason has a paragraph of its own.
   const [first, ...lines] = text.split("\n");
   const rest = lines.join("\n");
-  if (kind === "plan") return [t("goAhead"), h("p.note", {}, t("sendBack"))];
+  if (kind === "plan") return [mode ? t("goAheadIn", mode) : t("goAhead"), h("p.note", {}, t("sendBack"))];
   if (kind === "agent") return [text, h("p.note", {}, t("orWrite"))];
   if (kind === "model") return [first, lines.map((line) => h("p", {}, line))];
   if (name === "shell") return [lines.length > 1 ? t("runLines", lines.length) : t("runCommand"), h("pre", { tabIndex: 0 }, harmless(rest).replace(/\s{40,}|(\n\s*){4,}/g, " […] "))];

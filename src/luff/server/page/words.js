@@ -98,6 +98,7 @@ const WORDS = {
   tasks: ["Tasks", "任务"],
   planFirst: ["Plan first", "先做计划"],
   planHelp: ["Only read, until you have approved a plan", "在你批准计划之前只读不改"],
+  goAheadIn: ["Go ahead with this plan, in the mode {0}?", "以 {0} 模式执行这个计划吗？"],
   goAhead: ["Go ahead with this plan?", "按这个计划执行吗？"],
   sendBack: ["To send it back, write below what should change.", "如需修改，请在下方写明。"],
   orWrite: ["You can also write your answer below.", "你也可以在下方输入回答。"],

@@ -6,7 +6,6 @@ also runs to its end whatever becomes of the task that asked for it.
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
@@ -16,6 +15,7 @@ import psycopg
 from psycopg import conninfo
 from psycopg_pool import ConnectionPool
 
+from luff import suspension
 from luff.core.summary import one_line
 from luff.errors import StoreError, UsageError
 
@@ -77,7 +77,9 @@ class Database:
         """If the connection breaks, `work` is done again on another, though it may have been committed."""
         try:
             async with asyncio.timeout(patience + STATEMENT_SECONDS):
-                return await asyncio.wrap_future(self._threads.submit(self._attempt, work, time.monotonic() + patience))
+                return await asyncio.wrap_future(
+                    self._threads.submit(self._attempt, work, suspension.clock() + patience)
+                )
         except (psycopg.Error, msgspec.DecodeError, TimeoutError, RuntimeError) as error:
             raise self.failure(error) from error
 
@@ -92,8 +94,9 @@ class Database:
         while True:
             db = None
             try:
-                with self._pool.connection(timeout=min(max(deadline - time.monotonic(), 0.1), 1)) as db:
+                patience = min(max(deadline - suspension.clock(), 0.1), 1)
+                with self._pool.connection(timeout=patience) as db, suspension.put_off():
                     return work(db)
             except psycopg.Error:
-                if (db and not db.closed) or self._pool.closed or time.monotonic() > deadline:
+                if (db and not db.closed) or self._pool.closed or suspension.clock() > deadline:
                     raise

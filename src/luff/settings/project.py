@@ -1,0 +1,21 @@
+"""The project: the top of the repository that holds a workspace, or else the workspace itself."""
+
+import os
+from pathlib import Path
+
+
+def project_of(workspace: Path) -> Path:
+    """A repository of dotfiles, whose top is the home folder or above it, is not a project."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - Path's can raise
+    for folder in (workspace, *workspace.parents):
+        if home.is_relative_to(folder):
+            break
+        if os.path.lexists(folder / ".git"):
+            return folder
+    return workspace
+
+
+def lineage(workspace: Path, project: Path | None = None) -> list[Path]:
+    """The folders from the top of the project down to the workspace."""
+    folders = [workspace, *workspace.parents]
+    return folders[folders.index(project or project_of(workspace)) :: -1]

@@ -1,0 +1,64 @@
+"""The paths that a rule's pattern means.
+
+A pattern is written as in .gitignore, or as a full path. One with no slash in it matches a name at any depth. Any
+other starts at some folder, and may be read in several ways: `/build` is a folder of the workspace, or of the file
+system. A deny rule holds under every reading. An allow rule gets the narrowest.
+"""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+
+class PathPattern:
+    def __init__(self, pattern: str, lineage: Sequence[Path], *, denies: bool) -> None:
+        """`lineage` goes from the project's top to the workspace. Raises `ValueError` for what is no pattern."""
+        pattern = os.path.expanduser(pattern)  # noqa: PTH111 - Path's can raise
+        if os.name == "nt":
+            pattern = pattern.replace("\\", "/")
+        self._project = _folded(lineage[0])
+        self._anywhere = None if "/" in pattern.rstrip("/") and not pattern.startswith("**/") else _spec(pattern)
+        parts = pattern.split("/")
+        plain = next((i for i, part in enumerate(parts) if re.search(r"[*?\[\\]", part)), len(parts))
+        head, tail = "/".join(parts[:plain]), "/".join(parts[plain:])
+        self._rest = _spec(f"/{tail}") if tail else None
+        self._starts = set() if self._anywhere else {_folded(each) for each in _starts(head, lineage, denies)}
+
+    def matches(self, path: Path) -> bool:
+        """`path` is a full one. Case is ignored, as some file systems ignore it."""
+        name = _folded(path)
+        if self._anywhere:
+            return self._anywhere.match_file(name.removeprefix(self._project).strip("/"))
+        below = (name[len(start) :].rstrip("/") for start in self._starts if name.startswith(start))
+        return any(self._rest is None or (rest and self._rest.match_file(rest)) for rest in below)
+
+
+def _starts(head: str, lineage: Sequence[Path], denies: bool) -> list[Path]:
+    """Where the part of a pattern before its first wildcard may lead."""
+    full = [Path(head)] if PurePath(head).is_absolute() else []
+    if not denies:
+        in_project = [path for path in map(_real, full) if path.is_relative_to(lineage[0])]
+        return in_project or [Path(os.path.normpath(lineage[-1] / head.lstrip("/")))]
+    written = [*full, *(folder / head.lstrip("/") for folder in lineage)]
+    return [*(Path(os.path.normpath(path)) for path in written), *map(_real, written)]
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _folded(path: Path) -> str:
+    return path.as_posix().casefold().rstrip("/") + "/"
+
+
+def _spec(pattern: str) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    if pattern.startswith(("!", "#")):  # In a .gitignore these would be an exception and a comment.
+        pattern = f"\\{pattern}"
+    return GitIgnoreSpec.from_lines([pattern.casefold()])

@@ -1,0 +1,96 @@
+"""The user's allow and deny rules, parsed."""
+
+import contextlib
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from luff.errors import UsageError
+from luff.settings.project import lineage
+from luff.settings.schema import RULE, InheritedRule, Permissions, suggest
+from luff.tools.mcp import names
+from luff.tools.path_patterns import PathPattern
+
+WRITERS = ("write_file", "edit_file")
+PATH_TOOLS = (*WRITERS, "read_file", "list_directory", "glob", "grep")
+# A file that one tool may not touch is closed to the others that could do the same.
+_ALSO_DENIES = {"read_file": ("grep", "edit_file"), "write_file": ("edit_file",), "edit_file": ("write_file",)}
+
+
+class Rule(Struct, frozen=True):
+    text: str
+    tool: str
+    pattern: str | None  # None is every call of the tool.
+    paths: PathPattern | None = None  # the same, of a file tool
+
+    @classmethod
+    def parse(cls, text: str, tools: list[str], folders: Sequence[Path], *, denies: bool) -> "Rule":
+        """`folders` go from the project's top to the workspace."""
+        if not (match := RULE.fullmatch(text)):
+            raise UsageError(f"{text!r} is not a rule. Write a tool's name, or name(pattern), as in shell(git diff *).")
+        tool, pattern = match[1], match[2] and match[2].strip()
+        if tool not in tools and not names.is_pattern(tool):
+            raise UsageError(f"Rule {text!r}: there is no tool {tool!r}. {suggest(tool, tools)}")
+        if pattern and tool not in (*PATH_TOOLS, "shell"):
+            raise UsageError(f"Rule {text!r}: only shell and the file tools take a pattern. Write just {tool}.")
+        if pattern and tool == "shell":
+            pattern = _one_command(pattern, text)
+        if pattern in (None, "*") or tool == "shell":
+            return cls(text, tool, None if pattern == "*" else pattern)
+        try:
+            return cls(text, tool, pattern, PathPattern(pattern, folders, denies=denies))
+        except ValueError:
+            raise UsageError(f"Rule {text!r}: that is not a path pattern. Write it as in .gitignore.") from None
+
+    def matches(self, path: Path) -> bool:
+        return self.paths is None or self.paths.matches(path)
+
+    def denies(self, tool: str) -> bool:
+        closes_a_path = self.tool == "read_file" and self.paths is not None
+        also = _ALSO_DENIES.get(self.tool, ())
+        return names.covers(self.tool, tool) or tool in also or (closes_a_path and tool == "write_file")
+
+
+class RuleSet:
+    def __init__(self, permissions: Permissions, tools: Iterable[str], root: Path) -> None:
+        known, folders = list(tools), lineage(root)
+        self._allow = [Rule.parse(text, known, folders, denies=False) for text in permissions.allow]
+        self._deny: list[Rule] = []
+        for text in permissions.deny:
+            # One that came from elsewhere may be about a tool that is not here, and must not keep Luff from starting.
+            with contextlib.suppress(UsageError) if isinstance(text, InheritedRule) else contextlib.nullcontext():
+                self._deny.append(Rule.parse(text, known, folders, denies=True))
+        self._closing = [it for it in self._deny if it.tool == "read_file" or (it.tool == "grep" and it.paths)]
+        self._opening = [it for it in self._allow if it.tool == "read_file" and it.paths]
+
+    @property
+    def closes_files(self) -> bool:
+        return bool(self._closing)
+
+    def allowing(self, tool: str) -> list[Rule]:
+        return [rule for rule in self._allow if names.covers(rule.tool, tool)]
+
+    def denying(self, tool: str) -> list[Rule]:
+        return [rule for rule in self._deny if rule.denies(tool)]
+
+    def denying_path(self, tool: str, spellings: Iterable[Path]) -> Rule | None:
+        return next((rule for path in spellings for rule in self.denying(tool) if rule.matches(path)), None)
+
+    def closing(self, path: Path) -> str | None:
+        return next((rule.text for rule in self._closing if rule.matches(path)), None)
+
+    def opens(self, path: Path) -> bool:
+        return any(rule.matches(path) for rule in self._opening)
+
+
+def _one_command(pattern: str, rule: str) -> str:
+    """A pattern's words with their quotes taken off, as those of a command are before they are compared."""
+    if re.search(r"[;&|<>\n]", re.sub(r"""\\.|'[^']*'|"[^"]*\"""", "", pattern)):
+        raise UsageError(f"Rule {rule!r}: a pattern is one command, with no ; & | < or >. Write a rule for each.")
+    try:
+        return " ".join(shlex.split(pattern))
+    except ValueError:
+        raise UsageError(f"Rule {rule!r}: a quote in it is not closed.") from None
