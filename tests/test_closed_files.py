@@ -258,6 +258,8 @@ class TestAProjectsFile:
         assert (await attempt("--trust", cwd=workspace / "api"))[1:] == (False, True)
         put(workspace, ".luff/settings.json", "{}")
         assert (await attempt())[1:] == (False, False)
+        (workspace / ".luff/settings.json").unlink()
+        assert (await attempt())[1:] == (False, False)
         assert (await attempt("--trust"))[1:] == (True, False)
 
     async def test_deny_rules_that_cannot_be_read_stop_the_launch(self, attempt, workspace):

@@ -45,7 +45,14 @@ def load(workspace: Path, notify: Callable[[str], None], *, trust: bool = False)
     """With `trust`, the project's files count from now on, for as long as they stay as they are."""
     own = own_file()
     data, inherited = _decode(_read(own), own), list[str]()
-    for file, content in _of_project(workspace).items():
+    present = _of_project(workspace)
+    for file in (folder / PROJECT_FILE for folder in lineage(workspace)):
+        if file not in present and trust:
+            trusting.keep_deny_rules(file, [])
+        elif file not in present and (rules := trusting.deny_rules(file)):
+            inherited += rules
+            notify(f"{file} is gone or empty, and its deny rules still hold. To drop them, run once with --trust.")
+    for file, content in present.items():
         if not (trust or trusting.is_trusted(file, content)):
             rules = [*trusting.deny_rules(file), *_deny_rules_in(content, file)]
             inherited += rules
