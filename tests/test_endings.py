@@ -1,5 +1,6 @@
 """Replies that do not end as they should, in each wire format. The bodies are synthetic."""
 
+import asyncio
 import itertools
 import json
 
@@ -100,6 +101,11 @@ async def test_after_three_unusable_replies_the_chain_moves_on_and_then_the_turn
         'I will do it.\n[TOOL_CALLS][{"name": "change", "arguments": {}}]',
         '```json\n{"name": "change", "arguments": {"name": "x"}}\n```',
         '<invoke name="change">',
+        '<tool_call>{"name": "bash", "arguments": {}}</tool_call>',
+        'I will look first.\n{"type": "function", "parameters": {},\n "name": "look"}',
+        '<|python_tag|>{"name": "look"}',
+        '```xml\n<tool_call>{"name": "look"}</tool_call>\n```',
+        "<think>I should look.</think>\n",
     ],
 )
 async def test_other_ways_to_write_a_call_as_text(start, text):
@@ -113,6 +119,9 @@ async def test_other_ways_to_write_a_call_as_text(start, text):
         "The parser looks for `<function=change>`.",
         '<tool_call>{"name": "get_weather"}</tool_call> is the fixture that you asked for.',
         '{"name": "luff", "arguments": 3}',
+        "Done. The parser now strips <tool_call> tags before the shell sees them.",
+        '1. For example:\n    ```\n    <tool_call>{"name": "look"}</tool_call>\n    ```',
+        "<think>Easy.</think> Four.",
     ],
 )
 async def test_an_answer_that_only_speaks_of_a_call_stands(start, text):
@@ -184,8 +193,12 @@ async def test_a_window_that_fills_in_mid_reply_is_summarised_and_asked_again(co
     assert "NOTES" in json.dumps(rig.requests[-1]) and "HALF" not in json.dumps(rig.requests[-1])
 
 
-@pytest.mark.parametrize("summary", [ended("openai-chat", "length", "HALF"), "HALF " * 200_000])
-async def test_a_summary_that_is_cut_or_too_long_is_asked_for_again_at_half_the_length(connect, summary):
+@pytest.mark.parametrize(
+    "summary",
+    [ended("openai-chat", "length", "HALF"), "HALF " * 200_000, call("look", name="HALF")],
+    ids=["cut", "long", "a call"],
+)
+async def test_a_summary_that_cannot_be_used_is_asked_for_again_at_half_the_length(connect, summary):
     rig = await connect(["First.", summary, "NOTES", "Second."])
     await rig.session.run("one")
     await rig.session.compact()
@@ -269,3 +282,44 @@ async def test_exit_code_5_is_for_a_call_that_nobody_could_be_asked_about(luff, 
     luff.script([call("write_file", path="a", content="x"), "Over."])
     done = await luff("-p", "go", "-o", "json", *flags)
     assert (done.code, done.json["outcome"]) == (code, "completed")
+
+
+async def test_a_steer_that_meets_a_reply_at_its_limit_gets_an_answer_afresh(connect):
+    def steered(request):
+        asyncio.run_coroutine_threadsafe(rig.session.send("Be brief"), loop).result()
+        return ended("openai-chat", "length", "A long sen")
+
+    loop, rig = asyncio.get_running_loop(), await connect([steered, "Brief."])
+    assert (await rig.session.run("go")).answer == "Brief."
+    assert "give your next answer whole" in last(rig.requests[1]) and "very character" not in last(rig.requests[1])
+
+
+async def test_a_reply_that_is_continued_after_a_resume_is_answered_whole(start, serve):
+    provider = serve([ended("openai-chat", "length", "A long sen"), "tence."])
+    rig = await start(None, settings=provider.settings, max_steps=1)
+    assert (await rig.session.run("go")).answer == ""
+    await rig.session.resume()
+    assert (await rig.journal("turn.ended"))[-1].answer == "A long sentence."
+
+
+async def test_the_next_prompt_is_not_told_to_try_a_failed_reply_again(start):
+    rig = await start([[], [], [], "Four."])
+    await rig.session.run("Delete the build folder")
+    await rig.session.run("Forget that. What is 2+2?")
+    assert last(rig.requests[-1]) == "Forget that. What is 2+2?"
+
+
+async def test_a_later_chunk_does_not_make_a_cut_reply_whole(connect):
+    chunks = [
+        {"choices": [{"delta": {"content": text}, "finish_reason": why}]}
+        for text, why in [("ha", "length"), ("", "stop")]
+    ]
+    assert (await (await connect([events(*chunks), "lf"])).session.run("go")).answer == "half"
+
+
+async def test_a_reply_is_not_cut_for_the_size_of_its_prompt(start):
+    rig = await start([["word " * 1000, gate := Gate()]], max_tokens=2000)
+    running = asyncio.create_task(rig.session.run("long " * 2000))
+    await rig.until("text.delta")
+    gate.open()
+    assert (await running).outcome == "completed"

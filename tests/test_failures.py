@@ -160,3 +160,24 @@ def test_other_complaints_are_plain_bad_requests(message):
 )
 def test_a_policy_block_is_a_refusal(status, error):
     assert failure(status, error).kind == "refused"
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind"),
+    [
+        (500, "The model produced invalid content. Consider modifying your prompt.", "unknown"),
+        (503, "The model is not available at the moment", "capacity"),
+        (200, "Too many tokens, please wait before trying again.", "unknown"),
+        (503, "Request rejected: maximum queue size exceeded", "capacity"),
+        (500, {"code": "content_filter_error", "message": "The service is temporarily unavailable"}, "unknown"),
+        (
+            400,
+            "The maximum context length is 9000 tokens. You sent 9100 of text input, 1600 of image input.",
+            "context_overflow",
+        ),
+        (500, "10.0.0.5 answered: the prompt has more tokens than the window, and exceeds it", "context_overflow"),
+    ],
+)
+def test_a_passing_fault_is_not_taken_for_a_lasting_one_nor_the_other_way(status, error, kind):
+    found = failure(status, error)
+    assert (found.kind, found.refused) == (kind, None)

@@ -22,6 +22,7 @@ async def test_of_a_pipe_that_stays_silent_both_the_model_and_the_user_are_told(
     await running.process.wait()
     done = await running.done(b"")
     assert "nothing has come" in last(provider.requests[0]) and "the model worked without it" in done.err
+    assert (await luff("sessions", "-o", "json")).json[0]["title"] == "Did they pass?"
 
 
 async def test_what_begins_while_the_model_works_is_answered_though_it_ends_after_the_turn(luff):

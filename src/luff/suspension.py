@@ -71,12 +71,7 @@ class _Suspension:
 
 
 _suspension = _Suspension()
-clock, put_off = _suspension.clock, _suspension.put_off
-
-
-def stopped_since(time_of_day: float) -> float:
-    """For how many seconds the process has been stopped since then."""
-    return sum(seconds for began, seconds in _suspension.stops if began >= time_of_day)
+clock, put_off, stops = _suspension.clock, _suspension.put_off, _suspension.stops
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:

@@ -15,7 +15,7 @@ from luff import suspension, system
 from luff.cli import exits, stdin
 from luff.cli.flags import Flags
 from luff.cli.output import Outlet, confirm, json_line, say
-from luff.cli.prompt import Prompt, as_piped, prompt_for
+from luff.cli.prompt import NOTHING_YET, Prompt, as_piped, prompt_for
 from luff.cli.transcript import Transcript
 from luff.core import events as ev
 from luff.core import goals
@@ -77,7 +77,8 @@ class _Headless:
             self.result.session = self._seat.mailbox.id
             after = (await self._seat.mailbox.summary()).seq if flags.resume else 0
             goal = checked_goal(flags.goal, flags.until)
-            await self._seat.occupy(prompt.text, images, resumes=not self._streams_input, goal=goal)
+            note = NOTHING_YET if prompt.silent_pipe else None
+            await self._seat.occupy(prompt.text, images, resumes=not self._streams_input, goal=goal, note=note)
             gc.freeze()
             gc.enable()
             pipe = prompt.silent_pipe

@@ -11,7 +11,7 @@ from luff.core import goals
 from luff.core.inbox import checked_goal, checked_text
 from luff.errors import UsageError
 
-_NOTHING_YET = (
+NOTHING_YET = (
     "[A pipe is open on standard input, and nothing has come through it yet. If anything does, it will be sent to you. "
     "If the task needs it, say that it is missing, and do not guess.]"
 )
@@ -19,7 +19,7 @@ _NOTHING_YET = (
 
 class Prompt(Struct, frozen=True):
     text: str | None
-    silent_pipe: stdin.Piped | None = None  # The model has been told that it may yet bring something.
+    silent_pipe: stdin.Piped | None = None  # It may yet bring something.
 
 
 def prompt_for(flags: Flags, notify: Callable[[str], None]) -> Prompt:
@@ -34,8 +34,7 @@ def prompt_for(flags: Flags, notify: Callable[[str], None]) -> Prompt:
                 f"Standard input has been silent for {stdin.FIRST_BYTE_SECONDS} s, so Luff starts without it, and "
                 "passes on what comes while it works. To wait for it, add - after the prompt."
             )
-            text = instead if given is None else checked_text(given)
-            return Prompt(text and checked_text(f"{text}\n\n{_NOTHING_YET}"), pipe)
+            return Prompt(instead if given is None else checked_text(given), pipe)
         if (piped := pipe.to_the_end(notify).strip("\r\n")).strip():
             given = piped if given is None else f"{given}\n\n{as_piped(piped)}"
     if given is None and not (goal or flags.resume or streams):

@@ -1,6 +1,9 @@
 """Whether an agent may go on. A turn's limits count all of its agents, and a subagent may have its own as well."""
 
 import math
+from collections.abc import Sequence
+
+from msgspec import Struct
 
 from luff.core import goals
 from luff.core.conversation import Usage
@@ -13,15 +16,27 @@ REASONS = ("max_steps", "max_time", "max_tokens", "max_cost", "no_progress")
 LISTED_FILES = 10
 
 
+class Attendance(Struct, frozen=True):
+    """When the runner was there. A limit on time counts no other."""
+
+    since: float
+    stops: Sequence[tuple[float, float]] = ()  # the start and the length of each time that it was suspended
+
+    def time_after(self, start: float, seconds: float) -> float:
+        """When it will have worked that long on something that began at `start`."""
+        start = max(start, self.since)
+        return start + seconds + sum(length for began, length in self.stops if began >= start)
+
+
 def of_session(state: SessionState, limits: Limits) -> Limits:
     return limits.within(state.summary.budget)
 
 
-def deadline(state: SessionState, thread: Thread, limits: Limits, since: float) -> tuple[float, str]:
+def deadline(state: SessionState, thread: Thread, limits: Limits, attendance: Attendance) -> tuple[float, str]:
     """When time is up, and what to say then."""
     allowances = [("turn", state.main, of_session(state, limits).time), ("subagent", thread, thread.brief.max_time)]
     ends = [
-        (max(each.progress.started, since) + seconds, f"The {who} reached its time limit of {seconds:g} s.")
+        (attendance.time_after(each.progress.started, seconds), f"The {who} reached its time limit of {seconds:g} s.")
         for who, each, seconds in allowances
         if seconds
     ]

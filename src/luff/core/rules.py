@@ -20,6 +20,7 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     excerpt: str
     carry_on: str
     output_limit: str
+    begin_again: str
     try_again: str
     jobs_will_stop: str
     mode_changed: str

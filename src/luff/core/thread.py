@@ -224,6 +224,8 @@ class Thread(Struct):
         self.files.apply(event)
         self.progress.evidence.apply(event)
         self._apply_to_checks(event)
+        if isinstance(event, ev.TurnEnded):  # Whatever the next turn is about, it is not to try that reply again.
+            self.untold = [each for each in self.untold if not isinstance(each, ev.ModelFailed)]
         if usage := ev.spending(event):
             self.progress.usage += usage
         match event:
@@ -242,7 +244,7 @@ class Thread(Struct):
             case ev.JobStopRequested() if event.call in self.jobs:
                 self.jobs[event.call].cancelled = True
             case ev.TurnStarted():
-                self.progress = Progress(event.time, event.only_compacts)
+                self.progress = Progress(event.time, event.only_compacts, beginning=self.progress.beginning)
                 self.turns_since_approval += not event.only_compacts
             case ev.PlanUpdated():
                 self.plan = event.items

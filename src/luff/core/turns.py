@@ -63,9 +63,8 @@ CANCELLED = Stop("cancelled", "cancelled")
 CRASHED = Stop("failed", "crashed", "The process that was running this turn stopped.")
 
 
-def next_move(state: SessionState, thread: Thread, rules: Rules, now: float, since: float) -> Move:
-    """`since` is when the runner came: time spent with none does not count."""
-    summary, (deadline, overdue) = state.summary, budget.deadline(state, thread, rules.limits, since)
+def next_move(state: SessionState, thread: Thread, rules: Rules, now: float, attendance: budget.Attendance) -> Move:
+    summary, (deadline, overdue) = state.summary, budget.deadline(state, thread, rules.limits, attendance)
     if thread.ending:
         return Rest()
     if summary.turn is None:
@@ -118,7 +117,7 @@ def only_awaits_answers(state: SessionState, rules: Rules, now: float) -> bool:
     def waits(thread: Thread) -> bool:
         has_calls = any(id not in thread.jobs or thread.jobs[id].steered for id in calls.in_flight(thread))
         is_busy = has_calls or thread.checks or thread.draft is not None or now < thread.route.retry_at
-        return not is_busy and isinstance(next_move(state, thread, rules, now, now), Wait)
+        return not is_busy and isinstance(next_move(state, thread, rules, now, budget.Attendance(now)), Wait)
 
     return bool(state.questions) and all(map(waits, (state.main, *state.subagents)))
 
@@ -203,7 +202,7 @@ def _with_model(thread: Thread, deadline: float, now: float) -> Wait | Choose | 
 
 def _spent(state: SessionState, thread: Thread, arrivals: list[Message], rules: Rules) -> Stop | None:
     progress = thread.progress
-    just_steered = any(message.origin == "user" and not message.is_relayed for message in arrivals)
+    just_steered = _has_the_users(arrivals)
     if spent := budget.spent(state, thread, rules.limits, steered=just_steered or thread.owes_user):
         return Stop("failed", *spent)
     if progress.repeats >= FAIL_AT_REPEATS and not just_steered:
@@ -215,7 +214,7 @@ def _open_step(thread: Thread, arrivals: list[Message], rules: Rules) -> list[Ev
     step, last = thread.progress.steps + 1, next(reversed(thread.history.entries), None)
     # Data comes first, so that the model reads the user's reaction after its cause.
     events = _deliver(thread, sorted(arrivals, key=lambda message: message.origin == "user"), step, rules)
-    if isinstance(last, Reply) and thread.progress.beginning and not last.cut:
+    if isinstance(last, Reply) and thread.progress.beginning and not _has_the_users(arrivals):
         events.insert(0, ev.InputAdded(rules.phrases.output_limit))
     elif isinstance(last, Reply) and not arrivals:
         events.append(ev.InputAdded(rules.phrases.carry_on))
@@ -234,4 +233,10 @@ def _deliver(thread: Thread, messages: list[Message], step: int, rules: Rules, o
         return []
     delivered = [ev.MessageDelivered(each.id, each.text, each.when, each.origin, step) for each in messages]
     framed = ev.InputAdded(frame(messages, thread.last_spoke, rules, opening=opening))
-    return [*delivered, framed, *checks.on_delivery(thread, messages, rules)]
+    is_overtaken = thread.progress.beginning and _has_the_users(messages)
+    afresh = [ev.InputAdded(rules.phrases.begin_again)] if is_overtaken else []
+    return [*afresh, *delivered, framed, *checks.on_delivery(thread, messages, rules)]
+
+
+def _has_the_users(messages: list[Message]) -> bool:
+    return any(message.origin == "user" and not message.is_relayed for message in messages)

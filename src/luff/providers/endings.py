@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 
 from luff.core.summary import one_line
+from luff.providers import written_calls
 from luff.providers.base import Draft, Ending, ModelFailure
 
 # In lower case. Compatible servers borrow each other's words, so one table serves all the formats.
@@ -21,10 +22,9 @@ _REASONS: dict[Ending, set[str]] = {
     | {"pup_limited_disabled", "image_safety", "image_prohibited_content", "image_recitation"},
 }
 
-_CODE = re.compile(r"^ {0,3}```.*?(?:^ {0,3}```|\Z)|`[^`\n]+`", re.DOTALL | re.MULTILINE)
-# What chat templates put before a call. A server that does not parse it passes it on as text.
-_CALL_MARK = re.compile(r"<tool_call>|<function=|<invoke name=|\[TOOL_CALLS\]|<[|\uff5c]tool[_\u2581]call")
-_CALL_AS_JSON = re.compile(r'\s*(?:```\w*\s*)?\[?\s*\{\s*"name"\s*:\s*"([\w-]+)"\s*,\s*"(?:arguments|parameters)"\s*:')
+
+# A server that does not parse a model's thinking passes it on as text.
+_ONLY_THINKING = re.compile(r"\s*+<(think(?:ing)?)>(?:(?!</\1>).)*+(?:</\1>\s*+)?", re.DOTALL)
 
 
 def ending_for(reason: str) -> Ending:
@@ -33,10 +33,14 @@ def ending_for(reason: str) -> Ending:
 
 
 def fault_of(
-    draft: Draft, tools: Collection[str] = (), *, may_continue: bool = False, what: str = "reply"
+    draft: Draft, tools: Collection[str] = (), *, is_step: bool = False, what: str = "reply"
 ) -> ModelFailure | None:
-    """Why a reply that has ended cannot be used. `tools` are the names of those that its request offered."""
-    is_blank = not (draft.calls or draft.text.strip())
+    """Why a reply that has ended cannot be used. `tools` are the names of the agent's tools.
+
+    Only the reply of a step can be continued, or can do without words because it has calls.
+    """
+    text = draft.text
+    is_blank = not (is_step and draft.calls) and (not text.strip() or bool(_ONLY_THINKING.fullmatch(text)))
     match draft.finish:
         case "refusal":
             return refusal(draft.reason, draft.explanation)
@@ -46,12 +50,14 @@ def fault_of(
             return incomplete(f"the {what} broke off, with the reason {one_line(draft.reason, 60)}")
         case "length" if is_blank:
             return incomplete(f"the {what} reached the output limit before it said anything")
-        case "length" if not may_continue:
+        case "length" if not is_step:
             return incomplete(f"the {what} reached the output limit before its end")
     if is_blank:
-        return incomplete(f"the {what} held only thinking" if draft.size else f"the {what} was empty")
-    if not draft.calls and (name := _call_written_as_text(draft.text, tools)):
-        return incomplete(f"the {what} had a call of {name} written as text, which runs nothing")
+        return incomplete(
+            f"the {what} held only thinking" if draft.size and not draft.calls else f"the {what} was empty"
+        )
+    if not draft.calls and written_calls.has_one(text, tools):
+        return incomplete(f"the {what} had a tool call written as text, which runs nothing")
     return None
 
 
@@ -63,15 +69,3 @@ def refusal(category: str, explanation: str) -> ModelFailure:
     named = f" ({one_line(category, 60)})" if category else ""
     said = f": {one_line(explanation, 400)}" if explanation.strip() else ""
     return ModelFailure("refused", f"the provider's policy stopped it{named}{said}", scope="reply")
-
-
-def _call_written_as_text(text: str, tools: Collection[str]) -> str | None:
-    """The tool that the text tries to call. A call that is quoted as code in a longer reply is only an example."""
-    if (as_json := _CALL_AS_JSON.match(text)) and as_json[1] in tools and text.rstrip("` \n").endswith(("}", "]")):
-        return as_json[1]
-    prose = _CODE.sub("", text)
-    for mark in _CALL_MARK.finditer(prose):
-        for word in re.findall(r"[\w-]+", prose[mark.end() : mark.end() + 120])[:8]:
-            if word in tools:
-                return str(word)
-    return None

@@ -75,7 +75,8 @@ def classify(status: int, body: bytes, headers: Mapping[str, str], now: float) -
         codes = (code for code in (error.get("code"), error.get("status_code")) if isinstance(code, int))
         status = next((code for code in codes if 400 <= code < 600), 400 if "invalid_request" in text else 200)
     message, code = (_message(error) or text)[:MAX_MESSAGE], _code(error)
-    if status not in (401, 402, 429) and complaints.is_policy_block(code, message):
+    # With a status of 500 or more, a code such as `content_filter_error` says that the filter itself is down.
+    if status not in (401, 402, 429) and complaints.is_policy_block(code if status < 500 else "", message):
         return refusal(code, message)
     by_status = _STATUSES.get(status, "bad_request" if 300 <= status < 500 else "unknown")
     wordings = _WORDINGS if by_status == "bad_request" else _WORDINGS + _LOAD_WORDINGS
@@ -103,9 +104,10 @@ def _by_shape(message: str, status: int) -> tuple[FailureKind, Scope] | None:
     """Gateways pass these two on under any status, but one that is about the caller's key or account is not theirs."""
     if status in (401, 402, 429):
         return None
-    if complaints.is_too_long(message):
+    blames_request = 400 <= status < 500
+    if complaints.is_too_long(message, blames_request=blames_request):
         return "context_overflow", "reply"
-    if complaints.is_no_such_model(message):
+    if complaints.is_no_such_model(message, blames_request=blames_request):
         return "not_found", "model"
     return None
 

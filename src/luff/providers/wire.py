@@ -52,7 +52,7 @@ class Reader(ABC):
         self.draft.opaque = Opaque(self.target.origin, own_fields) if own_fields else None
         if self._refusal:
             self.refuse("", "".join(self._refusal))
-        elif self.draft.finish != "refusal":
+        elif self.draft.finish in (None, "stop"):  # A later chunk cannot make a reply whole again.
             self.draft.finish, self.draft.reason = ending_for(reason), reason
 
     def refuse(self, category: str, explanation: str) -> None:

@@ -24,7 +24,7 @@ class Loop:
     def __init__(self, lane: Lane, kit: Kit, board: Board, since: float) -> None:
         self.lane, self.kit, self.rules = lane, kit, kit.rules(lane.state, lane.thread)
         self.leave_by = math.inf
-        self._board, self._since = board, since
+        self._board, self._attendance = board, budget.Attendance(since, suspension.stops)
         self._fitted = None if lane.thread.agent else (kit.model.name, False)
         self._calls = CallTasks(lane, kit, self.rules)
         self._requests = Requests(lane, kit.models.directory, board, self._calls.sync)
@@ -39,7 +39,7 @@ class Loop:
                 return await lane.commit(self.farewells)
             # Each append below fails if anything, such as a steer, was written after this point.
             seq = lane.journal.seq
-            match turns.next_move(lane.state, thread, self.rules, time.time(), self._clock_started()):
+            match turns.next_move(lane.state, thread, self.rules, time.time(), self._attendance):
                 case Record(events):
                     await lane.append(events, after=seq)
                 case Choose():
@@ -104,10 +104,5 @@ class Loop:
         await self.lane.commit(lambda: kit.context_changes(self.lane.thread, reason))
 
     def _cut_off(self) -> float:
-        deadline, _ = budget.deadline(self.lane.state, self.lane.thread, self.rules.limits, self._clock_started())
+        deadline, _ = budget.deadline(self.lane.state, self.lane.thread, self.rules.limits, self._attendance)
         return min(deadline, self.leave_by)
-
-    def _clock_started(self) -> float:
-        """A limit on time counts neither the time without a runner nor the time that this one was stopped."""
-        started = max(self.lane.state.main.progress.started, self._since)
-        return started + suspension.stopped_since(started)

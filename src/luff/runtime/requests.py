@@ -100,7 +100,7 @@ class Requests:
         if task.cancelled():
             error: BaseException | None = endings.incomplete("the summary ran over the budget")
         else:
-            error = task.exception() or endings.fault_of(draft, what="summary")
+            error = task.exception() or endings.fault_of(draft, self._tools(), what="summary")
         if not error and compact.is_too_long(draft.text):
             error = endings.incomplete("the summary was too long to take the history's place")
         if error:
@@ -135,20 +135,21 @@ class Requests:
             await self._lane.pause(min(deadline(), flush_at if draft.has_news else math.inf))
 
     async def _runs_over_budget(self, request: _Request, rules: Rules) -> bool:
-        """A short reply is left to finish, since it is as good as paid for."""
+        """Only the output is weighed. The prompt is paid for already, and how much was cached is not yet known."""
         if request.draft.size < request.weighed + WEIGHED_EVERY_CHARACTERS:
             return False
         request.weighed = request.draft.size - request.draft.size % WEIGHED_EVERY_CHARACTERS
-        pending = await request.usage(is_whole=False)
+        pending = await priced(request.model, Usage(output_tokens=estimate_tokens(request.draft.size)))
         return budget.overspent(self._lane.state, self._thread, rules.limits, pending) is not None
 
     def _fault(self, draft: Draft) -> ModelFailure | None:
-        thread = self._thread
-        tools = {tool.name for tool in thread.context.tools} if thread.context else set()
-        if draft.finish == "length" and thread.route.continuations >= CONTINUATIONS:
+        if draft.finish == "length" and self._thread.route.continuations >= CONTINUATIONS:
             reason = f"{CONTINUATIONS + 1} replies in a row reached the output limit"
             return ModelFailure("incomplete", reason, scope="reply", refused="retry")
-        return endings.fault_of(draft, tools, may_continue=True)
+        return endings.fault_of(draft, self._tools(), is_step=True)
+
+    def _tools(self) -> set[str]:
+        return {tool.name for tool in self._thread.context.tools} if self._thread.context else set()
 
     def _news(self, draft: Draft) -> list[Event]:
         seen = [ev.MessageSeen(each.id, each.text, each.when, each.origin) for each in self._thread.unseen]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from luff.core import inbox
 from luff.core.conversation import Image, Usage
-from luff.core.events import MAIN, ApprovalMode, Budget, Event, Goal, Terms, When
+from luff.core.events import MAIN, ApprovalMode, Budget, Event, Goal, InputAdded, Terms, When
 from luff.core.inbox import Letter
 from luff.core.receipts import Receipt
 from luff.core.state import SessionState
@@ -143,11 +143,24 @@ class Seat:
         return await ask_aside(self._state, runner.kit, question)
 
     async def occupy(
-        self, prompt: str | None, images: tuple[Image, ...], *, resumes: bool, goal: Goal | None = None
+        self,
+        prompt: str | None,
+        images: tuple[Image, ...],
+        *,
+        resumes: bool,
+        goal: Goal | None = None,
+        note: str | None = None,
     ) -> None:
-        """Become the runner, and stay it until `vacate`. With no prompt, it `resumes` a paused session if asked."""
+        """Become the runner, and stay it until `vacate`. With no prompt, it `resumes` a paused session if asked.
+
+        A `note` is for the model, from Luff and not from the user.
+        """
 
         async def begin() -> None:
+            if note:
+                await self.mailbox.record(
+                    lambda summary: [InputAdded(note)] if prompt or summary.can_resume or summary.busy else []
+                )
             if prompt:
                 await self.mailbox.accept(Letter(prompt, "next", images=images, goal=goal))
             if resumes and (not prompt or (await self.mailbox.summary()).goal):
