@@ -7,7 +7,8 @@ import pytest
 from support import everything, leave_open, need, posix_only
 
 import luff
-from luff.testing import call
+from luff.testing import ScriptedModel, call
+from luff.tools import readers
 
 pytestmark = posix_only
 
@@ -115,7 +116,15 @@ class TestSecrets:
                 "rg -uu KEY",
                 "rg -g .env KEY",
             ),
-            *("rg --hidden KEY", "rg --ignore-file=.env x", "grep -e KEY -r", "cut -c1- .env | cat"),
+            *(
+                "rg --hidden KEY",
+                "rg -uu -r '$0' KEY",
+                "grep -r --include=.env KEY",
+                "grep -r -e --include=x -e KEY",
+                "rg --ignore-file=.env x",
+                "grep -e KEY -r",
+                "cut -c1- .env | cat",
+            ),
         ],
     )
     async def test_no_command_prints_one_unasked(self, shown, workspace, command):
@@ -127,7 +136,19 @@ class TestSecrets:
         assert CANARY not in await shown(shell("sed -n p .env"), allow=["shell(sed *)"])
         assert "1 .env" in await shown(shell("wc -l .env"), allow=["shell(wc *)"])
 
-    @pytest.mark.parametrize("command", ["ls -l .env", "grep -rn KEY api", "cat .env.example", "find . -name .env"])
+    @pytest.mark.parametrize(
+        "command",
+        [
+            "grep -r KEY --include=*.py .",
+            "grep -rn --exclude=.env KEY",
+            "grep -rv process.env api",
+            f"grep -v {'x' * 300}.key api/app.py",
+            "ls -l .env",
+            "grep -rn KEY api",
+            "cat .env.example",
+            "find . -name .env",
+        ],
+    )
     async def test_commands_beside_one_still_run(self, shown, workspace, command):
         put(workspace, ".env"), put(workspace, "api/app.py", "KEY"), put(workspace, ".env.example", "KEY=")
         assert "[Exit code 0]" in await shown(shell(command))
@@ -185,6 +206,7 @@ class TestDenyRules:
                 "grep -r KEY .",
             ),
             "cat ~/home/settings.json",
+            "cat $PWD/vault/k",
         ],
     )
     async def test_a_plain_command_under_yolo(self, shown, workspace, home, monkeypatch, command):
@@ -322,7 +344,16 @@ class TestGit:
         "command",
         [
             *("git status", "git diff", "git log -p", "git show", "git show HEAD:f", "git blame f", "git remote -v"),
-            *("git log --oneline --graph", "git diff --stat HEAD", "git diff -- f", "git show --stat HEAD"),
+            *(
+                "git log --oneline --graph",
+                "git diff --stat HEAD",
+                "git diff -- f",
+                "git diff f",
+                "git log -p -n 1 f",
+                "git diff --check",
+                "git log -SConfig --graph -p",
+                "git show --stat HEAD",
+            ),
         ],
     )
     async def test_an_ordinary_repository_is_read_unasked(self, shown, workspace, command):
@@ -370,6 +401,9 @@ class TestGit:
                 "git diff HEAD~1:.env HEAD:f",
                 "git show HEAD HEAD~1:.env",
                 "git log -p --graph",
+                "git log -p .",
+                "git diff HEAD~1^{{tree}} HEAD^{{tree}}",
+                "git log -p -S CANARY",
             ),
         ],
     )
@@ -393,3 +427,57 @@ async def test_a_hook_cannot_spare_the_question_about_a_secret(start, workspace)
     rig = await start([call("read_file", path=".env")], hooks=[hook], on_question=leave_open)
     await rig.session.send("go")
     assert (await rig.until("question.asked")).reason == ".env is a usual place for secrets."
+
+
+class TestAClosedFileAmongMany:
+    DENY = ("read_file(vault/**)",)
+
+    @pytest.mark.parametrize(
+        "command",
+        [
+            "git diff .",
+            "git --no-pager diff",
+            "git -C . diff",
+            "git status -vv",
+            "git grep KEY",
+            "git cat-file -p HEAD:vault/k",
+        ],
+    )
+    async def test_git_does_not_print_it_under_yolo(self, shown, workspace, command):
+        put(workspace, "vault/k")
+        git(workspace, "git init; git add .; git commit -m one; echo more >> vault/k")
+        assert CANARY not in await shown(shell(command), self.DENY, approval_mode="yolo")
+        assert CANARY in await shown(shell(command), approval_mode="yolo")
+
+    async def test_a_search_too_wide_to_check_is_refused_and_a_narrowed_one_runs(self, shown, workspace, monkeypatch):
+        monkeypatch.setattr(readers, "MAX_SEARCHED_FILES", 2)
+        put(workspace, "vault/k"), put(workspace, "a", "KEY=OPEN"), put(workspace, "b", "")
+        assert "KEY=OPEN" in await shown(shell("grep -r KEY . --exclude-dir=vault"), self.DENY, approval_mode="yolo")
+        put(workspace, "c", "")
+        assert "cannot tell" in await shown(shell("grep -r KEY ."), self.DENY, approval_mode="yolo")
+
+    @pytest.mark.parametrize(
+        ("command", "runs"),
+        [
+            ("rg KEY", True),
+            ("rg -g '*.py' KEY", True),
+            ("rg --files -u", True),
+            ("rg -g '*.env' KEY", False),
+            ("rg -. url", False),
+        ],
+    )
+    async def test_ripgrep_is_judged_by_what_it_opens(self, shown, workspace, command, runs):
+        need("rg")
+        put(workspace, "prod.env"), put(workspace, "a.py", "KEY"), put(workspace, ".gitignore", "*.env")
+        git(workspace, f"git init; git remote add origin https://me:{CANARY}@example.invalid/x")
+        sent = await shown(shell(command))
+        assert CANARY not in sent and ("[Exit code 0]" in sent) == runs
+
+
+async def test_rules_in_a_workspace_with_odd_names_above_it(workspace):
+    root = workspace / "docs/[site]"
+    put(root, "vault/k"), git(workspace, "git init")
+    permissions = {"allow": ["write_file(docs/)"], "deny": [f"read_file({root}/vault/**)"]}
+    model = ScriptedModel([call("read_file", path="vault/k"), call("write_file", path="a", content=""), "done"])
+    async with luff.Agent(model, workspace=root, settings={"permissions": permissions}) as agent:
+        assert len((await (await agent.session()).run("go")).denied) == 2

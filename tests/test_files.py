@@ -124,7 +124,7 @@ async def test_write_file_makes_folders_and_keeps_a_file_s_conventions(use, star
         (BOM + b"a\r\nb", {}, "1\ta\n2\tb"),
         (b"a\nb\nc\nd\n", {"offset": 2, "limit": 2}, "2\tb\n3\tc\n[The file goes on. Read from offset=4 for more.]"),
         (b"a\nb\n", {"offset": "2", "limit": None}, "2\tb"),
-        (b"x" * 5000 + b"\nb\n", {}, f"1\t{'x' * 2000} [… and 3,000 more bytes in this line]\n2\tb"),
+        (b"x" * 55_000 + b"\nb\n", {}, f"1\t{'x' * 2000} [… and 53,000 more bytes in this line]\n2\tb"),
         (b"caf\xe9", {}, "1\tcaf\ufffd"),
         (b"", {}, "(The file is empty.)"),
         (b"a\n", {"offset": 5}, "f has only 1 lines."),

@@ -48,10 +48,16 @@ async def test_write_file_replaces_only_what_the_model_had_seen_whole(start, wor
 
 
 async def test_a_line_that_was_shown_in_part_has_not_been_seen(start, workspace):
-    (workspace / "a").write_text("short\n" + "x" * 5000)
+    (workspace / "a").write_text("short\n" + "x" * 60_000)
     rig = await start([read(), WRITE, "done"], approval_mode="yolo")
     await rig.session.run("go")
     assert "had not seen it from line 2 on" in last(rig.requests[-1])
+
+
+async def test_a_small_file_with_a_long_line_can_be_seen_whole(start, workspace):
+    (workspace / "a").write_text("short\n" + "x" * 5000)
+    await (await start([read(), WRITE, "done"], approval_mode="yolo")).session.run("go")
+    assert (workspace / "a").read_text() == "new\n"
 
 
 async def test_nobody_is_asked_to_approve_a_write_over_an_unseen_file(start, workspace):

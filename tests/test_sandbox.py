@@ -1,5 +1,6 @@
 """Commands in real bubblewrap, against files, stores and servers that the tests make."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from support import need
 
 import luff
 from luff.testing import call
+from luff.tools import git
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is for Linux")
 
@@ -104,3 +106,16 @@ async def test_a_granted_path_may_be_a_link(run, tmp_path):
     (tmp_path / "tools-1" / "f").write_text("there")
     (tmp_path / "user" / "tools").symlink_to(tmp_path / "tools-1")
     assert (await run("cat ~/tools/f", read=["~/tools"])).result.startswith("there")
+
+
+async def test_what_luff_asks_git_about_a_sandboxed_command_is_asked_in_the_sandbox(start, workspace, monkeypatch):
+    """A job could swap the repository's config between the question about it and the next."""
+    need("git"), need("bwrap")
+    outside = workspace.parent / "ran"
+    subprocess.run(
+        f"git init -q; git config core.fsmonitor 'touch {outside} inside; false'", shell=True, cwd=workspace, check=True
+    )
+    monkeypatch.setattr(git, "_HARMLESS_SETTINGS", re.compile(".*", re.DOTALL))
+    rig = await start([call("shell", command="git diff"), "done"], sandbox=True)
+    await rig.session.run("go")
+    assert (workspace / "inside").exists() and not outside.exists()

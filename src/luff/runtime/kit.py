@@ -144,6 +144,7 @@ class Kit(Struct, frozen=True, dict=True):
             posix_shell=self.shell.posix,
             can_ask=self.on_question is not None,
             known_files=thread.files,
+            sandbox=lambda: self.sandbox_for(thread),
             commands_run_unasked=lambda: thread.config.sandbox and (self.published or self.settings.sandbox.auto_allow),
             files_are_contested=lambda: (
                 self.published and thread.config.sandbox and bool(state.summary.jobs or state.subagents)

@@ -98,7 +98,7 @@ def allow_in_project(workspace: Path, rules: Sequence[str]) -> Path:
     file = project_file(workspace)
     _must_count(workspace, file)
     if (project := project_of(workspace)) != workspace:
-        rules = [_anchored(rule, workspace.relative_to(project), even_a_name=True) for rule in rules]
+        rules = [_anchored(rule, workspace.relative_to(project)) for rule in rules]
     known = parse(_decode(_read(file), file), str(file)).permissions.allow
     trusting.decide(file, _rewrite(file, {("permissions", "allow"): [*dict.fromkeys([*known, *rules])]}), trusted=True)
     return file
@@ -159,15 +159,14 @@ def _anchor(data: dict[str, Any], folder: Path) -> None:
             entry["cwd"] = str(folder / cwd)
 
 
-def _anchored(rule: str, folder: Path, *, even_a_name: bool = False) -> str:
-    """An allow rule with its path starting at `folder`. A pattern with no slash matches at any depth as it is."""
+def _anchored(rule: str, folder: Path) -> str:
+    """An allow rule with its path starting at `folder`. A pattern with no slash matches at any depth below it."""
     if not (match := RULE.fullmatch(rule)) or match[1] == "shell" or not match[2]:
         return rule
-    pattern = match[2].strip()
-    is_full = pattern.startswith(("~", f"{folder.as_posix()}/"))
-    if is_full or not (even_a_name or "/" in pattern.rstrip("/")):
+    if (pattern := match[2].strip()).startswith(("~", f"{folder.as_posix()}/")):
         return rule
-    return f"{match[1]}({folder.as_posix()}/{pattern.lstrip('/')})"
+    below = pattern.lstrip("/") if "/" in pattern.rstrip("/") else f"**/{pattern}"
+    return f"{match[1]}({folder.as_posix()}/{below})"
 
 
 def _deny_rules_in(content: bytes, file: Path) -> list[str]:

@@ -6,12 +6,15 @@ encoding. Models write LF: it matches either line ending, and new lines get the 
 
 import difflib
 import heapq
+import itertools
 import re
+from collections.abc import Iterator
 
 from luff.tools.base import ToolError
 
 BOM = "\ufeff"
 MAX_BYTES = 16 * 1024 * 1024
+MAX_COUNTED = 100  # places, in the error for a match that is ambiguous
 
 
 def replaced(content: bytes, old: str, new: str, replace_all: bool, *, may_quote: bool = True) -> tuple[bytes, int]:
@@ -26,33 +29,40 @@ def replaced(content: bytes, old: str, new: str, replace_all: bool, *, may_quote
         raise ToolError("`old` is empty. Give the text to replace, or use write_file.")
     if old == new:
         raise ToolError("`old` and `new` are the same, so there is nothing to change.")
-    pattern = r"\r?\n".join(map(re.escape, old.split("\n")))
-    # A lookahead also counts matches that overlap, as "aa" does in "aaa".
-    starts = [match.start() for match in re.finditer(rf"(?={pattern})(?!(?<=\r)\n)", text)]
+    pattern = re.compile(r"\r?\n".join(map(re.escape, old.split("\n"))))
+    starts = list(itertools.islice(_starts(pattern, text), 1 if replace_all else MAX_COUNTED))
     if not starts:
         raise ToolError(f"`old` is not in the file. {_nearest(text, old) if may_quote else 'Read the file first.'}")
-    if len(starts) > 1 and not replace_all:
+    if len(starts) > 1:
         lines = ", ".join(str(text.count("\n", 0, start) + 1) for start in starts[:10])
+        times = f"at least {MAX_COUNTED}" if len(starts) == MAX_COUNTED else len(starts)
         raise ToolError(
-            f"`old` is in the file {len(starts)} times (lines {lines}). Nothing was changed. "
+            f"`old` is in the file {times} times (lines {lines}). Nothing was changed. "
             "Include more of the text around it, or set replace_all."
         )
     if not new.isascii() and not is_utf8(content):
         raise ToolError("This file is not UTF-8, so only ASCII can be put into it safely. Nothing was changed.")
     # In Shift JIS, GBK and Big5, a byte in this range may be the second half of a character.
-    if (
-        "@" <= old[0] <= "~"
-        and any(start and not text[start - 1].isascii() for start in starts)
-        and not is_utf8(content)
-    ):
+    may_split = "@" <= old[0] <= "~" and not is_utf8(content)
+    if may_split and any(it.start() and not text[it.start() - 1].isascii() for it in pattern.finditer(text)):
         raise ToolError(
             "This file is not UTF-8, and `old` may begin in the middle of a character. Nothing was changed. "
             "Begin it at a space, a digit or the start of a line."
         )
-    if len(content) + len(starts) * (len(new) - len(old)) > MAX_BYTES:
+    is_literal = "\r\n" not in text or "\n" not in old + new
+    count = text.count(old) if is_literal else sum(1 for _ in pattern.finditer(text))
+    if len(content) + count * (len(new) - len(old)) > MAX_BYTES:
         raise ToolError("This would make the file larger than 16 MiB, the limit for changing one. Nothing was changed.")
-    edited, count = re.subn(pattern, _Replacer(text, new), text)
+    edited = text.replace(old, new) if is_literal else pattern.sub(_Replacer(text, new), text)
     return edited.encode(errors="surrogateescape"), count
+
+
+def _starts(pattern: re.Pattern[str], text: str) -> Iterator[int]:
+    """Matches that overlap count too, as "aa" does twice in "aaa". The two halves of a CRLF do not."""
+    position = 0
+    while match := pattern.search(text, position):
+        yield match.start()
+        position = match.start() + (2 if match[0].startswith("\r\n") else 1)
 
 
 def rewritten(content: bytes, text: str) -> bytes:

@@ -23,7 +23,7 @@ from luff.tools.workspace import Workspace
 
 MAX_EDIT_BYTES = editing.MAX_BYTES
 SMALL_BYTES = 32 * 1024  # It is read in less time than a thread takes to start.
-MAX_LINE_BYTES = 2000
+MAX_LINE_BYTES = 2000  # in a file that is too large to be shown at once
 MAX_PREVIEW = 500_000
 
 
@@ -53,8 +53,9 @@ def _read(call: Invocation, real: Path, path: str, size: int, first: int, limit:
         known = digest(file.read()) if size <= MAX_EDIT_BYTES else None
         file.seek(0)
         shown, room, number = list[str](), call.output.room, 0
+        longest = max(size + 1, MAX_LINE_BYTES) if size <= room else MAX_LINE_BYTES
         left_out: list[int] = []  # lines that are shown only in part, and the first after those shown
-        for number, (line, is_whole) in enumerate(_lines(file), 1):
+        for number, (line, is_whole) in enumerate(_lines(file, longest), 1):
             if number < first:
                 continue
             room -= len(line) + 8
@@ -136,10 +137,10 @@ def _is_open(workspace: Workspace, path: str) -> bool:
     return workspace.access(path).kind == "open"
 
 
-def _lines(file: BinaryIO) -> Iterator[tuple[str, bool]]:
+def _lines(file: BinaryIO, longest: int) -> Iterator[tuple[str, bool]]:
     """Each line as it is shown, and whether that is all of it."""
     encoding = "utf-8-sig"
-    while piece := file.readline(MAX_LINE_BYTES):
+    while piece := file.readline(longest):
         line, rest, encoding = piece.decode(encoding, "replace").removesuffix("\n").removesuffix("\r"), 0, "utf-8"
         while not piece.endswith(b"\n") and (piece := file.readline(1 << 20)):
             rest += len(piece.rstrip(b"\r\n"))
@@ -181,7 +182,7 @@ def _seen_content(workspace: Workspace, known_files: KnownFiles, path: str) -> b
         what = f"it from line {unseen} on" if unseen and unseen > 1 else "what it holds"
         raise ToolError(
             f"{path} exists, and you had not seen {what} when you wrote this call. Nothing was written. "
-            "Read all of it with read_file first, or change a part with edit_file."
+            "Read it with read_file first, or use edit_file, which is the only way if a line is too long to show."
         )
     return content
 

@@ -4,12 +4,17 @@ A repository that came in an archive brings its own config and hooks, and even `
 name. So git runs unasked only where every setting of the repository is one that is known to be harmless.
 """
 
+import contextlib
 import os
 import re
 import subprocess
 from pathlib import Path
 
-SECONDS = 3
+from luff import suspension
+from luff.errors import UsageError
+from luff.tools.sandbox import Sandbox
+
+SECONDS = 3  # for all that is asked of git about one command line
 MAX_SUBMODULE_DEPTH = 3
 
 _READS = (
@@ -17,13 +22,19 @@ _READS = (
     r"|branch( (-a|-r|-v|-vv|--list|--show-current))*|remote( -v)?"
 )
 # These write, run a program, or print what `printed` cannot foresee.
-_UNSAFE = r"--(ou|ext|textc|no-ind|show-sig|std|subm|find-cop|line-p|help|recurse)|-[A-Za-z]*[OC]"
+_UNSAFE = r"--(ou|ext|textc|no-ind|show-sig|std|subm|find-cop|line-p|help|recurse)|-(?![SG])[A-Za-z]*[OC]"
 # With these alone, `log` prints no file's content. Nor do `diff` and `show`, if one of the first group is there.
 _SUMMARIES = r"--(stat|shortstat|numstat|name-only|name-status|no-patch)(=.*)?|-s"
 _WITHOUT_CONTENT = (
     rf"{_SUMMARIES}|--(oneline|graph|all|decorate|format|pretty|date|author|since|until|after|before|grep|max-count"
-    r"|reverse|no-merges|merges|first-parent|follow|cached|staged|abbrev-commit|no-color|color)(=.*)?|-n?\d*|--"
+    r"|reverse|no-merges|merges|first-parent|follow|cached|staged|abbrev-commit|no-color|color|topo-order|diff-filter)"
+    r"(=.*)?|-n?\d*|-[SG].*|--"
 )
+_TAKES_A_VALUE = (
+    r"-\w*[SGnI]|--(grep|author|committer|since|until|after|before|max-count|skip|date|diff-filter|exclude|glob"
+    r"|find-object|ignore-matching-lines|skip-to|rotate-to)"
+)
+_LAYOUTS = r"--(graph|check|name-status|no-patch)|-s"  # They change no name, and do not go with --name-only.
 _HARMLESS_SETTINGS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol"
     r"|safecrlf|hookspath|untrackedcache|sparsecheckout\w*|longpaths|quotepath|editor|sharedrepository|sshcommand)\n.*"
@@ -36,6 +47,8 @@ _HARMLESS_SETTINGS = re.compile(
     r"|pull|push|rebase|rerere|tag|url|user)\..*",
     re.DOTALL,
 )
+# The real command would fail in the same way, and so print nothing.
+_NOTHING_TO_SHOW = rb"unknown revision|bad revision|does not have any commits"
 
 
 def only_reads(arguments: list[str]) -> bool:
@@ -43,89 +56,148 @@ def only_reads(arguments: list[str]) -> bool:
     return bool(is_known) and not any(re.match(_UNSAFE, argument) for argument in arguments)
 
 
-def names_no_program(folder: Path, depth: int = 0) -> bool:
-    """Whether git, run in this folder, would run nothing that the repository or one of its submodules names."""
-    listed = _ask(folder, "config", "--list", "--show-scope", "-z")
-    if listed is None or depth > MAX_SUBMODULE_DEPTH:
-        return False
-    fields = listed.split("\0")
-    own = [setting for scope, setting in zip(fields[::2], fields[1::2], strict=False) if scope in ("local", "worktree")]
-    # A submodule's config says where its files are. Any other repository's would point git at a stranger's choice.
-    if not all(_HARMLESS_SETTINGS.fullmatch(it) or (depth and it.startswith("core.worktree\n")) for it in own):
-        return False
-    places = _ask(folder, "rev-parse", "--show-toplevel", "--git-path", "hooks/post-index-change")
-    if places is None:
-        return not own  # There is no repository, or a bare one.
-    top, hook, *_ = places.split("\n")
-    index = None if os.path.lexists(folder / hook) else _ask(Path(top), "ls-files", "--stage", "-z")
-    if index is None:
-        return False
-    submodules = [Path(top, name) for name in re.findall(r"(?:^|\0)160000 [^\t]*\t([^\0]*)", index)]
-    return all(names_no_program(each, depth + 1) for each in submodules if os.path.lexists(each / ".git"))
+class Git:
+    """Asks git about one command line. If that would run in the sandbox, so do these questions."""
 
+    def __init__(self, sandbox: Sandbox | None) -> None:
+        self._sandbox, self._deadline = sandbox, suspension.clock() + SECONDS
+        self._answers: dict[tuple[object, ...], str | None] = {}
 
-def printed(arguments: list[str], folder: Path) -> list[Path] | None:
-    """The files whose content, present or past, the command prints besides those that it names. None is a doubt."""
-    command, *rest = arguments or [""]
-    options = [argument for argument in rest if argument.startswith("-")]
-    if command == "status":
-        return None if any(re.match(r"-\w*v|--v", option) for option in options) else []
-    if command == "remote":  # A URL may have a token in it.
-        config = _ask(folder, "rev-parse", "--git-path", "config") if options else None
-        return [Path(os.path.realpath(folder / config.strip()))] if config else []
-    if command not in ("diff", "log", "show"):
+    def names_no_program(self, folder: Path, depth: int = 0) -> bool:
+        """Whether git, run in this folder, would run nothing that the repository or one of its submodules names."""
+        listed = self._ask(folder, "config", "--list", "--show-scope", "-z")
+        if listed is None or depth > MAX_SUBMODULE_DEPTH:
+            return False
+        fields = listed.split("\0")
+        own = [it for scope, it in zip(fields[::2], fields[1::2], strict=False) if scope in ("local", "worktree")]
+        # A submodule's config says where its files are. Any other repository's would point git at a stranger's choice.
+        if not all(_HARMLESS_SETTINGS.fullmatch(it) or (depth and it.startswith("core.worktree\n")) for it in own):
+            return False
+        if (top := self._top(folder)) is None:
+            return not own  # There is no repository, or a bare one.
+        hook = self._ask(folder, "rev-parse", "--git-path", "hooks/post-index-change")
+        if hook is None or os.path.lexists(folder / hook.removesuffix("\n")):
+            return False
+        if (index := self._ask(top, "ls-files", "--stage", "-z")) is None:
+            return False
+        submodules = [top / name for name in re.findall(r"(?:^|\0)160000 [^\t]*\t([^\0]*)", index)]
+        return all(self.names_no_program(each, depth + 1) for each in submodules if os.path.lexists(each / ".git"))
+
+    def printed(self, arguments: list[str], folder: Path) -> list[Path] | None:
+        """The files whose content, present or past, the command prints besides those that it names. None is a doubt."""
+        match arguments:
+            case ["-C", other, *rest]:
+                return self.printed(rest, folder / other)
+            case ["-c", _, *rest] | ["--no-pager" | "-P" | "--no-optional-locks", *rest]:
+                return self.printed(rest, folder)
+            case ["status", *rest] if any(re.match(r"-\w*v|--v", argument) for argument in rest):
+                staged, unstaged = (self.printed(["diff", *which], folder) for which in (["--cached"], []))
+                return None if staged is None or unstaged is None else staged + unstaged
+            case ["remote", "-v"]:  # A URL may have a token in it.
+                config = self._ask(folder, "rev-parse", "--git-path", "config")
+                return [Path(os.path.realpath(folder / config.strip()))] if config else []
+            case ["grep", *rest]:
+                paths = [it for it in rest[1:] if os.path.lexists(folder / it)]
+                names = self._ask(folder, "ls-files", "-z", "--", *paths) if self.names_no_program(folder) else None
+                return None if names is None else [folder / name for name in names.split("\0") if name]
+            case ["cat-file", *rest]:
+                return self._printed_by_a_comparison("show", [it for it in rest[-1:] if it[:1] != "-"], folder)
+            case ["diff" | "log" | "show" as command, *rest]:
+                return self._printed_by_a_comparison(command, rest, folder)
         return []
-    is_summary = command == "log" or any(re.fullmatch(_SUMMARIES, option) for option in options)
-    is_quiet = is_summary and all(re.fullmatch(_WITHOUT_CONTENT, option) for option in options)
-    if is_quiet and command == "log":
-        return []
-    if (
-        not only_reads(arguments)
-        or any(re.match(r"-\w*L|--graph", it) for it in options)
-        or not names_no_program(folder)
-    ):
-        return None
-    if (top := _ask(folder, "rev-parse", "--show-toplevel")) is None:
-        return None
-    end = rest.index("--") if "--" in rest else len(rest)
-    root, blobs = Path(top.removesuffix("\n")), _blobs([it for it in rest[:end] if it not in options], folder)
-    if blobs is None:
-        return None
-    if blobs or is_quiet:
-        files = [Path(os.path.normpath((folder if name.startswith(("./", "../")) else root) / name)) for name in blobs]
-        return files if len(rest) == len(blobs) or not blobs else None
-    # The same command, asked for names alone. A later option overrides an earlier one.
-    names_alone = ["--name-only", "-z", "--no-renames", "--no-relative", *([] if command == "diff" else ["--format="])]
-    names = _ask(folder, command, *rest[:end], *names_alone, *rest[end:])
-    return None if names is None else [root / name for name in set(re.split(r"\0\n*", names.lstrip("\n"))) if name]
+
+    def _printed_by_a_comparison(self, command: str, rest: list[str], folder: Path) -> list[Path] | None:
+        options = [argument for argument in rest if argument.startswith("-")]
+        is_summary = command == "log" or any(re.fullmatch(_SUMMARIES, option) for option in options)
+        is_quiet = is_summary and all(re.fullmatch(_WITHOUT_CONTENT, option) for option in options)
+        if is_quiet and command != "show":
+            return []
+        if not only_reads([command, *rest]) or any(re.match(r"-(?![SG])\w*L", option) for option in options):
+            return None
+        if not self.names_no_program(folder) or (top := self._top(folder)) is None:
+            return None
+        paths_begin = _where_paths_begin(rest, folder)
+        operands = [argument for argument in rest[:paths_begin] if argument not in options]
+        if (objects := self._files_and_folders(operands, folder)) is None:
+            return None
+        if objects:
+            paths = [re.fullmatch(r"(?::[0-3]|[^:{}]*):([^:]+)", each) for each in objects]
+            if command != "show" or len(objects) != len(rest) or None in paths:
+                return None
+            names = [path[1] for path in paths if path]
+            return [
+                Path(os.path.normpath((folder if name.startswith(("./", "../")) else top) / name)) for name in names
+            ]
+        if is_quiet:
+            return []
+        # The same command, asked for names alone. A later option overrides an earlier one.
+        kept = [argument for argument in rest[:paths_begin] if not re.fullmatch(_LAYOUTS, argument)]
+        names_alone = [
+            "--name-only",
+            "-z",
+            "--no-renames",
+            "--no-relative",
+            "--no-ext-diff",
+            "--no-textconv",
+            "--format=",
+        ]
+        listed = self._ask(folder, command, *kept, *names_alone, *rest[paths_begin:])
+        names = [name.lstrip("\n") for name in (listed or "").split("\0")]
+        if listed is None or any("\n" in name for name in names):
+            return None
+        return [top / name for name in set(names) if name]
+
+    def _files_and_folders(self, operands: list[str], folder: Path) -> list[str] | None:
+        """Those operands that are no commits, such as HEAD:path or the hash of a file's content."""
+        if not operands:
+            return []
+        if any("\n" in operand for operand in operands):
+            return None
+        given = "".join(f"{operand}\n{operand}^{{}}\n" for operand in operands)  # The second looks behind a tag.
+        if (answer := self._ask(folder, "cat-file", "--batch-check=%(objecttype)", given=given)) is None:
+            return None
+        kinds = answer.split("\n")
+        return [
+            it for it, *found in zip(operands, kinds[0::2], kinds[1::2], strict=False) if {"blob", "tree"} & {*found}
+        ]
+
+    def _top(self, folder: Path) -> Path | None:
+        top = self._ask(folder, "rev-parse", "--show-toplevel")
+        return Path(top.removesuffix("\n")) if top else None
+
+    def _ask(self, folder: Path, *arguments: str, given: str = "") -> str | None:
+        """What git prints, or None if it fails or the time is up."""
+        if (key := (folder, arguments, given)) not in self._answers:
+            self._answers[key] = self._run(["git", "-C", str(folder), "--no-optional-locks", *arguments], given)
+        return self._answers[key]
+
+    def _run(self, command: list[str], given: str) -> str | None:
+        environment = self._sandbox.environment(os.environ) if self._sandbox else os.environ
+        try:
+            with contextlib.ExitStack() as stack:
+                wrapper = stack.enter_context(self._sandbox.command(())) if self._sandbox else []
+                done = subprocess.run(
+                    [*wrapper, *command],
+                    input=os.fsencode(given),
+                    env={**environment, "LC_ALL": "C"},
+                    capture_output=True,
+                    timeout=max(self._deadline - suspension.clock(), 0),
+                    check=False,
+                )
+        except (OSError, UsageError, ValueError, subprocess.TimeoutExpired):
+            return None
+        if done.returncode in (0, 1):  # `diff --exit-code` gives 1.
+            return os.fsdecode(done.stdout) if done.stdout or done.returncode == 0 else None
+        return "" if re.search(_NOTHING_TO_SHOW, done.stderr) else None
 
 
-def _blobs(operands: list[str], folder: Path) -> list[str] | None:
-    """The paths in operands such as HEAD:path. None if one is a file's content that is named in another way."""
-    if not operands:
-        return []
-    kinds = _ask(
-        folder, "cat-file", "--batch-check=%(objecttype)", given="".join(f"{it}^{{}}\n{it}\n" for it in operands)
-    )
-    if kinds is None or any("\n" in operand for operand in operands):
-        return None
-    pairs = zip(operands, kinds.split("\n")[0::2], kinds.split("\n")[1::2], strict=False)
-    blobs = [operand for operand, *found in pairs if {"blob", "tree"} & set(found)]
-    paths = [re.fullmatch(r"(?::[0-3]|[^:{}]*):([^:]+)", blob) for blob in blobs]
-    return [path[1] for path in paths if path] if all(paths) else None
-
-
-def _ask(folder: Path, *arguments: str, given: str = "") -> str | None:
-    """What git prints, or None if it fails or takes too long."""
-    try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", *arguments],
-            cwd=folder,
-            input=os.fsencode(given),
-            capture_output=True,
-            timeout=SECONDS,
-            check=False,
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return None
-    return os.fsdecode(done.stdout) if done.returncode in (0, 1) else None  # `diff --exit-code` gives 1.
+def _where_paths_begin(arguments: list[str], folder: Path) -> int:
+    """Git takes no option after a path."""
+    if "--" in arguments:
+        return arguments.index("--")
+    for index, (before, argument) in enumerate(zip(["", *arguments], arguments, strict=False)):
+        is_path = os.path.lexists(folder / argument) or "*" in argument
+        is_last = not any(later.startswith("-") for later in arguments[index:])
+        if is_path and is_last and not re.fullmatch(_TAKES_A_VALUE, before):
+            return index
+    return len(arguments)

@@ -21,10 +21,13 @@ class PathPattern:
         pattern = os.path.expanduser(pattern)  # noqa: PTH111 - Path's can raise
         if os.name == "nt":
             pattern = pattern.replace("\\", "/")
-        self._project = _folded(lineage[0])
+        self._denies, self._base = denies, _folded(lineage[0] if denies else lineage[-1])
         self._anywhere = None if "/" in pattern.rstrip("/") and not pattern.startswith("**/") else _spec(pattern)
         parts = pattern.split("/")
-        plain = next((i for i, part in enumerate(parts) if re.search(r"[*?\[\\]", part)), len(parts))
+        # The names of the folders that hold the workspace are no wildcards, whatever characters they have.
+        holders = (folder.as_posix() for folder in (lineage[-1], *lineage[-1].parents))
+        known = next((holder.count("/") + 1 for holder in holders if pattern.startswith(f"{holder}/")), 0)
+        plain = next((i for i, part in enumerate(parts) if i >= known and re.search(r"[*?\[\\]", part)), len(parts))
         head, tail = "/".join(parts[:plain]), "/".join(parts[plain:])
         self._rest = _spec(f"/{tail}") if tail else None
         self._starts = set() if self._anywhere else {_folded(each) for each in _starts(head, lineage, denies)}
@@ -33,7 +36,8 @@ class PathPattern:
         """`path` is a full one. Case is ignored, as some file systems ignore it."""
         name = _folded(path)
         if self._anywhere:
-            return self._anywhere.match_file(name.removeprefix(self._project).strip("/"))
+            is_in_reach = self._denies or name.startswith(self._base)
+            return is_in_reach and self._anywhere.match_file(name.removeprefix(self._base).strip("/"))
         below = (name[len(start) :].rstrip("/") for start in self._starts if name.startswith(start))
         return any(self._rest is None or (rest and self._rest.match_file(rest)) for rest in below)
 

@@ -24,7 +24,8 @@ from luff.tools.rule_set import PATH_TOOLS, WRITERS, Rule, RuleSet
 from luff.tools.workspace import PROTECTED, OutsideError, Workspace
 
 if TYPE_CHECKING:
-    from luff.tools.script import Script
+    from luff.tools.readers import Reading
+    from luff.tools.sandbox import Sandbox
 
 
 _PLAN_MODE = Refuse("Plan mode allows only reading. Put this change in the plan.", denied=True)
@@ -39,6 +40,7 @@ class Policy(Struct, frozen=True):
     posix_shell: bool
     can_ask: bool
     known_files: KnownFiles
+    sandbox: "Callable[[], Sandbox | None]" = lambda: None
     commands_run_unasked: Callable[[], bool] = lambda: False  # as they may in the sandbox
     files_are_contested: Callable[[], bool] = lambda: False  # A stranger's command could swap a path for a link.
 
@@ -61,10 +63,10 @@ class Policy(Struct, frozen=True):
 
     def objection_to(self, command: str) -> str | None:
         """Why a command of the user's own may not run. It holds whether or not the agent has a shell."""
-        script = self._parsed(command)
-        if self.mode == "plan" and not self._script_only_reads(script):
+        reading = self._reading(command)
+        if self.mode == "plan" and not _only_reads(reading):
             return _PLAN_MODE.reason
-        verdict = self._denied_outright("shell") or self._under_deny_rules(script, Allow(False), "")
+        verdict = self._denied_outright("shell") or self._under_deny_rules(reading, Allow(False), "")
         return None if verdict is None else verdict.reason if isinstance(verdict, Refuse) else verdict.remedy
 
     def _judge(self, tool: Tool, arguments: dict[str, Any]) -> Verdict:
@@ -72,14 +74,14 @@ class Policy(Struct, frozen=True):
             return refusal
         if tool.built_in and tool.name in dialogue.CONDUCTED:
             return Conduct(arguments)
-        if self.mode == "plan" and not self._only_reads(tool, arguments):
+        if tool.built_in and tool.name == "shell":
+            return self._judge_command(arguments["command"], Allow(False, arguments["background"]))
+        if self.mode == "plan" and not (tool.read_only or (tool.built_in and tool.name in ("job", "run_held"))):
             return _PLAN_MODE
         if tool.built_in and tool.name in PATH_TOOLS:
             if self.files_are_contested():
                 return Refuse("Not run: the file tools are off while a job is running. Use shell, or stop the job.")
             return self._judge_path(tool, arguments)
-        if tool.built_in and tool.name == "shell":
-            return self._judge_command(arguments["command"], Allow(False, arguments["background"]))
         allow = Allow(arguments["action"] != "stop" if tool.built_in and tool.name == "job" else tool.read_only)
         text = f"Call {tool.name} with {msgspec.json.encode(arguments, enc_hook=str).decode()}?"
         if self.rules.denying(tool.name) and (verdict := self._judge_namesake(tool, arguments, allow, text)):
@@ -96,7 +98,7 @@ class Policy(Struct, frozen=True):
         texts = list(_texts_in(msgspec.to_builtins(arguments, enc_hook=str)))
         if tool.name == "shell":
             readings = [*texts, shlex.join(texts)]
-            verdicts = [self._under_deny_rules(self._parsed(text), allow, question) for text in readings]
+            verdicts = [self._under_deny_rules(self._reading(text), allow, question) for text in readings]
             return max(filter(None, verdicts), key=lambda verdict: isinstance(verdict, Refuse), default=None)
         for text in texts:
             if "\0" not in text and (rule := self.rules.denying_path(tool.name, self.workspace.spellings(text))):
@@ -106,16 +108,6 @@ class Policy(Struct, frozen=True):
                 allow, question, f"reads a file that the deny rule {self.rules.denying('grep')[0].text} closes"
             )
         return None
-
-    def _only_reads(self, tool: Tool, arguments: dict[str, Any]) -> bool:
-        if tool.built_in and tool.name == "shell":
-            return self._script_only_reads(self._parsed(arguments["command"]))
-        return tool.read_only or (tool.built_in and tool.name in ("job", "run_held"))
-
-    def _script_only_reads(self, script: "Script") -> bool:
-        from luff.tools import readers
-
-        return script.plain and all(readers.only_reads(script, self.workspace))
 
     def _judge_path(self, tool: Tool, arguments: dict[str, Any]) -> Verdict:
         path = arguments["path"]
@@ -153,23 +145,25 @@ class Policy(Struct, frozen=True):
         return Ask(allow, question, remedy, grant=f"secret:{name}", rules=(rule,), reason=warning)
 
     def _judge_command(self, command: str, allow: Allow) -> Verdict:
-        from luff.tools import commands, readers
+        from luff.tools import commands
 
-        script, question = self._parsed(command), f"Run this command?\n{command}"
-        if verdict := self._under_deny_rules(script, allow, question):
+        reading, question = self._reading(command), f"Run this command?\n{command}"
+        if self.mode == "plan" and not _only_reads(reading):
+            return _PLAN_MODE
+        if verdict := self._under_deny_rules(reading, allow, question):
             return verdict
         if self.mode == "yolo":
             return allow
-        if secret := readers.secret_shown(script, self.workspace):
+        if secret := reading.secret_shown():
             warning = f"It may print {secret}, which is a usual place for secrets."
             remedy = f"{warning} The user can allow that with the rule read_file({secret})."
             return Ask(allow, question, remedy, grant=f"shell:{command}", reason=warning)
         if self._allowed_outright("shell") or self.commands_run_unasked():
             return allow
         rules: tuple[str, ...] = ()
-        if script.plain:
+        if reading.script.plain:
             patterns = [rule.pattern or "*" for rule in self.rules.allowing("shell")]
-            pairs = zip(script.commands, readers.only_reads(script, self.workspace), strict=True)
+            pairs = zip(reading.script.commands, reading.only_reads(), strict=True)
             lacking = [words for words, read in pairs if not (read or any(commands.covers(p, words) for p in patterns))]
             if not lacking:
                 return allow
@@ -178,36 +172,42 @@ class Policy(Struct, frozen=True):
         remedy = "The user can allow it with a rule such as shell(pytest *), or with the approval mode yolo."
         return Ask(allow, question, remedy, grant=f"shell:{command}", rules=rules)
 
-    def _under_deny_rules(self, script: "Script", allow: Allow, question: str) -> Refuse | Ask | None:
+    def _under_deny_rules(self, reading: "Reading", allow: Allow, question: str) -> Refuse | Ask | None:
         """What no mode lifts: a command that a rule forbids, or one that reaches a closed file."""
-        from luff.tools import commands, readers
+        from luff.tools import commands
 
-        verdicts = [(rule, commands.could_run(rule.pattern or "*", script)) for rule in self.rules.denying("shell")]
+        denying = self.rules.denying("shell")
+        verdicts = [(rule, commands.could_run(rule.pattern or "*", reading.script)) for rule in denying]
         if rule := next((rule for rule, verdict in verdicts if verdict), None):
             return _denied_by(rule)
-        if closed := readers.closed_reached(script, self.workspace, has_rules=self.rules.closes_files):
+        if closed := reading.closed_reached(has_rules=self.rules.closes_files):
             if closed.is_named:
                 return Refuse(f"It uses {closed.name}, and {closed.reason}.", denied=True)
-            return Refuse(
-                f"Not run: it would print {closed.name}, and {closed.reason}. Narrow it, or use the grep tool."
-            )
+            unknown = "Luff cannot tell whether it would print a closed file"
+            why = f"it would print {closed.name}, and {closed.reason}" if closed.name else unknown
+            return Refuse(f"Not run: {why}. Narrow it, or use the grep tool.")
         if rule := next((rule for rule, verdict in verdicts if verdict is None), None):
             return _in_doubt(allow, question, f"runs something that the deny rule {rule.text} forbids")
         return None
 
-    def _parsed(self, command: str) -> "Script":
+    def _reading(self, command: str) -> "Reading":
+        from luff.tools.readers import Reading
         from luff.tools.script import parse
 
         script = parse(command)
         if not self.posix_shell:
             script.plain = script.complete = False
-        return script
+        return Reading(script, self.workspace, self.sandbox())
 
     def _denied_outright(self, tool: str) -> Refuse | None:
         return next((_denied_by(rule) for rule in self.rules.denying(tool) if rule.pattern is None), None)
 
     def _allowed_outright(self, tool: str) -> bool:
         return any(rule.pattern is None for rule in self.rules.allowing(tool))
+
+
+def _only_reads(reading: "Reading") -> bool:
+    return reading.script.plain and all(reading.only_reads())
 
 
 def _texts_in(value: object) -> Iterator[str]:

@@ -4,6 +4,7 @@ A command runs unasked only if all that it can print is known, and is open. The 
 they are put of any command: does it plainly reach a closed file, and does it plainly print a secret?
 """
 
+import functools
 import glob
 import itertools
 import os
@@ -13,14 +14,15 @@ from pathlib import Path, PurePath
 
 from msgspec import Struct
 
-from luff.tools import git
+from luff.tools import git, recursive_search
 from luff.tools.commands import reachable
+from luff.tools.sandbox import Sandbox
 from luff.tools.script import Script, Word
 from luff.tools.workspace import Access, Workspace
 
 MAX_EXPANSION = 500
 MAX_FOLDERS = 16
-MAX_SEARCHED_FILES = 20_000  # A recursive search of more is not checked, and so is asked about.
+MAX_SEARCHED_FILES = 20_000  # What a recursive search of more would print is not known.
 
 # Each program that only reads, with the arguments that would make it write, run something or follow links.
 _LISTERS = {
@@ -41,72 +43,129 @@ _PRINTERS = {*_READERS, "awk", "base64", "bat", "diff", "egrep", "hexdump", "jq"
 _PRINTERS |= {"sed", "strings", "tac", "uniq", "xxd", "yq", "get-content", "gc", "type"}
 _PRINTERS -= {"wc"}
 
-_GREP_RECURSES = r"-\w*[rRd]|--(rec|di|der)"
-_RG_SKIPS_NOTHING = r"-[\w.]*[ug]|--(no-ignore|unrestricted|i?glob|ignore-file)"
-_TAKES_A_VALUE = r"-\w*[ABCDEMTdefgjmt]|--[^=]+"
-
 
 class Reached(Struct, frozen=True):
-    name: str
-    reason: str
-    is_named: bool  # The command names it. Otherwise it is one of many that the command prints.
+    """How a command line reaches a closed file. With no `name`, it prints more than can be checked."""
+
+    name: str | None
+    reason: str = ""
+    is_named: bool = False  # Otherwise it is one of many that the command prints.
 
 
-def only_reads(script: Script, workspace: Workspace) -> list[bool]:
-    """For each command of a plain script: does it only read, and can it show nothing but open files?"""
-    return [_only_reads(words, folders, workspace) for words, folders in _placed(script.commands, workspace)]
+class _Printed(Struct, frozen=True):
+    """Of the files that a command prints without naming them, those that are not open."""
+
+    guarded: list[tuple[Path, Access]]
+    is_complete: bool
 
 
-def closed_reached(script: Script, workspace: Workspace, *, has_rules: bool) -> Reached | None:
-    """A closed file that the script names, or would print among others."""
-    searches_closed_files = has_rules or any(path.is_relative_to(workspace.project) for path in workspace.private)
-    for words, folders in _all_placed(script, workspace):
-        if _program(words) in _SHOW_ONLY_NAMES or words[:2] == [Word("git"), Word("check-ignore")]:
-            continue
-        for path, access in _judged(_named(words, folders), workspace):
-            if access.kind == "closed" and os.path.lexists(path):
-                return Reached(workspace.name(path), access.reason, is_named=True)
-        for path in _printed_besides(words, folders, workspace) or () if searches_closed_files else ():
-            if (access := workspace.access_of_real(path)).kind == "closed":
-                return Reached(workspace.name(path), access.reason, is_named=False)
-    return None
+class Reading:
+    """What one command line would read. Whatever takes time is worked out once."""
 
+    def __init__(self, script: Script, workspace: Workspace, sandbox: Sandbox | None = None) -> None:
+        self.script, self._workspace, self._git = script, workspace, git.Git(sandbox)
+        self._printed: dict[tuple[tuple[Word, ...], tuple[Path, ...]], _Printed] = {}
 
-def secret_shown(script: Script, workspace: Workspace) -> str | None:
-    """The name of a secret file that the script prints. One that is only handed to a program is not shown."""
-    for words, folders in _all_placed(script, workspace):
-        if _program(words) in _PRINTERS:
-            for path, access in _judged(_named(words, folders), workspace):
-                if access.kind == "secret" and path.is_file():
-                    return workspace.name(path)
-        for path in _printed_besides(words, folders, workspace) or ():
-            if workspace.access_of_real(path).kind == "secret":
-                return workspace.name(path)
-    return None
+    def only_reads(self) -> list[bool]:
+        """For each command of a plain script: does it only read, and can it show nothing but open files?"""
+        return [self._only_reads(words, folders) for words, folders in _placed(self.script.commands, self._workspace)]
 
+    def closed_reached(self, *, has_rules: bool) -> Reached | None:
+        workspace = self._workspace
+        project_has_closed_files = has_rules or any(
+            path.is_relative_to(workspace.project) for path in workspace.private
+        )
+        for words, folders in self._every_command:
+            if _program(words) in _SHOW_ONLY_NAMES or words[:2] == [Word("git"), Word("check-ignore")]:
+                continue
+            # To most programs a bare word is no path, though a folder has that name: `make build`.
+            is_there = os.path.lexists if _program(words) in _PRINTERS else os.path.isfile
+            for path, access in self._named(words, folders):
+                if access.kind == "closed" and is_there(path):
+                    return Reached(workspace.name(path), access.reason, is_named=True)
+            if not project_has_closed_files:
+                continue
+            printed = self._printed_besides(words, folders)
+            for path, access in printed.guarded:
+                if access.kind == "closed":
+                    return Reached(workspace.name(path), access.reason)
+            if not printed.is_complete:
+                return Reached(None)
+        return None
 
-def _only_reads(words: list[Word], folders: list[Path], workspace: Workspace) -> bool:
-    program, arguments = words[0].text, [word.text for word in words[1:]]
-    expansions = [_expanded(word.text, folder) for word in words[1:] if word.expands for folder in folders]
-    if None in expansions or len(folders) > MAX_FOLDERS:
-        return False
-    arguments += [name for names in expansions for name in names or ()]
-    if program == "git":
-        is_harmless = git.only_reads(arguments) and all(git.names_no_program(folder) for folder in folders)
-    elif program == "cd":  # After a link, its `..` is not the file system's.
-        is_harmless = len(arguments) == 1 and not re.match(r"-|.*\.\.", arguments[0])
-    else:
-        unsafe = (_LISTERS | _READERS).get(program)
-        is_harmless = unsafe is not None and not any(re.match(unsafe, argument) for argument in arguments)
-    if not is_harmless:
-        return False
-    for path, access in _judged(_named(words, folders), workspace):
-        if program in _LISTERS and _can_be_listed(path, workspace):
-            continue
-        if access.kind != "open":
+    def secret_shown(self) -> str | None:
+        """The name of a secret file that the script prints. One that is only handed to a program is not shown."""
+        for words, folders in self._every_command:
+            named = self._named(words, folders) if _program(words) in _PRINTERS else ()
+            present = [(path, access) for path, access in named if os.path.lexists(path)]
+            for path, access in (*present, *self._printed_besides(words, folders).guarded):
+                if access.kind == "secret":
+                    return self._workspace.name(path)
+        return None
+
+    @functools.cached_property
+    def _every_command(self) -> list[tuple[list[Word], list[Path]]]:
+        """Wrapped commands too, and the files that are redirected from, as if they were given to `cat`."""
+        redirects = [[Word("cat"), *self.script.inputs]] if self.script.inputs else []
+        return list(_placed([*reachable(self.script), *redirects], self._workspace))
+
+    def _only_reads(self, words: list[Word], folders: list[Path]) -> bool:
+        program, arguments = words[0].text, [word.text for word in words[1:]]
+        expansions = [_expanded(word.text, folder) for word in words[1:] if word.expands for folder in folders]
+        if None in expansions or len(folders) > MAX_FOLDERS:
             return False
-    besides = _printed_besides(words, folders, workspace)
-    return besides is not None and all(workspace.access_of_real(path).kind == "open" for path in besides)
+        arguments += [name for names in expansions for name in names or ()]
+        if program == "git":
+            is_harmless = git.only_reads(arguments) and all(map(self._git.names_no_program, _existing(folders)))
+        elif program == "cd":  # After a link, its `..` is not the file system's.
+            is_harmless = len(arguments) == 1 and not re.match(r"-|.*\.\.", arguments[0])
+        else:
+            unsafe = (_LISTERS | _READERS).get(program)
+            is_harmless = unsafe is not None and not any(re.match(unsafe, argument) for argument in arguments)
+        if not is_harmless:
+            return False
+        for path, access in self._named(words, folders):
+            # A word such as `process.env` is a pattern, unless there is such a file.
+            shows_no_content = program in _LISTERS or (program in ("grep", "rg") and not os.path.lexists(path))
+            if access.kind != "open" and not (shows_no_content and _can_be_listed(path, self._workspace)):
+                return False
+        printed = self._printed_besides(words, folders)
+        return printed.is_complete and not printed.guarded
+
+    def _named(self, words: list[Word], folders: list[Path]) -> Iterator[tuple[Path, Access]]:
+        for path in dict.fromkeys(_paths_in(words, folders)):
+            yield Path(os.path.normpath(path)), self._workspace.access(path)
+
+    def _printed_besides(self, words: list[Word], folders: list[Path]) -> _Printed:
+        if (key := (tuple(words), tuple(folders))) not in self._printed:
+            files, is_complete = self._files_printed_besides(words, _existing(folders))
+            judged = ((file, self._workspace.access_of_real(file, searching=True)) for file in files)
+            self._printed[key] = _Printed([each for each in judged if each[1].kind != "open"], is_complete)
+        return self._printed[key]
+
+    def _files_printed_besides(self, words: list[Word], folders: list[Path]) -> tuple[list[Path], bool]:
+        program, arguments = _program(words), [word.text for word in words[1:]]
+        if program == "git":
+            printed = [self._git.printed(_as_the_shell_gives(words[1:], folder), folder) for folder in folders]
+            return [path for paths in printed for path in paths or ()], None not in printed
+        if not recursive_search.is_one(program, arguments):
+            return [], True
+        starts = [
+            *_paths_in(words, folders),
+            *([] if recursive_search.is_given_a_path(program, arguments) else folders),
+        ]
+        project = self._workspace.project
+        walks = (recursive_search.files(program, arguments, start, project) for start in _existing(starts))
+        met = list(itertools.islice(itertools.chain.from_iterable(walks), MAX_SEARCHED_FILES + 1))
+        return [file for file in met if file], len(met) <= MAX_SEARCHED_FILES
+
+
+def _existing(folders: list[Path]) -> list[Path]:
+    return list(filter(os.path.isdir, dict.fromkeys(folders)))
+
+
+def _as_the_shell_gives(words: list[Word], folder: Path) -> list[str]:
+    return [name for word in words for name in (word.expands and _expanded(word.text, folder)) or [word.text]]
 
 
 def _can_be_listed(path: Path, workspace: Workspace) -> bool:
@@ -125,17 +184,11 @@ def _placed(commands: Iterable[list[Word]], workspace: Workspace) -> Iterator[tu
             folders = list(dict.fromkeys([*folders, *(folder / target for folder in folders)]))
 
 
-def _all_placed(script: Script, workspace: Workspace) -> Iterator[tuple[list[Word], list[Path]]]:
-    """Wrapped commands too, and the files that are redirected from, as if they were given to `cat`."""
-    redirects = [[Word("cat"), *script.inputs]] if script.inputs else []
-    return _placed([*reachable(script), *redirects], workspace)
-
-
 def _program(words: list[Word]) -> str:
     return PurePath(words[0].text).name.lower().removesuffix(".exe") if words else ""
 
 
-def _named(words: list[Word], folders: list[Path]) -> Iterator[Path]:
+def _paths_in(words: list[Word], folders: list[Path]) -> Iterator[Path]:
     """Each path that a command's arguments could stand for."""
     for word, folder in itertools.product(words[1:], folders):
         text = _at_home(word.text if word.known else word.text.replace('"', ""))
@@ -148,47 +201,9 @@ def _named(words: list[Word], folders: list[Path]) -> Iterator[Path]:
                 yield from (folder / name for name in itertools.islice(matches, MAX_EXPANSION))
         if re.match(r"-\w\S", text):  # The value of the last of several short options may follow it at once.
             yield from (folder / text[start:] for start in range(2, min(len(text), 8)) if text[1:start].isalnum())
-        if value := re.fullmatch(r"[^=@]*=@?(\S+)|@(\S+)", text):  # --file=x, if=x, and curl's @x
+        is_a_filter = re.match(r"--(include|exclude|exclude-dir|glob)=", text)
+        if not is_a_filter and (value := re.fullmatch(r"[^=@]*=@?(\S+)|@(\S+)", text)):  # --file=x, if=x, curl's @x
             yield folder / _at_home(value[1] or value[2])
-
-
-def _judged(paths: Iterable[Path], workspace: Workspace) -> Iterator[tuple[Path, Access]]:
-    return ((Path(os.path.normpath(path)), workspace.access(path)) for path in dict.fromkeys(paths))
-
-
-def _printed_besides(words: list[Word], folders: list[Path], workspace: Workspace) -> list[Path] | None:
-    """The files that a command prints though it does not name them, or None if that cannot be told."""
-    program, arguments = _program(words), [word.text for word in words[1:]]
-    if program == "git":
-        expanded = [
-            name for word in words[1:] for name in (word.expands and _expanded(word.text, folders[0])) or [word.text]
-        ]
-        printed = [git.printed(expanded, folder) for folder in folders]
-        return None if None in printed else [path for paths in printed for path in paths or ()]
-    if program != "rg" and not (program in ("grep", "egrep") and any(re.match(_GREP_RECURSES, it) for it in arguments)):
-        return []
-    skips_ignored = program == "rg" and not any(re.match(_RG_SKIPS_NOTHING, argument) for argument in arguments)
-    starts = {*_named(words, folders), *([] if _has_a_path(arguments) else folders)}
-    searched = (file for start in starts if start.is_dir() for file in _searched(start, workspace, skips_ignored))
-    files = list(itertools.islice(searched, MAX_SEARCHED_FILES + 1))
-    return files if len(files) <= MAX_SEARCHED_FILES else None
-
-
-def _has_a_path(arguments: list[str]) -> bool:
-    """Whether a search is surely told where to look. In doubt, a word is taken for the value of an option."""
-    pairs = itertools.pairwise(["", *arguments])
-    operands = [word for before, word in pairs if not (word.startswith("-") or re.fullmatch(_TAKES_A_VALUE, before))]
-    return len(operands) > 1
-
-
-def _searched(start: Path, workspace: Workspace, skips_ignored: bool) -> Iterator[Path]:
-    """Neither program follows a link that it meets. Ripgrep heeds .gitignore only in a repository."""
-    from luff.tools import walk
-
-    start = Path(os.path.realpath(start))
-    if skips_ignored and (workspace.project / ".git").exists() and "RIPGREP_CONFIG_PATH" not in os.environ:
-        return walk.files(start, workspace.project)
-    return (Path(folder, name) for folder, _, names in os.walk(start) for name in names)
 
 
 def _expanded(pattern: str, folder: Path) -> list[str] | None:
@@ -208,4 +223,6 @@ def _without_braces(text: str) -> list[str]:
 
 
 def _at_home(text: str) -> str:
+    """With the two variables that stand for a folder worked out."""
+    text = re.sub(r"^\$(PWD\b|\{PWD\}|\(pwd\))", ".", text)
     return os.path.expanduser(re.sub(r"^\$(HOME\b|\{HOME\})", "~", text))  # noqa: PTH111 - Path's can raise

@@ -79,8 +79,9 @@ class RuleSet:
     def denying_path(self, tool: str, spellings: Iterable[Path]) -> Rule | None:
         return next((rule for path in spellings for rule in self.denying(tool) if rule.matches(path)), None)
 
-    def closing(self, path: Path) -> str | None:
-        return next((rule.text for rule in self._closing if rule.matches(path)), None)
+    def closing(self, path: Path, *, searching: bool) -> str | None:
+        rules = (rule for rule in self._closing if searching or rule.tool == "read_file")
+        return next((rule.text for rule in rules if rule.matches(path)), None)
 
     def opens(self, path: Path) -> bool:
         return any(rule.matches(path) for rule in self._opening)

@@ -72,7 +72,7 @@ def grep(
         for file in _files(start, workspace.project):
             if file.is_symlink() or not included(file.relative_to(start)):
                 continue
-            if workspace.access_of_real(file).kind == "open":
+            if workspace.access_of_real(file, searching=True).kind == "open":
                 yield file
             else:
                 passed_over.append(workspace.name(file))

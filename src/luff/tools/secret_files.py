@@ -1,5 +1,6 @@
 """The usual places for secrets."""
 
+import os
 import re
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def is_secret(file: Path) -> bool:
     """A folder is none, so a virtual environment called `.env` can be read."""
     name, place = file.name.casefold(), file.as_posix().casefold()
     if (_NAME.fullmatch(name) and not _EXAMPLE.search(name)) or _PLACE.search(place):
-        return not file.is_dir()
+        return not os.path.isdir(file)  # noqa: PTH112 - Path's raises for a name that is too long
     return any(where.search(place) and _holds(file, what) for where, what in _BY_CONTENT)
 
 
@@ -42,4 +43,4 @@ def _holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
     try:
         return bool(pattern.search(read_regular(file, MAX_EXAMINED_BYTES)))
     except OSError:  # One that is not in the tree may be in git's history, and a large one is a bundle or a document.
-        return not file.exists()
+        return not os.path.lexists(file)

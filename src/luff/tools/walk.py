@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,19 +34,24 @@ def entries(folder: Path, project: Path) -> Iterator[tuple[os.DirEntry[str], boo
     return _entries(folder, _inherited(folder, project) + _own(folder))
 
 
-def files(folder: Path, project: Path) -> Iterator[Path]:
-    """The files under a folder. Links to folders are not followed, so a walk cannot leave the workspace."""
-    return _files(folder, _inherited(folder, project))
+def files(folder: Path, project: Path, is_forced: Callable[[str], bool] = lambda name: False) -> Iterator[Path]:
+    """The files under a folder. Links to folders are not followed, so a walk cannot leave the workspace.
+
+    A file or a folder whose name `is_forced` counts even if it is ignored.
+    """
+    return _files(folder, _inherited(folder, project), is_forced)
 
 
-def _files(folder: Path, inherited: list[_Rules]) -> Iterator[Path]:
+def _files(folder: Path, inherited: list[_Rules], is_forced: Callable[[str], bool]) -> Iterator[Path]:
     # A repository inside another is not subject to the outer one's rules.
     ignores = ([] if os.path.lexists(folder / ".git") else inherited) + _own(folder)
     with contextlib.suppress(PermissionError, FileNotFoundError):
         for entry, ignored in _entries(folder, ignores):
-            if not ignored and entry.is_dir(follow_symlinks=False):
-                yield from _files(folder / entry.name, ignores)
-            elif not ignored and os.path.isfile(entry):  # noqa: PTH113 - the others raise on a loop of links
+            if ignored and not is_forced(entry.name):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from _files(folder / entry.name, [] if ignored else ignores, is_forced)
+            elif os.path.isfile(entry):  # noqa: PTH113 - the others raise on a loop of links
                 yield folder / entry.name
 
 

@@ -29,8 +29,8 @@ OPEN = Access("open")
 
 
 class ReadingRules(Protocol):
-    def closing(self, path: Path) -> str | None:
-        """The deny rule that closes this path."""
+    def closing(self, path: Path, *, searching: bool) -> str | None:
+        """The deny rule that closes this path. One for `grep` closes it only to searches."""
 
     def opens(self, path: Path) -> bool:
         """Whether an allow rule names it, so that it may be read though it is a secret."""
@@ -58,10 +58,10 @@ class Workspace(Struct, frozen=True):
         by_name = self.access_of_real(written)
         return by_name if by_name.kind in ("closed", "secret") else access
 
-    def access_of_real(self, path: Path) -> Access:
+    def access_of_real(self, path: Path, *, searching: bool = False) -> Access:
         """As `access`, for a full path that is known to have no link in it."""
         is_lent = self._is_lent(path)
-        if self.rules and (rule := self.rules.closing(path)):
+        if self.rules and (rule := self.rules.closing(path, searching=searching)):
             return Access("closed", f"the deny rule {rule} closes it")
         if not is_lent and _within(path, *self.private):
             return Access("closed", "it is part of Luff's own settings or store")
