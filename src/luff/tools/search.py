@@ -23,6 +23,7 @@ LISTED_AS_PASSED_OVER = 5
 BATCH_CHARACTERS = 24_000  # of file names for one run of ripgrep. Windows takes 32,767 on a command line.
 
 Match = tuple[Path, int, str]
+Matcher = Callable[[tuple[str, ...]], bool]  # It is given the parts of a relative path.
 
 
 @tool(read_only=True)
@@ -45,8 +46,7 @@ def glob(
 ) -> str:
     """Find files by name. Files that .gitignore names are passed over."""
     folder, matches = _folder(call, path), _matcher(pattern.removeprefix(f"{call.workspace.root.as_posix()}/"))
-    files = _files(folder, call.workspace.project)
-    found = (call.workspace.name(file) for file in files if matches(file.relative_to(folder)))
+    found = (call.workspace.name(Path(entry)) for entry in _files(folder, call.workspace.project, matches))
     return _listing(found, "No files match.")
 
 
@@ -67,11 +67,9 @@ def grep(
 
     def searched() -> Iterator[Path]:
         if start.is_file():  # It was named, so it has been judged as a read of it would be.
-            yield from [start] if included(Path(start.name)) else []
+            yield from [start] if included((start.name,)) else []
             return
-        for file in _files(start, workspace.project):
-            if file.is_symlink() or not included(file.relative_to(start)):
-                continue
+        for file in (Path(entry) for entry in _files(start, workspace.project, included) if not entry.is_symlink()):
             if workspace.access_of_real(file, searching=True).kind == "open":
                 yield file
             else:
@@ -160,14 +158,16 @@ def _scan(pattern: str, files: Iterator[Path]) -> Generator[Match]:
                     raise _too_slow() from None
 
 
-def _files(folder: Path, project: Path) -> Iterator[Path]:
+def _files(folder: Path, project: Path, matches: Matcher) -> Iterator[os.DirEntry[str]]:
     from luff.tools import walk
 
     deadline = suspension.clock() + SECONDS
-    for file in walk.files(folder, project):
+    below = len(os.path.join(folder, ""))  # noqa: PTH118
+    for entry in walk.file_entries(folder, project):
         if suspension.clock() > deadline:
             raise _too_slow()
-        yield file
+        if matches(tuple(entry.path[below:].split(os.sep))):  # noqa: PTH206 - a Path for each file takes too long
+            yield entry
 
 
 def _too_slow() -> ToolError:
@@ -181,14 +181,16 @@ def _folder(call: Invocation, path: str) -> Path:
     return folder
 
 
-def _matcher(pattern: str) -> Callable[[Path], bool]:
+def _matcher(pattern: str) -> Matcher:
     choices = [(each if "/" in each else f"**/{each}").removeprefix("./").split("/") for each in _braces(pattern)]
-    return lambda path: any(_fits(path.parts, parts) for parts in choices)
+    return lambda names: any(_fits(names, parts) for parts in choices)
 
 
 def _fits(names: tuple[str, ...], parts: list[str]) -> bool:
     if not parts or not names:
         return not parts and not names
+    if parts[0] == "**" and len(parts) == 2 and parts[1] != "**":
+        return fnmatch.fnmatchcase(names[-1], parts[1])
     if parts[0] == "**":
         return len(parts) == 1 or any(_fits(names[skipped:], parts[1:]) for skipped in range(len(names)))
     return fnmatch.fnmatchcase(names[0], parts[0]) and _fits(names[1:], parts[1:])

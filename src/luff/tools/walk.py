@@ -31,7 +31,7 @@ class _Rules:
 
 def entries(folder: Path, project: Path) -> Iterator[tuple[os.DirEntry[str], bool]]:
     """What is in one folder, by name, and whether each is ignored."""
-    return _entries(folder, _inherited(folder, project) + _own(folder))
+    return _judged(folder, _listing(folder), _inherited(folder, project) + _own(folder))
 
 
 def files(folder: Path, project: Path, is_forced: Callable[[str], bool] = lambda name: False) -> Iterator[Path]:
@@ -39,25 +39,41 @@ def files(folder: Path, project: Path, is_forced: Callable[[str], bool] = lambda
 
     A file or a folder whose name `is_forced` counts even if it is ignored.
     """
+    return map(Path, file_entries(folder, project, is_forced))
+
+
+def file_entries(
+    folder: Path, project: Path, is_forced: Callable[[str], bool] = lambda name: False
+) -> Iterator[os.DirEntry[str]]:
+    """As `files`, in a fraction of the time that it takes to make a `Path` of each."""
     return _files(folder, _inherited(folder, project), is_forced)
 
 
-def _files(folder: Path, inherited: list[_Rules], is_forced: Callable[[str], bool]) -> Iterator[Path]:
-    # A repository inside another is not subject to the outer one's rules.
-    ignores = ([] if os.path.lexists(folder / ".git") else inherited) + _own(folder)
+def _files(folder: Path, inherited: list[_Rules], is_forced: Callable[[str], bool]) -> Iterator[os.DirEntry[str]]:
     with contextlib.suppress(PermissionError, FileNotFoundError):
-        for entry, ignored in _entries(folder, ignores):
+        listing = _listing(folder)
+        names = {entry.name for entry in listing}
+        own = [] if names.isdisjoint((".git", *IGNORE_FILES)) else _own(folder)
+        # A repository inside another is not subject to the outer one's rules.
+        ignores = own if ".git" in names else inherited + own
+        for entry, ignored in _judged(folder, listing, ignores):
             if ignored and not is_forced(entry.name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 yield from _files(folder / entry.name, [] if ignored else ignores, is_forced)
-            elif os.path.isfile(entry):  # noqa: PTH113 - the others raise on a loop of links
-                yield folder / entry.name
+            elif entry.is_file(follow_symlinks=False) or os.path.isfile(entry):  # noqa: PTH113 - links may loop
+                yield entry
 
 
-def _entries(folder: Path, ignores: list[_Rules]) -> Iterator[tuple[os.DirEntry[str], bool]]:
+def _listing(folder: Path) -> list[os.DirEntry[str]]:
+    return sorted(os.scandir(folder), key=lambda entry: entry.name)
+
+
+def _judged(
+    folder: Path, listing: list[os.DirEntry[str]], ignores: list[_Rules]
+) -> Iterator[tuple[os.DirEntry[str], bool]]:
     nearest_first = [("".join(f"{part}/" for part in folder.relative_to(it.folder).parts), it) for it in ignores[::-1]]
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    for entry in listing:
         name = f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
         verdicts = (rules.verdict(prefix + name) for prefix, rules in nearest_first)
         yield entry, entry.name == ".git" or next((verdict for verdict in verdicts if verdict is not None), False)

@@ -1,5 +1,6 @@
 """Where an agent works, and the one place that decides whether a file may be shown to a model."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Literal, Protocol
@@ -115,5 +116,9 @@ class Workspace(Struct, frozen=True):
 
 def _within(path: Path, *folders: Path) -> bool:
     """As `Path.is_relative_to`, which took a tenth of a step."""
-    name = os.path.normcase(path) + os.sep
-    return any(name.startswith(os.path.normcase(folder).rstrip(os.sep) + os.sep) for folder in folders)
+    return (os.path.normcase(path) + os.sep).startswith(_prefixes(folders))
+
+
+@functools.lru_cache(256)
+def _prefixes(folders: tuple[Path, ...]) -> tuple[str, ...]:
+    return tuple(os.path.normcase(folder).rstrip(os.sep) + os.sep for folder in folders)
