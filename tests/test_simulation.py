@@ -27,6 +27,11 @@ def test_every_promise_holds(first):
         check(seed)
 
 
+@pytest.mark.parametrize("seed", [466, 14545], ids=["a message for a subagent is summarised", "a cancel meets the end"])
+def test_a_rare_history(seed):
+    check(seed)
+
+
 def test_through_a_crash_at_every_await_of_one_history():
     seed = next(seed for seed in range(100) if (world := history(seed, math.inf)).ran and len(world.journal) < 50)
     for crash_at in range(1, history(seed, math.inf).all_hosts[0].process.age + 1):

@@ -97,7 +97,7 @@ def _users_words(thread: Thread, phrases: Phrases, window: int, compact: Compact
     for message in summarised:
         if message.pin or (message.text == task and message.place == thread.task_at):
             continue  # `_standing` has it whole.
-        quoted = as_earlier_message(message.text, phrases)
+        quoted = as_earlier_message(message, phrases)
         if (size := len(quoted.encode())) <= room:
             kept.append(quoted)
             room -= size

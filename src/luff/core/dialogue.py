@@ -39,7 +39,8 @@ def _update_plan(slot: Slot, arguments: dict[str, Any], thread: Thread, rules: R
     cause = _cited(thread, arguments["message"])
     if cause is None and arguments["change"]:  # The latest steer of this turn is the likeliest.
         cause = next(
-            (each for each in reversed(thread.said) if each.in_turn and each.since >= thread.progress.started), None
+            (each for each in reversed(thread.said_to_it) if each.in_turn and each.since >= thread.progress.started),
+            None,
         )
     updated = ev.PlanUpdated(items, changes, cause.id if cause else None, arguments["change"] if cause else None)
     return [updated, _result(slot.call, plan.listed(items))]
@@ -108,7 +109,9 @@ def _approval(thread: Thread, text: str, message: str | None, named: ev.Approval
 def _cited(thread: Thread, citation: str) -> Message | None:
     """The user's latest message that has this id, or these words in it."""
     words = _plain(citation)
-    return next((it for it in reversed(thread.said) if words and (it.id == citation or words in _plain(it.text))), None)
+    return next(
+        (it for it in reversed(thread.said_to_it) if words and (it.id == citation or words in _plain(it.text))), None
+    )
 
 
 def _plain(text: str) -> str:

@@ -73,8 +73,9 @@ def as_steer(text: str, phrases: Phrases) -> str:
     return phrases.steer.format(text=_sealed(text))
 
 
-def as_earlier_message(text: str, phrases: Phrases) -> str:
-    return phrases.earlier_message.format(text=_sealed(text))
+def as_earlier_message(message: Message, phrases: Phrases) -> str:
+    quoted = phrases.earlier_message.format(text=_sealed(message.text))
+    return f"{quoted}\n{phrases.was_for_subagent.format(agent=message.to)}" if message.is_relayed else quoted
 
 
 def as_data(text: str, origin: str, phrases: Phrases) -> str:

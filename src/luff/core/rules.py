@@ -46,6 +46,7 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     notes: str
     earlier_messages: str
     earlier_message: str
+    was_for_subagent: str
     messages_left_out: str
     pinned_rule: str
     current_task: str

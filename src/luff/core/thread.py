@@ -145,6 +145,7 @@ class Thread(Struct):
     proposal: ev.PlanPresented | None = None  # until it is approved or sent back
     approved: str = ""
     turns_since_approval: int = 0
+    last_answer: str = ""  # of any turn
     task: str = ""  # the prompt of the turn that is running, or was left unfinished
     task_at: int | None = None  # its place in the history
     goal: ev.Goal | None = None
@@ -210,6 +211,11 @@ class Thread(Struct):
 
     def slot(self, call: str) -> Slot | None:
         return next((slot for slot in self.slots if slot.call.id == call), None)
+
+    @property
+    def said_to_it(self) -> list[Message]:
+        """The user's messages, without those that were for a subagent."""
+        return [message for message in self.said if not message.is_relayed]
 
     def steers_since_held(self, call: str) -> list[Message]:
         """What the user has said to all agents since a steer first held this call."""
@@ -362,11 +368,12 @@ class Thread(Struct):
         self.pins += [message.text] if message.pin else []
         self.arriving += message.images
         self.unseen.append(message)
+        if message.origin == "user":
+            self.said.append(replace(message, images=()))
         if message.origin == "user" and not message.is_relayed:
             if self.progress.opening and (message.when == "later" or not message.in_turn or not self.task):
                 self.task, self.task_at = message.text, None
             self.owes_user, self.progress.repeats, self.progress.beginning = True, 0, ""
-            self.said.append(replace(message, images=()))
 
     def _note_steer(self, event: ev.MessageEvent) -> None:
         if event.turn and event.origin == "user" and event.when != "later":
@@ -422,7 +429,7 @@ class Thread(Struct):
         if event.text.strip() or event.calls:
             self.last_spoke = event.seq
         text = self.progress.beginning + event.text
-        self.progress.answer = text if event.finish == "stop" else ""
+        self.last_answer = self.progress.answer = text if event.finish == "stop" else ""
         self.progress.beginning = text if goes_on or (cut and self.progress.beginning) else ""
         if not event.usage.estimated:
             estimate = estimate_tokens(self.context_size + self.history.size_for(self.window))

@@ -187,7 +187,10 @@ def _ending(
         return [*calls.abandon_jobs(thread, rules), *subagents.ending(thread, ended)]
     error = f"{error}\n{budget.account(thread)}" if reason in budget.REASONS else error
     overdue = [acknowledge(message) for message in progress.unacknowledged.values() if rules.acknowledges]
-    return [*overdue, ev.TurnEnded(outcome, reason, progress.answer, progress.usage, error)]
+    # A turn that was cancelled just after its last reply has nothing left to ask when it is resumed.
+    is_only_resumed = outcome == "completed" and not (progress.steps or progress.only_compacts)
+    answer = thread.last_answer if is_only_resumed else progress.answer
+    return [*overdue, ev.TurnEnded(outcome, reason, answer, progress.usage, error)]
 
 
 def _with_model(thread: Thread, deadline: float, now: float) -> Wait | Choose | None:

@@ -40,7 +40,7 @@ Strategy: TypeAlias = Callable[[RouteRequest], RouteChoice | Awaitable[RouteChoi
 
 def request_for(thread: Thread, steer: str | None = None) -> RouteRequest:
     """Of a turn that is opening, or of a steer. Calls, their results and Luff's own framing are left out."""
-    chain, said, recent = thread.route.chain, list(thread.said), list[tuple[str, str]]()
+    chain, said, recent = thread.route.chain, thread.said_to_it[-20:], list[tuple[str, str]]()
     text = steer or (said[-1].text if said and thread.owes_user else thread.task)
     unplaced = [message.text for message in said if message.text != text]
     for entry in reversed(thread.history.entries[-200:]):

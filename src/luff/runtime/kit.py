@@ -131,7 +131,7 @@ class Kit(Struct, frozen=True, dict=True):
 
     def skills_for(self, thread: Thread) -> Mapping[str, Skill]:
         """A skill that is the user's alone is there only for the task in which they have called for it."""
-        said = [each.text for each in thread.said if (each.place or 0) >= (thread.task_at or 0)]
+        said = [each.text for each in thread.said_to_it if (each.place or 0) >= (thread.task_at or 0)]
         return {name: it for name, it in self.skills.items() if not it.is_the_users or any(map(it.is_invoked_by, said))}
 
     def policy(self, state: SessionState, thread: Thread) -> Policy:
