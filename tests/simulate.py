@@ -1,6 +1,6 @@
 """Run many seeds, or show the history of one.
 
-.venv/bin/python tests/simulate.py --seeds 100000
+.venv/bin/python tests/simulate.py --seeds 20000
 .venv/bin/python tests/simulate.py --replay 1234
 """
 
