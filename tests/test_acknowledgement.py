@@ -3,7 +3,7 @@
 import pytest
 from support import IMPATIENT, SPENT, THROTTLED, Gate, declared, everything, last
 
-from luff.core.acknowledgement import clip
+from luff.core.features.acknowledgement import clip
 from luff.runtime import steers
 from luff.testing import call
 

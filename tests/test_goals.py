@@ -6,7 +6,7 @@ import pytest
 from support import MARKER, Cast, assert_each_extends_the_last, everything, last, posix_only
 
 import luff
-from luff.core.checks import IDLE_ROUNDS
+from luff.core.features.checks import IDLE_ROUNDS
 from luff.testing import Gate, call
 
 THIRD_TIME = "echo x >> tries; echo try $(grep -c x tries); [ $(grep -c x tries) -ge 3 ]"

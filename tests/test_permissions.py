@@ -5,8 +5,8 @@ from support import last, posix_only
 
 import luff
 from luff.core.conversation import Call
-from luff.core.known_files import KnownFiles
-from luff.core.rules import Allow, Ask
+from luff.core.policy import Allow, Ask
+from luff.core.state.files import KnownFiles
 from luff.settings.schema import Permissions
 from luff.store.sqlite import SQLiteStore
 from luff.testing import call

@@ -22,8 +22,8 @@ from support import (
 )
 
 from luff.core import events as ev
-from luff.core.inbox import Letter
-from luff.runtime.mailbox import Mailbox
+from luff.core.inbox import OutgoingMessage
+from luff.sessions.mailbox import Mailbox
 from luff.store.sqlite import SQLiteStore
 from luff.testing import Fail, Gate, Raw, ScriptedModel, call
 
@@ -38,7 +38,7 @@ def steer_just_before(monkeypatch, home):
             if matches(events, options):
                 monkeypatch.setattr(SQLiteStore, "append", append)
                 other = await SQLiteStore.open(home / "sessions.db")
-                await Mailbox(other, session).accept(Letter("the late steer", "next", "late"))
+                await Mailbox(other, session).accept(OutgoingMessage("the late steer", "next", "late"))
                 other.close()
             return await append(store, session, events, **options)
 

@@ -10,8 +10,11 @@ from simulation.promises import broken
 from simulation.world import history
 from support import posix_only
 
-from luff.core import calls, compaction, framing, turns
-from luff.core.thread import Message, Thread
+from luff.core import calls, framing, turns
+from luff.core.features import compaction
+from luff.core.state.agent import AgentState
+from luff.core.state.calls import Calls
+from luff.core.state.messages import Message
 from luff.providers import endings
 from luff.runtime.requests import Requests
 
@@ -59,7 +62,7 @@ def overlooks_a_batch_steer(patch):
 
 def holds_no_call(patch):
     start = calls._start
-    patch(calls, "_start", lambda thread, steers, rules: start(thread, [], rules))
+    patch(calls, "_start", lambda agent, steers, policy: start(agent, [], policy))
 
 
 def moves_no_call_aside(patch):
@@ -72,20 +75,20 @@ def keeps_the_calls_of_a_cut_reply(patch):
 
 
 def adds_to_an_input_that_was_sent(patch):
-    add = Thread._add_input
-    patch(Thread, "_add_input", lambda thread, text: (setattr(thread, "sent", 0), add(thread, text)))
+    add = AgentState._add_input
+    patch(AgentState, "_add_input", lambda agent, text: (setattr(agent, "sent", 0), add(agent, text)))
 
 
 def runs_a_dead_runners_calls_again(patch):
     recover = turns.recover
-    patch(turns, "recover", lambda thread, rules: recover(replace(thread, slots=[], jobs={}), rules))
+    patch(turns, "recover", lambda agent, policy: recover(replace(agent, calls=Calls()), policy))
 
 
 def retries_on_another_model(patch):
     ask = Requests._ask
 
     def swapped(self, name, model, draft):
-        return ask(self, name, model.world.models[1] if self._thread.route.failures else model, draft)
+        return ask(self, name, model.world.models[1] if self._agent.route.failures else model, draft)
 
     patch(Requests, "_ask", swapped)
 

@@ -31,12 +31,12 @@ from simulation.promises import no_stale_action, no_turn_ends_over_a_steer
 from support import Rig, assert_each_extends_the_last, everything, task_of
 
 import luff
-from luff.core.inbox import Letter
+from luff.core.inbox import OutgoingMessage
 from luff.prompts import Profile
 from luff.providers.base import DraftCall, ModelFailure
 from luff.providers.openai_chat import OpenAIChat
 from luff.providers.target import Target
-from luff.runtime.mailbox import Mailbox
+from luff.sessions.mailbox import Mailbox
 from luff.store import open_store
 from luff.store.postgres.listener import Listener
 from luff.testing.chat import ChatCompletions
@@ -166,7 +166,7 @@ class Machine(RuleBasedStateMachine):
     @rule(when=WHEN)
     def send_from_elsewhere(self, when):
         id, text = self.new_message()
-        self.do(self.other.accept(Letter(text, when, id)))
+        self.do(self.other.accept(OutgoingMessage(text, when, id)))
         self.settle()
 
     @precondition(lambda self: self.of_type("agent.started"))
@@ -174,8 +174,8 @@ class Machine(RuleBasedStateMachine):
     def send_to_one(self, when, pick, here):
         id, text = self.new_message()
         to = [*(event.agent for event in self.of_type("agent.started")[-2:]), "main"]
-        letter = Letter(text, when, id, to=to[pick % len(to)])
-        self.do(self.rig.session._seat.send(letter) if here else self.other.accept(letter))
+        letter = OutgoingMessage(text, when, id, to=to[pick % len(to)])
+        self.do(self.rig.session._ownership.send(letter) if here else self.other.accept(letter))
         self.settle()
 
     @precondition(lambda self: self.of_type("agent.started"))

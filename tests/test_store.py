@@ -10,8 +10,8 @@ from support import Gate, posix_only
 
 import luff
 from luff.core import events as ev
-from luff.core.inbox import Letter
-from luff.runtime.mailbox import Mailbox
+from luff.core.inbox import OutgoingMessage
+from luff.sessions.mailbox import Mailbox
 from luff.store import open_store, schema, sqlite
 from luff.store.sqlite import SQLiteStore
 from luff.testing import call
@@ -84,7 +84,7 @@ class TestContract:
             await store.read("s", 1, epoch=first)
 
     async def test_a_claim_ends_with_its_process(self, store, connect):
-        await Mailbox(store, "s").accept(Letter("work"))
+        await Mailbox(store, "s").accept(OutgoingMessage("work"))
         other = await connect()
         assert await other.claim("s")
         assert await store.orphans() == {}
@@ -93,7 +93,7 @@ class TestContract:
 
     async def test_a_runner_cannot_leave_past_a_message(self, store, connect):
         other, epoch = await connect(), await store.claim("s")
-        await Mailbox(other, "s").accept(Letter("wait"))
+        await Mailbox(other, "s").accept(OutgoingMessage("wait"))
         assert not await store.append("s", [], after=1, epoch=epoch, leave=True)
         assert await other.presence("s")
         assert await store.append("s", [], after=2, epoch=epoch, leave=True)
@@ -101,7 +101,7 @@ class TestContract:
 
     async def test_senders_at_once_lose_and_double_nothing_and_any_text_is_kept(self, store, connect):
         mailboxes, text = [Mailbox(await connect(), "s") for _ in range(3)], "'; -- %s \\ \0 \U0001f600"
-        await asyncio.gather(*(each.accept(Letter(text, id=f"m{n}")) for n in range(10) for each in mailboxes))
+        await asyncio.gather(*(each.accept(OutgoingMessage(text, id=f"m{n}")) for n in range(10) for each in mailboxes))
         assert sorted((it.id, it.text) for it in await store.waiting("s")) == [(f"m{n}", text) for n in range(10)]
         assert [event.seq for event in await store.read("s", 0)] == list(range(1, 12))
 

@@ -23,7 +23,7 @@ from support import (
 )
 
 import luff
-from luff.core import subagents
+from luff.core.features import subagents
 from luff.testing import Fail, Gate, ScriptedModel, call
 
 BOTH = [call("delegate", task="alpha"), call("delegate", task="beta")]

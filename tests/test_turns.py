@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from support import IMPATIENT, MARKER, THROTTLED, eventually, everything, is_alive, last, posix_only, recorded_pids
 
-from luff.core.inbox import Letter
+from luff.core.inbox import OutgoingMessage
 from luff.testing import Fail, Gate, call
 
 
@@ -259,7 +259,7 @@ async def test_a_failed_turn_can_still_be_resumed_after(start, meanwhile):
         await rig.session.compact()
         await gate.reached()
     else:
-        await rig.session.withdraw((await rig.session._mailbox.accept(Letter("no, wait")))[0])
+        await rig.session.withdraw((await rig.session._mailbox.accept(OutgoingMessage("no, wait")))[0])
     await rig.session.resume()
     gate.open()
     assert (await rig.journal("turn.ended"))[-1].answer == "at last"

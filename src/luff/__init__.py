@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from luff.core.receipts import Receipt
     from luff.core.result import Result
     from luff.routing.strategies import RouteChoice, RouteRequest
-    from luff.runtime.session import Session
-    from luff.runtime.undo import Undo
+    from luff.session import Session
+    from luff.sessions.undo import Undo
     from luff.tools.base import tool
     from luff.tools.hooks import Hook
 
@@ -51,8 +51,8 @@ _MODULES = {
     "Result": "luff.core.result",
     "RouteChoice": "luff.routing.strategies",
     "RouteRequest": "luff.routing.strategies",
-    "Session": "luff.runtime.session",
-    "Undo": "luff.runtime.undo",
+    "Session": "luff.session",
+    "Undo": "luff.sessions.undo",
     "Usage": "luff.core.conversation",
     "tool": "luff.tools.base",
 }

@@ -9,16 +9,15 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
+from luff.assembly.builder import checked_folder
+from luff.assembly.options import AgentOptions, OnQuestion
 from luff.core.events import ApprovalMode
-from luff.core.rules import Limits
+from luff.core.policy import Limits
 from luff.errors import ConflictError, UsageError
 from luff.routing.strategies import Strategy
-from luff.runtime.host import Host
-from luff.runtime.models import ModelChoice
-from luff.runtime.outfit import checked_folder
-from luff.runtime.questions import OnQuestion
-from luff.runtime.session import Session
-from luff.runtime.setup import Setup
+from luff.selection.models import ModelChoice
+from luff.session import Session
+from luff.sessions.manager import SessionManager
 from luff.settings import files, schema
 from luff.settings.home import store_location
 from luff.store import open_store
@@ -70,7 +69,7 @@ class Agent:
         for name, limit in limits.items():
             if limit is not None and not limit > 0:
                 raise UsageError(f"{name} must be more than 0, not {limit!r}.")
-        self._setup = Setup(
+        self._options = AgentOptions(
             owner="library",
             workspace=root,
             settings=files.load(root, log.warning) if settings is True else schema.parse(settings or {}, "settings"),
@@ -89,16 +88,16 @@ class Agent:
             strategies=tuple(strategies),
             tracer_provider=tracer_provider,
         )
-        if not all(isinstance(hook, Hook) for hook in self._setup.hooks):
+        if not all(isinstance(hook, Hook) for hook in self._options.hooks):
             raise UsageError("`hooks` is a list of luff.Hook, as in luff.Hook('beforeTool', my_function).")
-        if not all(map(callable, self._setup.strategies)):
+        if not all(map(callable, self._options.strategies)):
             raise UsageError(
                 "Each of `strategies` is a function from a luff.RouteRequest to a luff.RouteChoice or None."
             )
-        toolbox.assemble(self._setup.builtin_tools, self._setup.tools, None)  # A bad name is refused here.
+        toolbox.assemble(self._options.builtin_tools, self._options.tools, None)  # A bad name is refused here.
         self._store = store
-        self._is_transient = (store or self._setup.settings.store) == ":memory:"
-        self._host: Host | None = None
+        self._is_transient = (store or self._options.settings.store) == ":memory:"
+        self._host: SessionManager | None = None
         self._opening = asyncio.Lock()
         self._resources = contextlib.AsyncExitStack()
 
@@ -121,8 +120,8 @@ class Agent:
         if create:
             with contextlib.suppress(ConflictError):
                 await host.create(id)
-        seat = await host.open(id, context)
-        return Session(seat, cursor=(await seat.mailbox.summary()).seq)
+        ownership = await host.open(id, context)
+        return Session(ownership, cursor=(await ownership.mailbox.summary()).seq)
 
     async def close(self) -> None:
         """Cancel the turns that run here, end their commands, and close the store. Sessions can be resumed."""
@@ -131,10 +130,10 @@ class Agent:
 
     def _store_location(self) -> Path | str:
         if self._store is None:
-            return store_location(self._setup.settings.store)
+            return store_location(self._options.settings.store)
         return store_location(os.fspath(self._store), Path())
 
-    async def _open(self) -> Host:
+    async def _open(self) -> SessionManager:
         async with self._opening:
             if self._host is None:
                 location = self._store_location()
@@ -142,6 +141,6 @@ class Agent:
                     location = Path(self._resources.enter_context(tempfile.TemporaryDirectory())) / "sessions.db"
                 store = await open_store(location)
                 self._resources.callback(store.close)
-                self._host = Host(self._setup, store)
+                self._host = SessionManager(self._options, store)
                 self._resources.push_async_callback(self._host.close)
             return self._host

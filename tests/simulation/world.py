@@ -13,12 +13,12 @@ from pathlib import Path
 from unittest import mock
 
 import luff
-from luff.core.inbox import Letter
+from luff.core.inbox import OutgoingMessage
 from luff.prompts import Profile
 from luff.providers.base import DraftCall, ModelFailure
 from luff.providers.openai_chat import OpenAIChat
 from luff.providers.target import Target
-from luff.runtime.mailbox import Mailbox
+from luff.sessions.mailbox import Mailbox
 from luff.store.sqlite import SQLiteStore
 from simulation.scheduler import EPOCH, Process, Scheduler
 
@@ -112,7 +112,7 @@ class LaggingStore(SQLiteStore):
         return result
 
 
-class Host:
+class SessionManager:
     """A process with an agent in it. When it dies, another takes its place."""
 
     def __init__(self, world, lifetime):
@@ -169,7 +169,7 @@ class World:
             lifetime = self.random.randint(1, 400) if self._is_mortal and not self.is_calm else None
         else:
             lifetime = None if self.all_hosts else self._crash_at
-        self.all_hosts.append(host := Host(self, lifetime))
+        self.all_hosts.append(host := SessionManager(self, lifetime))
         return host
 
     async def open_store(self, location):
@@ -208,7 +208,7 @@ class World:
             self.receipts.add(id)
 
         if self.is_calm or (summary.turn and choose.random() < 0.5):
-            await self.mailbox.accept(Letter(text, when, id, to=to))
+            await self.mailbox.accept(OutgoingMessage(text, when, id, to=to))
             self.receipts.add(id)
         else:
             self.hosts[choose.random() < 0.2].do(through)
@@ -224,7 +224,7 @@ class World:
         self.withdrawn.add(id)
 
     async def _forge(self):
-        await self.mailbox.accept(Letter(FORGERY, "now", origin="agent"))
+        await self.mailbox.accept(OutgoingMessage(FORGERY, "now", origin="agent"))
 
     async def _answer(self):
         for id, options in (await self.mailbox.summary()).questions.items():
@@ -293,7 +293,7 @@ def history(seed, crash_at=None):
             loop.run_until_complete(world.live())
             world.errors = [str(context.get("exception") or context["message"]) for context in loop.errors]
             world.errors += [repr(task.exception()) for task in world.tasks if task.done() and task.exception()]
-            seats = [host._session._seat for host in world.hosts if host._session]
+            seats = [host._session._ownership for host in world.hosts if host._session]
             world.errors += [repr(seat.failure) for seat in seats if seat.failure]
         finally:
             _clear_away(world)

@@ -64,7 +64,7 @@ async def everyday():
     await session.cancel(agent="a1")
     await rig.journal()
     await session.undo()
-    await session._seat.change(budget=luff.core.events.Budget(steps=50))
+    await session._ownership.change(budget=luff.core.events.Budget(steps=50))
     await session.set_mode("plan")
     await session.send("Plan it", goal="A goal")
     await session.answer((await rig.until("question.asked", kind="plan")).id, "approve")

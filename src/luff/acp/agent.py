@@ -13,12 +13,12 @@ from msgspec.structs import replace
 
 from luff.acp.content import message_of, servers_of
 from luff.acp.conversation import Conversation
+from luff.assembly.builder import checked_folder
+from luff.assembly.options import AgentOptions
 from luff.core.events import ApprovalMode
 from luff.errors import LuffError, NotFoundError, UsageError
-from luff.runtime.host import Host
-from luff.runtime.outfit import checked_folder
 from luff.runtime.questions import leave_open
-from luff.runtime.setup import Setup
+from luff.sessions.manager import SessionManager
 from luff.store import Store
 from luff.version import VERSION
 
@@ -41,9 +41,9 @@ _STOPS = {
 class EditorAgent:
     """Each session has a host of its own, since the editor names a folder and MCP servers for each."""
 
-    def __init__(self, store: Store, setup_for: Callable[[Path, Callable[[str], None]], Setup]) -> None:
-        self._store, self._setup_for = store, setup_for
-        self._open: dict[str, tuple[Conversation, Host]] = {}
+    def __init__(self, store: Store, options_for: Callable[[Path, Callable[[str], None]], AgentOptions]) -> None:
+        self._store, self._options_for = store, options_for
+        self._open: dict[str, tuple[Conversation, SessionManager]] = {}
         self._client: Client
 
     def on_connect(self, conn: Client) -> None:
@@ -111,7 +111,7 @@ class EditorAgent:
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         with _explained():
-            await self._conversation(session_id).seat.change(mode=cast(ApprovalMode, mode_id))
+            await self._conversation(session_id).ownership.change(mode=cast(ApprovalMode, mode_id))
 
     async def prompt(self, session_id: str, prompt: list[object], **_: Any) -> schema.PromptResponse:
         with _explained():
@@ -148,18 +148,22 @@ class EditorAgent:
         notices: list[str] = []
         with _explained():
             stored = await self._store.summary(id) if id else None
-            setup = self._setup_for(checked_folder(Path(stored.workspace if stored else cwd)), notices.append)
-            settings = replace(setup.settings, mcp_servers=setup.settings.mcp_servers | dict(servers_of(servers)))
-            setup = dataclasses.replace(setup, owner=OWNER, settings=settings, interactive=True, on_question=leave_open)
-            host = Host(setup, self._store)
+            options = self._options_for(checked_folder(Path(stored.workspace if stored else cwd)), notices.append)
+            settings = replace(options.settings, mcp_servers=options.settings.mcp_servers | dict(servers_of(servers)))
+            options = dataclasses.replace(
+                options, owner=OWNER, settings=settings, interactive=True, on_question=leave_open
+            )
+            host = SessionManager(options, self._store)
             try:
-                seat = await (host.open(id) if id else host.create())
-                conversation = Conversation(self._client, seat, host.workspace(await seat.mailbox.summary()), notices)
+                ownership = await (host.open(id) if id else host.create())
+                conversation = Conversation(
+                    self._client, ownership, host.workspace(await ownership.mailbox.summary()), notices
+                )
                 await conversation.open()
             except BaseException:
                 await host.close()
                 raise
-        self._open[seat.mailbox.id] = conversation, host
+        self._open[ownership.mailbox.id] = conversation, host
         return conversation
 
 

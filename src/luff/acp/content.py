@@ -10,7 +10,7 @@ from acp import schema
 from luff.core import attached
 from luff.core.conversation import Image
 from luff.errors import UsageError
-from luff.runtime.images import from_base64
+from luff.sessions.images import from_base64
 from luff.settings.schema import McpServer
 from luff.tools.workspace import Workspace
 

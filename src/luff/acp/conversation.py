@@ -11,15 +11,15 @@ from luff.acp import calls
 from luff.acp.updates import aside, updates
 from luff.core import events as ev
 from luff.core.conversation import Image
-from luff.core.inbox import Letter
+from luff.core.inbox import OutgoingMessage
 from luff.core.result import Result
-from luff.core.state import SessionState
+from luff.core.state.session import SessionState
 from luff.errors import ConflictError, LuffError
-from luff.runtime.beside import Beside
-from luff.runtime.mailbox import new_id
-from luff.runtime.notices import in_which_mode
-from luff.runtime.seat import Seat
-from luff.runtime.session import result_of
+from luff.ids import new_id
+from luff.presentation.notices import in_which_mode
+from luff.runtime.reconciler import TaskReconciler
+from luff.session import result_of
+from luff.sessions.ownership import Ownership
 from luff.tools.workspace import Workspace
 
 _WRITE_INSTEAD = "(write instead)"
@@ -30,13 +30,13 @@ _LABELS = {
 
 
 class Conversation:
-    def __init__(self, client: Client, seat: Seat, workspace: Workspace, notices: list[str]) -> None:
+    def __init__(self, client: Client, ownership: Ownership, workspace: Workspace, notices: list[str]) -> None:
         """`notices` belong to no event. They are shown around a prompt, when an editor is sure to be listening."""
         self._notices, self._prompts = notices, 0
-        self.seat, self.state = seat, SessionState(seat.mailbox.id)
-        self._client, self._mailbox, self.workspace = client, seat.mailbox, workspace
+        self.ownership, self.state = ownership, SessionState(ownership.mailbox.id)
+        self._client, self._mailbox, self.workspace = client, ownership.mailbox, workspace
         self._own: set[str] = set()
-        self._questions = Beside(self._ask)
+        self._questions = TaskReconciler(self._ask)
         self._sending, self._showing = asyncio.Lock(), asyncio.Lock()
         self._follower: asyncio.Task[None] | None = None
 
@@ -47,9 +47,11 @@ class Conversation:
         if await self._mailbox.store.presence(self._mailbox.id):
             self._questions.sync(self.state.questions)
         elif self.state.summary.turn:
-            threads = self.state.main, *self.state.subagents
-            for slot in (slot for thread in threads for slot in thread.slots if not slot.result):
-                await self._show(schema.ToolCallProgress(tool_call_id=slot.call.id, status="failed"))
+            agents = self.state.main, *self.state.subagents
+            for call_state in (
+                call_state for agent in agents for call_state in agent.calls.current if not call_state.result
+            ):
+                await self._show(schema.ToolCallProgress(tool_call_id=call_state.call.id, status="failed"))
             await self._show(aside("The process that ran this turn has stopped. Write to go on."))
 
     async def close(self) -> None:
@@ -69,11 +71,11 @@ class Conversation:
             summary = await self._mailbox.summary()
             if summary.turn and await self._mailbox.store.presence(summary.id):
                 with contextlib.suppress(ConflictError):
-                    await self.seat.send(Letter(text, None, self._new_id(), summary.turn, images))
+                    await self.ownership.send(OutgoingMessage(text, None, self._new_id(), summary.turn, images))
                     return "injected"
             if not may_start:
                 return "promptRequired"
-            await self.seat.send(Letter(text, None, self._new_id(), None, images))
+            await self.ownership.send(OutgoingMessage(text, None, self._new_id(), None, images))
             return "startedNewTurn"
 
     async def cancel(self) -> None:
@@ -85,8 +87,8 @@ class Conversation:
     async def _prompt(self, text: str, images: tuple[Image, ...]) -> Result:
         async with self._sending:
             await self._tell()
-            receipt, before = await self.seat.send_for_own_turn(text, images, id=self._new_id())
-        events = self._mailbox.events(before, until_idle=True, on_silence=self.seat.raise_failure)
+            receipt, before = await self.ownership.send_for_own_turn(text, images, id=self._new_id())
+        events = self._mailbox.events(before, until_idle=True, on_silence=self.ownership.raise_failure)
         async with contextlib.aclosing(events):
             result = await result_of(self._mailbox, receipt.id, events)
         with contextlib.suppress(ConflictError):  # If it never began, it must not go with a later prompt unseen.

@@ -8,8 +8,8 @@ from acp import schema
 
 from luff.acp import calls
 from luff.core import events as ev
-from luff.core.state import SessionState
-from luff.runtime.notices import notice
+from luff.core.state.session import SessionState
+from luff.presentation.notices import notice
 from luff.tools.workspace import Workspace
 
 _UNSHOWN = "update_plan"  # The plan itself is shown.
@@ -24,7 +24,7 @@ def updates(event: ev.Event, state: SessionState, workspace: Workspace, own: Con
             yield schema.AgentThoughtChunk(content=schema.TextContentBlock(text=event.text))
         case ev.MessageDelivered(origin="user", agent=None) if event.id not in own:
             yield schema.UserMessageChunk(content=schema.TextContentBlock(text=event.text), message_id=event.id)
-            for image in state.main.waiting[event.id].images:
+            for image in state.main.inbox.waiting[event.id].images:
                 shown = schema.ImageContentBlock(data=base64.b64encode(image.data).decode(), mime_type=image.media_type)
                 yield schema.UserMessageChunk(content=shown, message_id=event.id)
         case ev.ReplyFinished():

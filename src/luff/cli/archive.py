@@ -12,7 +12,7 @@ from luff.cli.output import say, write
 from luff.core.inbox import checked_id
 from luff.display import counted
 from luff.errors import ConflictError, StoreError, UsageError
-from luff.runtime import archive
+from luff.sessions import archive
 from luff.settings import prompt_history
 from luff.settings.home import current_folder
 from luff.store import Store

@@ -7,8 +7,8 @@ from luff.core.conversation import storable
 from luff.core.inbox import checked_id
 from luff.core.summary import Summary
 from luff.errors import NotFoundError, UsageError
-from luff.runtime import project_sessions
-from luff.runtime.mailbox import Mailbox
+from luff.sessions import projects
+from luff.sessions.mailbox import Mailbox
 from luff.settings.home import current_folder
 from luff.settings.project import project_of
 from luff.store import Store
@@ -36,12 +36,12 @@ async def choose_session(store: Store, id: str | None) -> Mailbox:
 
 async def _candidates(store: Store, here: Path) -> list[Summary]:
     """A terminal that merely stands open has no better claim than a session that was used after it."""
-    workspaces = await project_sessions.workspaces(store, here)
+    workspaces = await projects.workspaces(store, here)
     active = [summary for name in workspaces for summary in await store.active(name)]
     running = [summary for summary in active if await is_running(store, summary)]
     if any(summary.busy for summary in running):
         return running
-    latest = await project_sessions.summaries(store, here, 1)
+    latest = await projects.summaries(store, here, 1)
     return list({summary.id: summary for summary in (*running, *latest)}.values())
 
 

@@ -13,6 +13,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from luff.assembly.options import AgentOptions
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.flags import Flags
 from luff.cli.mcp import tried
@@ -23,15 +24,15 @@ from luff.local import embedded, weights
 from luff.providers.catalogue import is_local
 from luff.routing import policy
 from luff.routing.health import describe
-from luff.runtime import exporters, service
-from luff.runtime.board import Board
-from luff.runtime.host import Host
-from luff.runtime.setup import Setup
+from luff.selection.health_store import HealthStore
+from luff.sessions import service
+from luff.sessions.manager import SessionManager
 from luff.settings import files
 from luff.settings.home import store_location
 from luff.settings.project import project_of
 from luff.settings.schema import Settings
 from luff.store import Store, open_store
+from luff.telemetry import exporters
 from luff.tools import sandbox, skills
 from luff.tools.workspace import Workspace
 from luff.version import VERSION
@@ -62,32 +63,32 @@ async def _findings() -> AsyncIterator[Finding]:
     yield Finding("luff", "ok", f"{VERSION}, on Python {platform.python_version()} and {platform.system()}")
     notices: list[str] = []
     try:
-        setup = Flags().setup(notices.append, lambda question: False, None)
+        options = Flags().options(notices.append, lambda question: False, None)
     except LuffError as error:
         yield Finding("settings", "problem", f"{error} Nothing else can be checked until that is mended.")
         return
     try:
-        store = await open_store(location := store_location(setup.settings.store))
+        store = await open_store(location := store_location(options.settings.store))
         await store.change_shared("doctor", lambda _: "written")
     except LuffError as error:
         yield Finding("store", "problem", f"{error} `store` in {files.own_file()} can name another.")
         return
     with contextlib.closing(store):
         yield Finding("store", "ok", str(location) if isinstance(location, Path) else "PostgreSQL")
-        for finding in await _with_store(setup, store):
+        for finding in await _with_store(options, store):
             yield finding
     for notice in dict.fromkeys(notices):
         yield Finding("settings", "note", notice)
 
 
-async def _with_store(setup: Setup, store: Store) -> list[Finding]:
-    findings, settings = list[Finding](), setup.settings
+async def _with_store(options: AgentOptions, store: Store) -> list[Finding]:
+    findings, settings = list[Finding](), options.settings
     try:
-        host = Host(setup, store)
+        host = SessionManager(options, store)
         try:
             findings += await _models(host)
             host.check(settings)
-            service.check(setup, runs=False)
+            service.check(options, runs=False)
         finally:
             await host.close()
         findings.insert(
@@ -98,15 +99,15 @@ async def _with_store(setup: Setup, store: Store) -> list[Finding]:
         )
     except LuffError as error:
         findings.insert(0, Finding("settings", "problem", str(error)))
-    for server in await tried(store, settings.mcp_servers, setup.workspace):
+    for server in await tried(store, settings.mcp_servers, options.workspace):
         is_ready = server.state == "ready"
         advice = "" if is_ready else f". Mend its entry, or run: luff mcp remove {server.name}"
         findings.append(Finding("mcp", "ok" if is_ready else "problem", f"{server.name}: {server.status}{advice}"))
-    return [*findings, _sandbox(settings), *_skills(setup.workspace, store), *_others(settings)]
+    return [*findings, _sandbox(settings), *_skills(options.workspace, store), *_others(settings)]
 
 
-async def _models(host: Host) -> list[Finding]:
-    settings, models, health = host.setup.settings, host.models, await Board(host.store).read()
+async def _models(host: SessionManager) -> list[Finding]:
+    settings, models, health = host.options.settings, host.models, await HealthStore(host.store).read()
     chain = policy.chain_for(policy.default_choice(settings, os.environ), settings.routing, models.catalogue)
     findings = []
     for name in (name for name in chain.models if not is_local(name)):

@@ -9,13 +9,13 @@ from luff.cli.models import Folder
 from luff.cli.output import write
 from luff.core import events as ev
 from luff.core.chain import FailureKind, OnFailure
-from luff.core.thread import Thread
+from luff.core.state.agent import AgentState
 from luff.display import duration, harmless
 from luff.errors import ModelUnavailableError, UsageError
 from luff.routing.drill import rehearse
 from luff.routing.fallback import Situation
 from luff.routing.health import Health
-from luff.runtime.board import Board
+from luff.selection.health_store import HealthStore
 from luff.settings.schema import suggest
 from luff.store import Store
 
@@ -23,15 +23,15 @@ from luff.store import Store
 async def run(
     store: Store, down: tuple[str, ...], kind: FailureKind, model: str | None, on_failure: OnFailure | None
 ) -> None:
-    folder, health, now = Folder(), await Board(store).read(), time.time()
+    folder, health, now = Folder(), await HealthStore(store).read(), time.time()
     chain, mode = folder.chain(model), on_failure or folder.settings.routing.on_failure
     if all(problems := [folder.directory.facts(name).problem for name in chain.models]):
         raise ModelUnavailableError(f"No model of the chain can be asked. {chain.models[0]} {problems[0]}.")
     failing = [name for each in down or chain.models[:1] for name in _meant(each, chain.models)]
 
     def story(can_ask: bool) -> str:
-        def situation(thread: Thread, health: Health, now: float) -> Situation:
-            return Situation(thread, health, folder.directory, mode, can_ask, True, now, 1.0, lambda: "drill")
+        def situation(agent: AgentState, health: Health, now: float) -> Situation:
+            return Situation(agent, health, folder.directory, mode, can_ask, True, now, 1.0, lambda: "drill")
 
         events = rehearse(chain, failing, kind, health, situation, now)
         return "".join(f"  {line}\n" for event in events for text in _told(event) for line in text.splitlines())

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 from luff.errors import UsageError
 
 if TYPE_CHECKING:
+    from luff.assembly.options import AgentOptions, OnQuestion
     from luff.core.chain import OnFailure
     from luff.core.events import ApprovalMode
-    from luff.runtime.questions import OnQuestion
-    from luff.runtime.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -45,19 +44,19 @@ class Flags:
             raise UsageError("--session-id names a new session, and --resume continues an old one. Give only one.")
         return words[0] if words else None
 
-    def setup(
+    def options(
         self,
         notify: Callable[[str], None],
         confirm: Callable[[str], bool],
         on_question: "OnQuestion | None",
         workspace: Path | None = None,
-    ) -> "Setup":
+    ) -> "AgentOptions":
         """This imports the runtime, which the terminal does not wait for before it takes keys."""
         from msgspec.structs import replace
 
-        from luff.core.rules import Limits
-        from luff.runtime.mailbox import only_for_the_user
-        from luff.runtime.setup import Setup
+        from luff.assembly.options import AgentOptions
+        from luff.core.policy import Limits
+        from luff.sessions.mailbox import only_for_the_user
         from luff.settings import files
         from luff.settings.home import current_folder
         from luff.settings.schema import Permissions, Settings
@@ -73,7 +72,7 @@ class Flags:
             routing = replace(settings.routing, on_failure=self.on_failure or settings.routing.on_failure)
             return replace(settings, permissions=rules, routing=routing)
 
-        return Setup(
+        return AgentOptions(
             owner="terminal",
             workspace=(workspace := workspace or current_folder()),
             settings=read_settings(workspace, self.trust),

@@ -20,16 +20,16 @@ from luff.cli.transcript import Transcript
 from luff.core import events as ev
 from luff.core import goals
 from luff.core.events import Event
-from luff.core.inbox import Letter, checked_goal
+from luff.core.inbox import OutgoingMessage, checked_goal
 from luff.core.result import Result, tally
 from luff.display import harmless
 from luff.errors import LuffError, StoreError, UsageError
-from luff.runtime.host import Host
-from luff.runtime.images import from_base64, load_images
-from luff.runtime.mailbox import only_for_the_user
-from luff.runtime.notices import notice
+from luff.presentation.notices import notice
 from luff.runtime.questions import NOBODY_TO_ASK
-from luff.runtime.seat import Seat
+from luff.sessions.images import from_base64, load_images
+from luff.sessions.mailbox import only_for_the_user
+from luff.sessions.manager import SessionManager
+from luff.sessions.ownership import Ownership
 from luff.settings.home import store_location
 from luff.store import open_store
 from luff.threads import in_thread
@@ -61,30 +61,30 @@ class _Headless:
         self._turns = self._bad_lines = 0
         self._shown = 0  # the seq of the last event
         self._lost_input = False
-        self._seat: Seat
+        self._ownership: Ownership
 
     async def run(self, prompt: Prompt) -> int:
         flags, images = self._flags, load_images(self._flags.images)
-        setup = flags.setup(say, confirm, self._leave_open if self._streams_input else None)
+        options = flags.options(say, confirm, self._leave_open if self._streams_input else None)
         if images and not prompt.text:
             raise UsageError("--image goes with a prompt. Give one.")
         async with contextlib.AsyncExitStack() as stack:
-            store = await open_store(store_location(setup.settings.store))
+            store = await open_store(store_location(options.settings.store))
             stack.callback(store.close)
-            host = Host(setup, store)
+            host = SessionManager(options, store)
             stack.push_async_callback(host.close)
-            self._seat = await (host.resumed(flags.resume) if flags.resume else host.create(flags.session_id))
-            self.result.session = self._seat.mailbox.id
-            after = (await self._seat.mailbox.summary()).seq if flags.resume else 0
+            self._ownership = await (host.resumed(flags.resume) if flags.resume else host.create(flags.session_id))
+            self.result.session = self._ownership.mailbox.id
+            after = (await self._ownership.mailbox.summary()).seq if flags.resume else 0
             goal = checked_goal(flags.goal, flags.until)
             note = NOTHING_YET if prompt.silent_pipe else None
-            await self._seat.occupy(prompt.text, images, resumes=not self._streams_input, goal=goal, note=note)
+            await self._ownership.occupy(prompt.text, images, resumes=not self._streams_input, goal=goal, note=note)
             gc.freeze()
             gc.enable()
             pipe = prompt.silent_pipe
             interrupted = await (self._attend_with(pipe, after) if pipe else self._attend(after))
             await self._sign_off()
-            if goal and self.result.outcome == "completed" and (left := (await self._seat.mailbox.summary()).goal):
+            if goal and self.result.outcome == "completed" and (left := (await self._ownership.mailbox.summary()).goal):
                 self.outlet.say(f"Not yet reached: {goals.described(left)}.")
                 return exits.FAILED
         if interrupted:
@@ -102,7 +102,7 @@ class _Headless:
             if not pipe.stirs_within(0):
                 self.outlet.say("Nothing came on standard input, and the model worked without it.")
             elif self.result.outcome == "completed" and await passing_on:
-                await self._seat.occupy(None, (), resumes=False)
+                await self._ownership.occupy(None, (), resumes=False)
                 return await self._attend(self._shown)
             return False
         finally:
@@ -113,7 +113,7 @@ class _Headless:
         await in_thread(lambda: pipe.stirs_within(None))
         try:
             if text := (await in_thread(lambda: pipe.to_the_end(self.outlet.say))).strip("\r\n"):
-                await self._seat.mailbox.accept(Letter(as_piped(text), "next"))
+                await self._ownership.mailbox.accept(OutgoingMessage(as_piped(text), "next"))
         except LuffError as error:
             self._lost_input = True
             self.outlet.say(f"Standard input did not reach the model. {error}")
@@ -122,20 +122,20 @@ class _Headless:
 
     async def _attend(self, after: int) -> bool:
         """Show events until the runner leaves. Returns whether a signal made it leave."""
-        seat, signalled = self._seat, asyncio.Event()
+        ownership, signalled = self._ownership, asyncio.Event()
 
         async def stop_on_signal() -> None:
             await signalled.wait()
             commands.cancel()
-            await seat.close()
+            await ownership.close()
 
         if self._progress:
-            self.outlet.say(f'Session {seat.mailbox.id}. Steer it from another terminal with: luff steer "..."')
+            self.outlet.say(f'Session {ownership.mailbox.id}. Steer it from another terminal with: luff steer "..."')
         with _signals(signalled.set):
             commands = asyncio.create_task(self._take_commands())
             stopper = asyncio.create_task(stop_on_signal())
             try:
-                async for event in seat.follow(after):
+                async for event in ownership.follow(after):
                     self._show(event)
             finally:
                 commands.cancel()
@@ -159,7 +159,7 @@ class _Headless:
             self.outlet.out(answer.removesuffix("\n") + "\n")
 
     async def _sign_off(self) -> None:
-        mailbox = self._seat.mailbox
+        mailbox = self._ownership.mailbox
         if self.result.outcome != "completed":
             count = sum(receipt.origin == "user" for receipt in await mailbox.waiting())
             waiting = f"{count} message{' is' if count == 1 else 's are'} still waiting. " if count else ""
@@ -185,7 +185,7 @@ class _Headless:
             given += [(f"--{name.replace('_', '-')}", str(limit))] if is_given else []
         given += [("--allow", rule) for rule in flags.allow]
         words = [word for flag, value in given if value for word in (flag, value)]
-        return shlex.join(["luff", "-p", "-r", self._seat.mailbox.id, *words])
+        return shlex.join(["luff", "-p", "-r", self._ownership.mailbox.id, *words])
 
     async def _take_commands(self) -> None:
         try:
@@ -194,15 +194,17 @@ class _Headless:
                     await self._take(number, line)
         finally:
             self._input_closed.set()
-            self._seat.vacate()
+            self._ownership.vacate()
 
     async def _take(self, number: int, line: bytes) -> None:
-        mailbox = self._seat.mailbox
+        mailbox = self._ownership.mailbox
         try:
             match stdin.parse(line):
                 case stdin.Send(text, when, id, expect_turn, images, pin, to, goal, until):
                     shown, aim = from_base64(images), checked_goal(goal, until)
-                    await self._seat.send(Letter(text, when, id, expect_turn, shown, pin=pin, to=to, goal=aim))
+                    await self._ownership.send(
+                        OutgoingMessage(text, when, id, expect_turn, shown, pin=pin, to=to, goal=aim)
+                    )
                 case stdin.Edit(id, text, when):
                     await mailbox.edit(id, text, when)
                 case stdin.Withdraw(id):
@@ -210,11 +212,11 @@ class _Headless:
                 case stdin.Cancel(turn, agent):
                     await mailbox.cancel(turn, agent)
                 case stdin.Resume():
-                    await self._seat.resume()
+                    await self._ownership.resume()
                 case stdin.Compact(focus):
-                    await self._seat.compact(focus)
+                    await self._ownership.compact(focus)
                 case stdin.Model(model):
-                    await self._seat.change(model=model)
+                    await self._ownership.change(model=model)
                 case stdin.Answer(id, answer, reason):
                     only_for_the_user("answers questions")
                     await mailbox.answer(id, answer, reason)
@@ -230,7 +232,7 @@ class _Headless:
         """The program on standard input may answer, for as long as it is there."""
         await self._input_closed.wait()
         reason = f"{NOBODY_TO_ASK} Standard input is closed."
-        await self._seat.mailbox.answer(question.id, question.default, reason, unasked=True)
+        await self._ownership.mailbox.answer(question.id, question.default, reason, unasked=True)
 
 
 @contextlib.contextmanager

@@ -23,7 +23,7 @@ from luff.providers.catalogue import is_local
 from luff.providers.http import HttpModel
 from luff.routing import classifiers, policy
 from luff.routing.strategies import RouteRequest
-from luff.runtime.helpers import ask
+from luff.selection.utility_models import ask
 from luff.settings import files
 from luff.settings.schema import Settings
 

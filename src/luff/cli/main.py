@@ -72,7 +72,7 @@ def run(headless: bool, **flags: Any) -> int:
     from luff.terminal import app
 
     opening = given.prompt(), given.images, given.resume, given.session_id, given.trust
-    return app.run(app.Launch(*opening, given.setup, given.goal, given.until))
+    return app.run(app.Launch(*opening, given.options, given.goal, given.until))
 
 
 @click.command()

@@ -11,8 +11,8 @@ from luff.display import clock, duration
 from luff.providers.catalogue import Catalogue
 from luff.routing import policy
 from luff.routing.directory import Directory
-from luff.runtime.mailbox import only_for_the_user
-from luff.runtime.overview import ModelHealth, model_health, reset_health
+from luff.selection.overview import ModelHealth, model_health, reset_health
+from luff.sessions.mailbox import only_for_the_user
 from luff.settings import files
 from luff.settings.home import current_folder
 from luff.store import Store

@@ -13,11 +13,11 @@ from luff.cli.exits import COMPLETED
 from luff.cli.output import json_line, say, table, write, write_json
 from luff.cli.transcript import Transcript
 from luff.core.events import Origin, When
-from luff.core.inbox import Letter
+from luff.core.inbox import OutgoingMessage
 from luff.core.summary import Summary
-from luff.runtime import project_sessions
-from luff.runtime.images import load_images
-from luff.runtime.mailbox import inside_agent, only_for_the_user
+from luff.sessions import projects
+from luff.sessions.images import load_images
+from luff.sessions.mailbox import inside_agent, only_for_the_user
 from luff.settings import files
 from luff.settings.home import current_folder, store_location
 from luff.store import Store, open_store
@@ -50,7 +50,9 @@ async def steer(
     text = stdin.Piped().to_the_end(say) if text == "-" else text
     mailbox = await choose_session(store, session)
     origin: Origin = "agent" if inside_agent() else "user"
-    id, _ = await mailbox.accept(Letter(text, when, id, expect_turn, load_images(images), None, pin, to, origin))
+    id, _ = await mailbox.accept(
+        OutgoingMessage(text, when, id, expect_turn, load_images(images), None, pin, to, origin)
+    )
     receipt = await mailbox.receipt(id)
     write_json(receipt)
     if receipt.status == "waiting" and not await store.presence(mailbox.id):
@@ -81,7 +83,7 @@ async def watch(store: Store, session: str | None, output_format: str, after: in
 
 
 async def sessions(store: Store, everywhere: bool, output_format: str) -> None:
-    summaries = await (store.summaries() if everywhere else project_sessions.summaries(store, current_folder()))
+    summaries = await (store.summaries() if everywhere else projects.summaries(store, current_folder()))
     rows = [
         {
             "id": summary.id,
@@ -109,6 +111,6 @@ def _table(rows: list[dict[str, Any]], columns: list[str]) -> str:
 
 
 async def _status(store: Store, summary: Summary) -> str:
-    from luff.runtime.overview import status_of
+    from luff.selection.overview import status_of
 
     return status_of(summary, orphaned=summary.turn is not None and not await store.presence(summary.id))

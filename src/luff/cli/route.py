@@ -13,14 +13,15 @@ from luff.core import events as ev
 from luff.core.chain import Chain
 from luff.core.events import ApprovalMode, Opinion
 from luff.core.inbox import checked_text
-from luff.core.thread import Thread
+from luff.core.state.agent import AgentState
+from luff.core.state.messages import Inbox
 from luff.display import counted, harmless
 from luff.errors import UsageError
 from luff.routing import scoring, strategies
 from luff.routing.fallback import Situation
 from luff.routing.strategies import RouteRequest
-from luff.runtime.board import Board
-from luff.runtime.host import Host
+from luff.selection.health_store import HealthStore
+from luff.sessions.manager import SessionManager
 from luff.settings import labelled
 from luff.settings.labelled import Row
 from luff.store import Store
@@ -30,10 +31,10 @@ async def explain(
     store: Store, prompt: str, model: str | None, approval_mode: ApprovalMode | None, output_format: str
 ) -> None:
     async with _router(store, model) as (host, chain):
-        settings, thread = host.setup.settings, Thread(task=checked_text(prompt))
-        thread.apply(ev.SessionCreated("", "explain", ev.Config(chain, approval_mode or settings.approval_mode)))
-        health, mode = await Board(store).read(), settings.routing.on_failure
-        situation = Situation(thread, health, host.models.directory, mode, True, False, time.time(), 1.0, str)
+        settings, agent = host.options.settings, AgentState(inbox=Inbox(task=checked_text(prompt)))
+        agent.apply(ev.SessionCreated("", "explain", ev.Config(chain, approval_mode or settings.approval_mode)))
+        health, mode = await HealthStore(store).read(), settings.routing.on_failure
+        situation = Situation(agent, health, host.models.directory, mode, True, False, time.time(), 1.0, str)
         if chain.fast:
             opinions = await host.router.consult(settings, situation, every=True)
         else:
@@ -70,7 +71,8 @@ async def evaluate(store: Store, file: str, output_format: str) -> None:
             why = "the strong model does no better than the fast one in it" if truths else "it has no requests"
             raise UsageError(f"Nothing can be scored on {file}: {why}.")
         heard = [
-            await host.router.classify(host.setup.settings, RouteRequest(row.text, (), *tiers)) for row in rows.values()
+            await host.router.classify(host.options.settings, RouteRequest(row.text, (), *tiers))
+            for row in rows.values()
         ]
     if not any(
         opinion.latency_ms and (opinion.model or opinion.score or opinion.failed) for each in heard for opinion in each
@@ -102,13 +104,13 @@ async def evaluate(store: Store, file: str, output_format: str) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _router(store: Store, model: str | None) -> AsyncIterator[tuple[Host, Chain]]:
-    chain, host = Folder().chain(model), Host(Flags().setup(lambda text: None, confirm, None), store)
+async def _router(store: Store, model: str | None) -> AsyncIterator[tuple[SessionManager, Chain]]:
+    chain, host = Folder().chain(model), SessionManager(Flags().options(lambda text: None, confirm, None), store)
     host.models.notify = say
     try:
-        host.check(host.setup.settings)
+        host.check(host.options.settings)
         if chain.auto:
-            await host.router.classifiers.prepare(host.setup.settings.routing)
+            await host.router.classifiers.prepare(host.options.settings.routing)
             await host.router.classifiers.loaded()
         yield host, chain
     finally:

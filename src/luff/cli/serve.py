@@ -22,10 +22,10 @@ from luff.cli.flags import Flags
 from luff.cli.output import write
 from luff.cli.service import start_log, with_app
 from luff.errors import UsageError
-from luff.runtime.service import log
 from luff.server import access
 from luff.server.app import build
-from luff.server.hub import Hub
+from luff.server.state import ServerState
+from luff.sessions.service import log
 from luff.settings.home import store_location
 from luff.store import open_store
 
@@ -48,13 +48,13 @@ class Service:
         threading.Thread(target=end_with_parent, daemon=True).start()
         return build(self.hub(lambda text: None))
 
-    def hub(self, notify_at_start: Callable[[str], None]) -> Hub:
+    def hub(self, notify_at_start: Callable[[str], None]) -> ServerState:
         start_log(self.log_format, logging.INFO if self.log_format == "json" else logging.WARNING)
         channel = [notify_at_start]
-        setup = with_app(self.flags.setup(lambda text: channel[0](text), lambda question: False, None), self.app)
+        options = with_app(self.flags.options(lambda text: channel[0](text), lambda question: False, None), self.app)
         channel[0] = log.warning
-        return Hub(
-            dataclasses.replace(setup, interactive=True), store_location(setup.settings.store), None, (self.host,)
+        return ServerState(
+            dataclasses.replace(options, interactive=True), store_location(options.settings.store), None, (self.host,)
         )
 
 
@@ -79,7 +79,7 @@ def run(service: Service, port: int, workers: int) -> int:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(service.host, service.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     lines = [
-        f"Luff serves {hub.setup.workspace}, in the approval mode {hub.widest_mode}.",
+        f"Luff serves {hub.options.workspace}, in the approval mode {hub.widest_mode}.",
         *["The store is PostgreSQL, so turns are run by `luff worker`."] * hub.has_workers,
         f"Open this link once to sign in: {url}/#code={access.new_code()}",
     ]

@@ -10,25 +10,25 @@ import sys
 from msgspec.structs import replace
 
 from luff.agent import Agent
+from luff.assembly.options import AgentOptions
 from luff.core.events import strictest
 from luff.display import harmless
 from luff.errors import UsageError
-from luff.runtime.setup import Setup
 from luff.settings.schema import Settings
 
 
-def with_app(setup: Setup, app: str | None) -> Setup:
+def with_app(options: AgentOptions, app: str | None) -> AgentOptions:
     if app is None:
-        return setup
+        return options
     module, _, name = app.partition(":")
-    sys.path.insert(0, str(setup.workspace))
+    sys.path.insert(0, str(options.workspace))
     try:
         agent = getattr(importlib.import_module(module), name or "agent")
     except Exception as error:
         raise UsageError(f"--app {app} cannot be loaded: {type(error).__name__}: {error}") from error
     if not isinstance(agent, Agent):
         raise UsageError(f"--app {app} is a {type(agent).__name__}, and has to be a luff.Agent.")
-    given = agent._setup
+    given = agent._options
 
     def guarded(settings: Settings) -> Settings:
         own = given.settings
@@ -39,20 +39,20 @@ def with_app(setup: Setup, app: str | None) -> Setup:
             providers=settings.providers | own.providers,
         )
 
-    read = setup.read_settings
+    read = options.read_settings
     return dataclasses.replace(
-        setup,
-        model=setup.model or given.model,
-        approval_mode=strictest(setup.approval_mode or setup.settings.approval_mode, given.approval_mode),
+        options,
+        model=options.model or given.model,
+        approval_mode=strictest(options.approval_mode or options.settings.approval_mode, given.approval_mode),
         strategies=given.strategies,
         tools=given.tools,
         builtin_tools=given.builtin_tools,
         instructions=given.instructions,
-        limits=setup.limits.within(given.limits),
+        limits=options.limits.within(given.limits),
         hooks=given.hooks,
         tracer_provider=given.tracer_provider,
-        sandbox=setup.sandbox or given.sandbox or given.settings.sandbox.enabled,
-        settings=guarded(setup.settings),
+        sandbox=options.sandbox or given.sandbox or given.settings.sandbox.enabled,
+        settings=guarded(options.settings),
         read_settings=(lambda root: guarded(read(root))) if read else None,
     )
 

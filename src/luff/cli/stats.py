@@ -13,7 +13,7 @@ from luff.core.conversation import Usage
 from luff.display import dollars
 from luff.errors import LuffError
 from luff.providers.prices import Tariff
-from luff.runtime.mailbox import Mailbox
+from luff.sessions.mailbox import Mailbox
 from luff.store import Store
 
 

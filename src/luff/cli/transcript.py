@@ -9,7 +9,7 @@ from luff.core import events as ev
 from luff.core.events import Event
 from luff.core.summary import describe_call, one_line
 from luff.display import harmless
-from luff.runtime.notices import unmarked_notice
+from luff.presentation.notices import unmarked_notice
 
 
 class Transcript:

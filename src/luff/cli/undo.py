@@ -7,8 +7,8 @@ from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import confirm, say, table, write
 from luff.display import counted, harmless
-from luff.runtime.mailbox import only_for_the_user
-from luff.runtime.undo import CAVEAT, Undoing
+from luff.sessions.mailbox import only_for_the_user
+from luff.sessions.undo import CAVEAT, Undoing
 from luff.store import Store
 from luff.tools.workspace import Workspace
 

@@ -12,7 +12,7 @@ from luff.cli.flags import Flags
 from luff.cli.service import start_log, with_app
 from luff.core.events import DEFAULT_QUEUE
 from luff.errors import UsageError
-from luff.runtime.service import log
+from luff.sessions.service import log
 from luff.settings.home import store_location
 from luff.store import open_store
 
@@ -28,11 +28,13 @@ def run(
     port: int | None,
 ) -> int:
     start_log(log_format, logging.INFO)
-    setup = dataclasses.replace(with_app(flags.setup(log.warning, lambda question: False, None), app), interactive=True)
+    options = dataclasses.replace(
+        with_app(flags.options(log.warning, lambda question: False, None), app), interactive=True
+    )
     names = [name.strip() for given in queues for name in given.split(",")] or [DEFAULT_QUEUE]
     if odd := [name for name in names if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII)]:
         raise UsageError(f"{odd[0]!r} cannot be a queue. Use letters, digits, - and _.")
-    if not isinstance(location := store_location(setup.settings.store), str):
+    if not isinstance(location := store_location(options.settings.store), str):
         raise UsageError(
             "A worker needs `store` in your settings to be a postgresql:// URL. On SQLite, `luff serve` runs the turns."
         )
@@ -43,7 +45,7 @@ def run(
             from luff.worker import Worker, probes
 
             assert isinstance(store, PostgresStore)
-            worker, loop = Worker(setup, store), asyncio.get_running_loop()
+            worker, loop = Worker(options, store), asyncio.get_running_loop()
             for number in system.STOP_SIGNALS:
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(worker.stopping.set))
             async with contextlib.nullcontext() if port is None else probes.served(host, port, worker.check_ready):

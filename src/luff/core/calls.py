@@ -12,13 +12,15 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from luff.core import checks, dialogue, subagents
 from luff.core import events as ev
 from luff.core.conversation import Call, Image, storable
 from luff.core.events import Event
-from luff.core.rules import Allow, Ask, Conduct, Delegate, Refuse, Rules, Verdict
+from luff.core.features import checks, dialogue, subagents
+from luff.core.policy import Allow, Ask, Delegate, HandledInCore, Refuse, TurnPolicy, Verdict
+from luff.core.state.agent import AgentState
+from luff.core.state.calls import CallState
+from luff.core.state.messages import Message
 from luff.core.summary import describe_call
-from luff.core.thread import Message, Slot, Thread
 
 RUN_HELD = "run_held"
 
@@ -36,66 +38,72 @@ class Output(Struct, frozen=True):
     unseen_from: Mapping[str, int] = field(default_factory=dict)
 
 
-def plan(thread: Thread, rules: Rules, now: float) -> tuple[list[Event], float]:
+def plan(agent: AgentState, policy: TurnPolicy, now: float) -> tuple[list[Event], float]:
     """The events that move the step on or, if there are none, the time at which to look again."""
-    steers = [message for message in thread.waiting.values() if message.interrupts]
-    deadlines = [(slot, _yields_at(slot, thread, steers, rules.patience)) for slot in _working(thread)]
+    steers = [message for message in agent.inbox.waiting.values() if message.interrupts]
+    deadlines = [(call_state, _yields_at(call_state, agent, steers, policy.patience)) for call_state in _working(agent)]
     events = (
-        conclude_releases(thread)
-        or [_move_aside(slot, rules) for slot, deadline in deadlines if deadline <= now]
-        or _start(thread, steers, rules)
+        conclude_releases(agent)
+        or [_move_aside(call_state, policy) for call_state, deadline in deadlines if deadline <= now]
+        or _start(agent, steers, policy)
     )
     return events, min((deadline for _, deadline in deadlines), default=math.inf)
 
 
-def finish(thread: Thread, call: str, output: Output, rules: Rules) -> list[Event]:
+def finish(agent: AgentState, call: str, output: Output, policy: TurnPolicy) -> list[Event]:
     """Record what a call gave: in its step if that still waits for it, and otherwise as a report in the inbox."""
-    if job := thread.jobs.get(call):
-        report = rules.phrases.job_report.format(
+    if job := agent.calls.jobs.get(call):
+        report = policy.phrases.job_report.format(
             id=call, call=describe_call(job.call.name, job.call.arguments), output=storable(output.text)
         )
-        return [_finished(job.call, output), ev.MessageAccepted(rules.new_id(), report, "batch", "job")]
-    slot = thread.slot(call)
-    return [_finished(slot.call, output)] if slot and slot.running else []
+        return [_finished(job.call, output), ev.MessageAccepted(policy.new_id(), report, "batch", "job")]
+    call_state = agent.calls.find(call)
+    return [_finished(call_state.call, output)] if call_state and call_state.running else []
 
 
-def skip_pending(thread: Thread, rules: Rules) -> list[Event]:
+def skip_pending(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """Give up on the calls that have not started."""
-    skipped = Output(rules.phrases.not_run, is_error=True)
-    pending = [slot for slot in thread.slots if slot.pending]
-    return [event for slot in pending for event in (*_withdraw_question(slot), _finished(slot.call, skipped))]
+    skipped = Output(policy.phrases.not_run, is_error=True)
+    pending = [call_state for call_state in agent.calls.current if call_state.pending]
+    return [
+        event
+        for call_state in pending
+        for event in (*_withdraw_question(call_state), _finished(call_state.call, skipped))
+    ]
 
 
-def conclude_releases(thread: Thread) -> list[Event]:
+def conclude_releases(agent: AgentState) -> list[Event]:
     """Give each `run_held` its result, once the calls that it released have theirs."""
     events: list[Event] = []
-    for slot in thread.slots:
-        released = [other.result for other in thread.slots if other.parent == slot.call.id]
+    for call_state in agent.calls.current:
+        released = [other.result for other in agent.calls.current if other.parent == call_state.call.id]
         results = [result for result in released if result]
-        if slot.running and released and len(results) == len(released):
+        if call_state.running and released and len(results) == len(released):
             text = "\n\n".join(f"{result.call} ({result.name}):\n{result.text}" for result in results)
             images = tuple(image for result in results for image in result.images)
-            events.append(_finished(slot.call, Output(text, any(each.is_error for each in results), images=images)))
+            events.append(
+                _finished(call_state.call, Output(text, any(each.is_error for each in results), images=images))
+            )
     return events
 
 
-def conclude_subagents(thread: Thread, rules: Rules) -> list[Event]:
+def conclude_subagents(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """Report the first subagent that has ended."""
-    for child in thread.children.values():
-        if child.start and (ended := child.ending):
-            output = Output(subagents.report(child, ended, rules.phrases), ended.outcome != "completed")
-            return finish(thread, child.start.call, output, rules)
+    for child in agent.children.values():
+        if child.assignment and (ended := child.ending):
+            output = Output(subagents.report(child, ended, policy.phrases), ended.outcome != "completed")
+            return finish(agent, child.assignment.start.call, output, policy)
     return []
 
 
-def warn_of_jobs(thread: Thread, rules: Rules) -> list[Event]:
+def warn_of_jobs(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """Tell an agent, once for each job, that the job will be stopped if the agent ends here."""
-    is_the_end = thread.agent is not None or (rules.leaves_when_done and not thread.waiting)
-    unwarned = {id: job for id, job in thread.jobs.items() if not (job.warned or job.cancelled)}
+    is_the_end = agent.id is not None or (policy.leaves_when_done and not agent.inbox.waiting)
+    unwarned = {id: job for id, job in agent.calls.jobs.items() if not (job.warned or job.cancelled)}
     if not (is_the_end and unwarned):
         return []
     listed = "; ".join(f"{id}, {describe_call(job.call.name, job.call.arguments)}" for id, job in unwarned.items())
-    return [ev.InputAdded(rules.phrases.jobs_will_stop.format(jobs=listed), tuple(unwarned))]
+    return [ev.InputAdded(policy.phrases.jobs_will_stop.format(jobs=listed), tuple(unwarned))]
 
 
 def stopped_job(call: Call) -> Event:
@@ -103,106 +111,113 @@ def stopped_job(call: Call) -> Event:
     return ev.Notice(f"Stopped the background job {describe_call(call.name, call.arguments)}, which had not finished.")
 
 
-def abandon_jobs(thread: Thread, rules: Rules) -> list[Event]:
-    interrupted = Output(rules.phrases.interrupted, is_error=True)
+def abandon_jobs(agent: AgentState, policy: TurnPolicy) -> list[Event]:
+    interrupted = Output(policy.phrases.interrupted, is_error=True)
     return [
-        event for job in thread.jobs.values() for event in (_finished(job.call, interrupted), stopped_job(job.call))
+        event
+        for job in agent.calls.jobs.values()
+        for event in (_finished(job.call, interrupted), stopped_job(job.call))
     ]
 
 
-def in_flight(thread: Thread) -> dict[str, Call]:
+def in_flight(agent: AgentState) -> dict[str, Call]:
     """The calls that some task is carrying out, in the foreground or as jobs."""
-    groups = thread.jobs.values(), _working(thread)
+    groups = agent.calls.jobs.values(), _working(agent)
     return {each.call.id: each.call for group in groups for each in group if not each.agent}
 
 
-def _working(thread: Thread) -> list[Slot]:
-    return [slot for slot in thread.slots if slot.running and slot.call.name != RUN_HELD]
+def _working(agent: AgentState) -> list[CallState]:
+    return [call_state for call_state in agent.calls.current if call_state.running and call_state.call.name != RUN_HELD]
 
 
-def _yields_at(slot: Slot, thread: Thread, steers: list[Message], patience: float) -> float:
+def _yields_at(call_state: CallState, agent: AgentState, steers: list[Message], patience: float) -> float:
     if not steers:
         return math.inf
-    if _only_waits(slot.call) or any(steer.when == "now" for steer in steers):
+    if _only_waits(call_state.call) or any(steer.when == "now" for steer in steers):
         return -math.inf
     since = min(steer.since for steer in steers)
-    if slot.started is None or slot.started <= since:
+    if call_state.started is None or call_state.started <= since:
         return since + patience
     # Reads begun after the message share one patience, so that many of them cannot add up to a long wait.
-    return min(other.started for other in thread.slots if other.started and other.started > since) + patience
+    return min(other.started for other in agent.calls.current if other.started and other.started > since) + patience
 
 
 def _only_waits(call: Call) -> bool:
     return call.name == "job" and call.arguments.get("action") == "wait"
 
 
-def _move_aside(slot: Slot, rules: Rules) -> Event:
-    if _only_waits(call := slot.call):
-        return _finished(call, Output(rules.phrases.stopped_waiting))
-    phrase = rules.phrases.subagent_moved_aside if slot.agent else rules.phrases.moved_aside
-    return ev.ToolBackgrounded(*_about(call), phrase.format(id=call.id, agent=slot.agent), False, steered=True)
+def _move_aside(call_state: CallState, policy: TurnPolicy) -> Event:
+    if _only_waits(call := call_state.call):
+        return _finished(call, Output(policy.phrases.stopped_waiting))
+    phrase = policy.phrases.subagent_moved_aside if call_state.agent else policy.phrases.moved_aside
+    return ev.ToolBackgrounded(*_about(call), phrase.format(id=call.id, agent=call_state.agent), False, steered=True)
 
 
-def _start(thread: Thread, steers: list[Message], rules: Rules) -> list[Event]:
-    pending = [slot for slot in thread.slots if slot.pending]
-    if pending and pending[0].answer and isinstance(verdict := _verdict(pending[0], rules), Conduct):
-        return dialogue.conduct(pending[0], verdict.arguments, thread, rules)  # No steer undoes an answer.
+def _start(agent: AgentState, steers: list[Message], policy: TurnPolicy) -> list[Event]:
+    pending = [call_state for call_state in agent.calls.current if call_state.pending]
+    if pending and pending[0].answer and isinstance(verdict := _verdict(pending[0], policy), HandledInCore):
+        return dialogue.conduct(pending[0], verdict.arguments, agent, policy)  # No steer undoes an answer.
     if any(steer.when == "now" for steer in steers):
-        return _hold(pending, rules)
-    working = _working(thread)
-    if not all(slot.read_only for slot in working):
+        return _hold(pending, policy)
+    working = _working(agent)
+    if not all(call_state.read_only for call_state in working):
         return []
     events: list[Event] = []
-    for index, slot in enumerate(pending):
-        call = slot.call
-        if slot.question:
-            return _hold(pending[index:], rules) if steers else events
-        verdict = _verdict(slot, rules)
-        reads, hooked = isinstance(verdict, Allow) and verdict.read_only, checks.awaits_hook(slot, verdict, rules)
+    for index, call_state in enumerate(pending):
+        call = call_state.call
+        if call_state.question:
+            return _hold(pending[index:], policy) if steers else events
+        verdict = _verdict(call_state, policy)
+        reads, hooked = (
+            isinstance(verdict, Allow) and verdict.read_only,
+            checks.awaits_hook(call_state, verdict, policy),
+        )
         if reads and not hooked:
-            events.append(_started(call, thread, read_only=True))
+            events.append(_started(call, agent, read_only=True))
             continue
         if events or (working and not (reads or isinstance(verdict, Delegate))):
             break
         if steers:
-            return _hold(pending[index:], rules)
-        if not (reads or isinstance(verdict, Refuse)) and any(other.denied for other in thread.slots):
-            return [_held(call, rules.phrases.held_after_denial, after_denial=True)]
+            return _hold(pending[index:], policy)
+        if not (reads or isinstance(verdict, Refuse)) and any(other.denied for other in agent.calls.current):
+            return [_held(call, policy.phrases.held_after_denial, after_denial=True)]
         if hooked:
-            return [] if call.id in thread.checks else [ev.CheckStarted(call.id, "beforeTool")]
+            return [] if call.id in agent.checks.running else [ev.CheckStarted(call.id, "beforeTool")]
         if isinstance(verdict, Delegate):
-            return _delegate(call, verdict, thread, rules)
-        if isinstance(verdict, Conduct):
-            return dialogue.conduct(slot, verdict.arguments, thread, rules)
-        return _start_alone(call, verdict, thread, rules)
+            return _delegate(call, verdict, agent, policy)
+        if isinstance(verdict, HandledInCore):
+            return dialogue.conduct(call_state, verdict.arguments, agent, policy)
+        return _start_alone(call, verdict, agent, policy)
     return events
 
 
-def _verdict(slot: Slot, rules: Rules) -> Verdict:
-    if slot.call.malformed:
-        return Refuse(slot.call.malformed)
-    approval = slot.asked if slot.answer and slot.asked and slot.asked.kind == "approval" else None
-    if approval and slot.answer and slot.answer.answer == "deny":
-        return Refuse(slot.answer.reason or "The user said no.", denied=True, unasked=slot.answer.unasked)
-    verdict = checks.with_hook(rules.assess(slot.call), slot)
+def _verdict(call_state: CallState, policy: TurnPolicy) -> Verdict:
+    if call_state.call.malformed:
+        return Refuse(call_state.call.malformed)
+    approval = (
+        call_state.asked if call_state.answer and call_state.asked and call_state.asked.kind == "approval" else None
+    )
+    if approval and call_state.answer and call_state.answer.answer == "deny":
+        return Refuse(call_state.answer.reason or "The user said no.", denied=True, unasked=call_state.answer.unasked)
+    verdict = checks.with_hook(policy.assess(call_state.call), call_state)
     if isinstance(verdict, Ask) and approval and storable(verdict.in_full) == approval.text:
         return verdict.then
     return verdict
 
 
-def _start_alone(call: Call, verdict: Allow | Ask | Refuse, thread: Thread, rules: Rules) -> list[Event]:
-    if isinstance(verdict, Ask) and not rules.can_ask(thread):
+def _start_alone(call: Call, verdict: Allow | Ask | Refuse, agent: AgentState, policy: TurnPolicy) -> list[Event]:
+    if isinstance(verdict, Ask) and not policy.can_ask(agent):
         verdict = verdict.unasked()
     if isinstance(verdict, Refuse):
         reason = storable(verdict.reason)
         if verdict.denied:
-            result = rules.phrases.denied.format(reason=reason)
+            result = policy.phrases.denied.format(reason=reason)
             return [ev.ToolFinished(*_about(call), result, is_error=True, denial=reason, unasked=verdict.unasked)]
         return [_finished(call, Output(reason, is_error=True))]
     if isinstance(verdict, Ask):
         options = ("allow", "always", "deny") if verdict.grant else ("allow", "deny")
         question = ev.QuestionAsked(
-            id=rules.new_id(),
+            id=policy.new_id(),
             kind="approval",
             text=storable(verdict.in_full),
             options=options,
@@ -216,38 +231,40 @@ def _start_alone(call: Call, verdict: Allow | Ask | Refuse, thread: Thread, rule
         )
         return [question]
     if call.name == RUN_HELD:
-        return _release(call, thread, rules)
-    events: list[Event] = [_started(call, thread)]
+        return _release(call, agent, policy)
+    events: list[Event] = [_started(call, agent)]
     if verdict.background:
-        result = rules.phrases.in_background.format(id=call.id)
+        result = policy.phrases.in_background.format(id=call.id)
         events.append(ev.ToolBackgrounded(*_about(call), result, False, steered=False))
     return events
 
 
-def _delegate(call: Call, wish: Delegate, thread: Thread, rules: Rules) -> list[Event]:
-    if len(thread.children) >= subagents.AT_ONCE:
+def _delegate(call: Call, wish: Delegate, agent: AgentState, policy: TurnPolicy) -> list[Event]:
+    if len(agent.children) >= subagents.AT_ONCE:
         return []
-    return [_started(call, thread), *subagents.start(thread, call.id, wish, rules.phrases)]
+    return [_started(call, agent), *subagents.start(agent, call.id, wish, policy.phrases)]
 
 
-def _release(call: Call, thread: Thread, rules: Rules) -> list[Event]:
+def _release(call: Call, agent: AgentState, policy: TurnPolicy) -> list[Event]:
     # A call that this very step released and held again is off limits: one step cannot have two slots for it.
-    available = {id: held for id, held in thread.held.items() if held.name != RUN_HELD and not thread.slot(id)}
+    available = {
+        id: held for id, held in agent.calls.held.items() if held.name != RUN_HELD and not agent.calls.find(id)
+    }
     ids = list(dict.fromkeys(call.arguments["ids"]))
     if missing := [id for id in ids if id not in available]:
-        text = rules.phrases.not_held.format(missing=", ".join(missing), held=", ".join(available) or "none")
+        text = policy.phrases.not_held.format(missing=", ".join(missing), held=", ".join(available) or "none")
         return [_finished(call, Output(text, is_error=True))]
     released = [ev.ToolReleased(*_about(available[id]), by=call.id) for id in ids]
-    return [_started(call, thread), *released]
+    return [_started(call, agent), *released]
 
 
-def _hold(slots: list[Slot], rules: Rules) -> list[Event]:
+def _hold(slots: list[CallState], policy: TurnPolicy) -> list[Event]:
     events: list[Event] = []
-    for slot in slots:
-        if slot.question and slot.question.kind != "approval":
-            events += dialogue.overtaken(slot, rules)
+    for call_state in slots:
+        if call_state.question and call_state.question.kind != "approval":
+            events += dialogue.overtaken(call_state, policy)
             continue
-        events += [*_withdraw_question(slot), _held(slot.call, rules.phrases.held)]
+        events += [*_withdraw_question(call_state), _held(call_state.call, policy.phrases.held)]
     return events
 
 
@@ -257,8 +274,8 @@ def _held(call: Call, phrase: str, *, after_denial: bool = False) -> Event:
     return ev.ToolHeld(*_about(call), phrase.format(ids=ids), is_error=False, after_denial=after_denial)
 
 
-def _withdraw_question(slot: Slot) -> list[Event]:
-    return [ev.QuestionWithdrawn(slot.question.id)] if slot.question else []
+def _withdraw_question(call_state: CallState) -> list[Event]:
+    return [ev.QuestionWithdrawn(call_state.question.id)] if call_state.question else []
 
 
 def _finished(call: Call, output: Output) -> Event:
@@ -275,8 +292,8 @@ def _finished(call: Call, output: Output) -> Event:
     )
 
 
-def _started(call: Call, thread: Thread, *, read_only: bool = False) -> Event:
-    return ev.ToolStarted(*_about(call), read_only, thread.route.model)
+def _started(call: Call, agent: AgentState, *, read_only: bool = False) -> Event:
+    return ev.ToolStarted(*_about(call), read_only, agent.route.model)
 
 
 def _about(call: Call) -> tuple[str, str, dict[str, Any]]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from luff.core.chain import Chain, FailureKind, Refusal, Scope
 from luff.core.conversation import Call, Context, Finish, Image, Opaque, Usage
-from luff.core.history import Fold
+from luff.core.history import Compaction
 from luff.core.plan import Change, Item, SteerClass
 
 When: TypeAlias = Literal["now", "next", "batch", "later"]
@@ -136,7 +136,7 @@ class ContextRebased(ContextSet, tag="context.rebased"):
 
     reason: str
     drops_images: bool = False
-    fold: Fold | None = None  # of a compaction, with the next two
+    fold: Compaction | None = None  # of a compaction, with the next two
     usage: Usage | None = None
     tokens: int | None = None  # about how large the next request is
 
@@ -268,6 +268,11 @@ class ReplyFinished(Event, tag="reply.finished"):
     usage: Usage
     calls: tuple[Call, ...] = ()
     opaque: Opaque | None = None
+
+    @property
+    def is_to_be_continued(self) -> bool:
+        """With calls, it goes on anyway once they have their results."""
+        return self.finish == "length" and not self.calls
 
 
 class ToolEvent(Event):

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 
 from luff.core import events as ev
 from luff.core.events import MAIN
-from luff.core.rules import Phrases, Rules
-from luff.core.thread import Message
+from luff.core.policy import Phrases, TurnPolicy
+from luff.core.state.messages import Message
 
 _FENCE = re.compile(r"<(?=\s*/?\s*(?:user_input|reported_data|own_notes)\b)", re.IGNORECASE)
 _MARKER = re.compile(r"\[(?=\s*User\s+Steering\s+Message)", re.IGNORECASE)
 
 
-def frame(messages: Sequence[Message], last_spoke: int, rules: Rules, *, opening: bool) -> str:
+def frame(messages: Sequence[Message], last_spoke: int, policy: TurnPolicy, *, opening: bool) -> str:
     """One boundary's messages as one piece of user content.
 
     When a turn is `opening`, only steers that an earlier turn left behind are framed as steers, and never the last
     message: that one is the prompt.
     """
-    phrases, parts = rules.phrases, []
+    phrases, parts = policy.phrases, []
     steers = [
         message.id
         for message in (messages[:-1] if opening else messages)
@@ -27,9 +27,9 @@ def frame(messages: Sequence[Message], last_spoke: int, rules: Rules, *, opening
         and (not opening or (message.in_turn and message.when != "later"))
     ]
     # Together they get about half the window. The short ones are left whole, and the others share it.
-    large = sum(len(message.text.encode()) > rules.window * 2 // len(messages) for message in messages)
+    large = sum(len(message.text.encode()) > policy.window * 2 // len(messages) for message in messages)
     for message in messages:
-        text = rules.fit(message, max(rules.window * 2 // max(large, 1), 2000))
+        text = policy.fit(message, max(policy.window * 2 // max(large, 1), 2000))
         if message.origin != "user":
             told = {"goal": phrases.goal_instruction, "hook": phrases.hook_instruction}.get(message.origin)
             parts.append("\n".join(filter(None, [as_data(text, message.origin, phrases), told])))

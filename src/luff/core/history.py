@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from luff.core.conversation import Entry, Input, Reply, size_of, without_images
 
 
-class Fold(Struct, frozen=True):
+class Compaction(Struct, frozen=True):
     upto: int
     window: int | None  # None if the user asked for it, so that it holds for every model
     summary: str  # as the model wrote it, for the next fold to build on
@@ -22,7 +22,7 @@ class History(Struct):
     entries: list[Entry] = field(default_factory=list)
     size: int = 0
     answered: int = 0  # how many entries stand before the end of the last whole reply
-    _folds: list[tuple[Fold, int]] = field(default_factory=list)  # each with the size of what it stands for
+    _compactions: list[tuple[Compaction, int]] = field(default_factory=list)  # each with the size of what it stands for
     _unsigned: int = 0  # how many entries have no opaque part
 
     @property
@@ -39,19 +39,19 @@ class History(Struct):
         self.size -= size_of(self.entries[-1])
         return self.entries.pop()
 
-    def fold_for(self, window: int) -> Fold | None:
+    def compaction_for(self, window: int) -> Compaction | None:
         return self._applying(window)[0]
 
     def view(self, window: int) -> list[Entry]:
-        fold = self.fold_for(window)
+        fold = self.compaction_for(window)
         return [Input(fold.text), *self.entries[fold.upto :]] if fold else self.entries
 
     def size_for(self, window: int) -> int:
         fold, replaced = self._applying(window)
         return self.size - replaced + (size_of(Input(fold.text)) if fold else 0)
 
-    def add_fold(self, fold: Fold) -> None:
-        self._folds.append((fold, self.size - sum(map(size_of, self.entries[fold.upto :]))))
+    def add_compaction(self, fold: Compaction) -> None:
+        self._compactions.append((fold, self.size - sum(map(size_of, self.entries[fold.upto :]))))
 
     def drop_signatures(self) -> None:
         signed = self.entries[self._unsigned :]
@@ -60,10 +60,10 @@ class History(Struct):
 
     def drop_images(self) -> None:
         self.entries = list(map(without_images, self.entries))
-        self.size, folds, self._folds = sum(map(size_of, self.entries)), self._folds, []
+        self.size, folds, self._compactions = sum(map(size_of, self.entries)), self._compactions, []
         for fold, _ in folds:
-            self.add_fold(fold)
+            self.add_compaction(fold)
 
-    def _applying(self, window: int) -> tuple[Fold | None, int]:
-        fitting = (each for each in reversed(self._folds) if each[0].window is None or each[0].window >= window)
+    def _applying(self, window: int) -> tuple[Compaction | None, int]:
+        fitting = (each for each in reversed(self._compactions) if each[0].window is None or each[0].window >= window)
         return next(fitting, (None, 0))

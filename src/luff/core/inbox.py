@@ -16,7 +16,7 @@ from luff.core.summary import Asked, Summary
 from luff.errors import ConflictError, NotFoundError, TooLargeError, TooManyError, UsageError
 
 if TYPE_CHECKING:
-    from luff.core.thread import Message
+    from luff.core.state.messages import Message
 
 MAX_MESSAGE_BYTES = 1024 * 1024
 MAX_WAITING = 1000
@@ -26,7 +26,7 @@ MAX_PINNED_BYTES = MAX_GOAL_BYTES = 8000
 _STEERING_OFF = "Steering is off (experimental.modelSteering), so this is a follow-up: it starts a turn of its own."
 
 
-class Letter(Struct, frozen=True):
+class OutgoingMessage(Struct, frozen=True):
     """A message as its sender gives it."""
 
     text: str
@@ -41,9 +41,9 @@ class Letter(Struct, frozen=True):
     goal: ev.Goal | None = None
 
 
-def accept(summary: Summary, id: str, letter: Letter) -> list[Event]:
-    text = _checked_pin(summary, id, checked_text(letter.text), letter.pin)
-    to, origin, expected = letter.to, letter.origin, letter.expect_turn
+def accept(summary: Summary, id: str, outgoing: OutgoingMessage) -> list[Event]:
+    text = _checked_pin(summary, id, checked_text(outgoing.text), outgoing.pin)
+    to, origin, expected = outgoing.to, outgoing.origin, outgoing.expect_turn
     if expected is not None and (summary.turn != expected or summary.cancelling):
         raise ConflictError(f"Turn {expected} is not running in session {summary.id}. The message was not sent.")
     if summary.waiting >= MAX_WAITING:
@@ -53,17 +53,19 @@ def accept(summary: Summary, id: str, letter: Letter) -> list[Event]:
         )
     if to not in (None, MAIN):
         _check_subagent(summary, to)
-    if to and (letter.pin or letter.goal):
+    if to and (outgoing.pin or outgoing.goal):
         raise UsageError(
-            f"A {'pin' if letter.pin else 'goal'} is for the whole session, so it cannot be addressed to one agent."
+            f"A {'pin' if outgoing.pin else 'goal'} is for the whole session, so it cannot be addressed to one agent."
         )
     # With no turn to steer, the default timing for steers has no say: the message is a prompt.
     default = summary.config.default_when if summary.turn and to in (None, MAIN) else "next"
-    when, note = _timing(summary, letter.when(summary) if callable(letter.when) else letter.when or default, origin, to)
+    when, note = _timing(
+        summary, outgoing.when(summary) if callable(outgoing.when) else outgoing.when or default, origin, to
+    )
     if to not in (None, MAIN, *summary.agents):
         note = f"Subagent {to} has already ended, so this goes to the main agent."
-    pin = letter.pin and origin == "user"
-    accepted = ev.MessageAccepted(id, text, when, origin, note, letter.images, letter.terms, pin, to, letter.goal)
+    pin = outgoing.pin and origin == "user"
+    accepted = ev.MessageAccepted(id, text, when, origin, note, outgoing.images, outgoing.terms, pin, to, outgoing.goal)
     return [accepted, *forwards(accepted, to, summary.agents)]
 
 

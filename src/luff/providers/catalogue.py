@@ -23,7 +23,7 @@ class _Traits(Struct, frozen=True, forbid_unknown_fields=True):
     window: int = DEFAULT_WINDOW
     images: bool = True
     request: dict[str, Any] = field(default_factory=dict)
-    wishes: dict[str, Any] = field(default_factory=dict)
+    optional_fields: dict[str, Any] = field(default_factory=dict)
 
 
 class _BuiltIn(Struct, frozen=True, forbid_unknown_fields=True):
@@ -134,7 +134,7 @@ class Catalogue:
             wants_reasoning=built_in.wants_reasoning,
             cache_key=built_in.cache_key,
             request=(traits.request if own_api else {}) | facts.extra_body,
-            wishes=traits.wishes if own_api else {},
+            optional_fields=traits.optional_fields if own_api else {},
             price=facts.price or built_in.prices,
             billing=declared.billing_url or built_in.billing,
         )

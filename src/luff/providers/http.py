@@ -53,14 +53,18 @@ class HttpModel:
     async def cost(self, usage: Usage) -> float | None:
         return await self._tariff.cost(usage)
 
-    def drop_wishes(self, failure: ModelFailure) -> bool:
+    def drop_optional_fields(self, failure: ModelFailure) -> bool:
         """Stop asking for what the failure names, such as summaries of thinking. Returns whether it named any."""
-        wishes = self.target.wishes
+        optional_fields = self.target.optional_fields
         names = {"generationConfig": "thinking"}  # Gemini's errors speak of what is inside it.
-        kept = {key: wishes[key] for key in wishes if not re.search(rf"\b{names.get(key, key)}", failure.reason, re.I)}
-        if failure.kind != "bad_request" or failure.refused or kept == wishes:
+        kept = {
+            key: optional_fields[key]
+            for key in optional_fields
+            if not re.search(rf"\b{names.get(key, key)}", failure.reason, re.I)
+        }
+        if failure.kind != "bad_request" or failure.refused or kept == optional_fields:
             return False
-        self.target = dataclasses.replace(self.target, wishes=kept)
+        self.target = dataclasses.replace(self.target, optional_fields=kept)
         return True
 
     async def close(self) -> None:
@@ -124,7 +128,7 @@ class HttpChat:
     def __init__(self, model: HttpModel, context: Context, cache_key: str | None) -> None:
         self._model = model
         self._new_wire: Callable[[], Wire] = lambda: WIRES[model.target.api](model.target, context, cache_key)
-        self._wire, self._wishful = self._new_wire(), bool(cache_key)
+        self._wire, self._sends_optional_fields = self._new_wire(), bool(cache_key)
         self._counted, self._size = 0, len(context.system)
 
     async def reply(self, history: Sequence[Entry], draft: Draft) -> None:
@@ -135,7 +139,7 @@ class HttpChat:
         try:
             await self._model.post(self._wire, self._wire.pieces(history), draft)
         except ModelFailure as failure:
-            if draft.begun or not (self._wishful and self._model.drop_wishes(failure)):
+            if draft.begun or not (self._sends_optional_fields and self._model.drop_optional_fields(failure)):
                 raise
             await self.reply(history, draft)
         # No tokenizer gets eight characters into a token for long, and a cut prompt fills a small window.

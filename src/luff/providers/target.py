@@ -32,7 +32,7 @@ class Target:
     wants_reasoning: bool = False
     cache_key: bool = False
     request: dict[str, Any] = field(default_factory=dict)
-    wishes: dict[str, Any] = field(default_factory=dict)
+    optional_fields: dict[str, Any] = field(default_factory=dict)
     price: Price | str | None = None  # the user's own, or the provider's id in genai-prices
     billing: str | None = None
     streams: bool = True  # Otherwise a Gemini reply is asked for whole.

@@ -80,7 +80,7 @@ class Wire(ABC):
         if isinstance(context, Query):
             fields |= self.constraint(context.schema)
         if cache_key:
-            fields |= target.wishes | ({"prompt_cache_key": cache_key[-64:]} if target.cache_key else {})
+            fields |= target.optional_fields | ({"prompt_cache_key": cache_key[-64:]} if target.cache_key else {})
         fields |= target.request
         envelope = msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
         self._body = bytearray(b'%b,"%b":[' % (envelope[:-1], self.history_key.encode()))

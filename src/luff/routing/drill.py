@@ -4,8 +4,8 @@ from collections.abc import Callable, Container, Iterator
 
 from luff.core import events as ev
 from luff.core.chain import Chain, FailureKind, Scope
-from luff.core.state import SessionState
-from luff.core.thread import Thread
+from luff.core.state.agent import AgentState
+from luff.core.state.session import SessionState
 from luff.core.turns import Stop
 from luff.routing.fallback import Situation
 from luff.routing.health import Health
@@ -16,7 +16,7 @@ def rehearse(
     down: Container[str],
     kind: FailureKind,
     health: Health,
-    situation: Callable[[Thread, Health, float], Situation],
+    situation: Callable[[AgentState, Health, float], Situation],
     now: float,
 ) -> Iterator[ev.Event]:
     """The events of one turn in which every request to a model that is `down` fails, up to a reply, a question, a

@@ -12,10 +12,10 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from luff.core import compaction
 from luff.core import events as ev
 from luff.core.chain import TRANSIENT, FailureKind, OnFailure, Transition
-from luff.core.thread import Thread
+from luff.core.features import compaction
+from luff.core.state.agent import AgentState
 from luff.core.turns import Record, Stop
 from luff.display import duration
 from luff.providers.target import PAID
@@ -44,7 +44,7 @@ class Decision(Struct, frozen=True):
 
 
 class Situation(Struct, frozen=True):
-    thread: Thread
+    agent: AgentState
     health: Health
     directory: Directory
     on_failure: OnFailure
@@ -55,7 +55,7 @@ class Situation(Struct, frozen=True):
     new_id: Callable[[], str]
 
     def decide(self) -> Decision:
-        route = self.thread.route
+        route = self.agent.route
         if route.failure is None:
             return Decision(Record(self.begin()))
         if route.answered:
@@ -68,7 +68,7 @@ class Situation(Struct, frozen=True):
 
     def begin(self) -> list[ev.Event]:
         """The turn goes to the preferred model or, if that is out and the user has agreed, to a stand-in."""
-        route, chain = self.thread.route, self.thread.route.chain
+        route, chain = self.agent.route, self.agent.route.chain
         preferred = route.preferred
         # A session that has moved to the paid credential stays on it while the free one is spent.
         paid = [route.model] if route.model and route.model == self.directory.facts(preferred).paid else []
@@ -98,21 +98,23 @@ class Situation(Struct, frozen=True):
 
     def _has_consent(self, model: str | None, mark: Mark) -> bool:
         """To start on `model` while the preferred one has this mark, which another session may have made."""
-        route = self.thread.route
+        route = self.agent.route
         if (route.fell_back and model == route.model) or self._is_silent(route.preferred, mark.kind):
             return True
         return not route.parkings and (self._mode == "switch" or (self._mode == "ask" and model == mark.instead))
 
     def _respond(self, failure: ev.ModelFailed) -> Decision:
-        route, thread = self.thread.route, self.thread
+        route, agent = self.agent.route, self.agent
         first_refusal = [each.refused for each in route.failures].count(failure.refused) == 1
-        can_drop = failure.refused == "signature" or (failure.refused == "image" and thread.history.has_images)
-        if failure.refused and can_drop and first_refusal and thread.context:
+        can_drop = failure.refused == "signature" or (failure.refused == "image" and agent.history.has_images)
+        if failure.refused and can_drop and first_refusal and agent.request.context:
             reason = f"{failure.model} refused the request, so it is sent again without {_DROPPED[failure.refused]}."
             return Decision(
-                Record([ev.ContextRebased(thread.context, thread.basis, reason, failure.refused == "image")])
+                Record(
+                    [ev.ContextRebased(agent.request.context, agent.request.basis, reason, failure.refused == "image")]
+                )
             )
-        if failure.kind == "context_overflow" and route.overflows < OVERFLOWS and compaction.can_shrink(thread):
+        if failure.kind == "context_overflow" and route.overflows < OVERFLOWS and compaction.can_shrink(agent):
             return Decision(Record([ev.CompactionRequested(by_user=False)]))
         outgrown = failure.kind == "context_overflow" and failure.model == route.preferred and not route.is_saving
         if failure.kind == "refused" or outgrown:
@@ -157,7 +159,7 @@ class Situation(Struct, frozen=True):
 
     @property
     def _unasked_mode(self) -> OnFailure:
-        return "switch" if self.thread.route.chain.written else "stop"
+        return "switch" if self.agent.route.chain.written else "stop"
 
     @property
     def _mode(self) -> OnFailure:
@@ -165,13 +167,13 @@ class Situation(Struct, frozen=True):
 
     def _is_silent(self, model: str, kind: FailureKind) -> bool:
         """Nobody is asked about leaving a model that was only the router's way to save money."""
-        route, chain = self.thread.route, self.thread.route.chain
+        route, chain = self.agent.route, self.agent.route.chain
         expendable = kind in TRANSIENT or (route.is_saving and model == route.picked)
         by_default = chain.auto and expendable and self.on_failure not in ("wait", "stop")
         return chain.link(model).actions.get(kind, "silent" if by_default else "prompt") == "silent"
 
     def _retry_time(self, failure: ev.ModelFailed, candidate: str | None) -> float | None:
-        route = self.thread.route
+        route = self.agent.route
         link = route.chain.link(failure.model)
         attempts, allowed = sum(each.model == failure.model for each in route.failures), link.max_attempts
         if failure.kind == "incomplete":
@@ -188,7 +190,7 @@ class Situation(Struct, frozen=True):
         return self.now + min(0.25 * 2.0 ** min(attempts, 10), share) * (0.8 + 0.2 * self.jitter)
 
     def _candidate(self, failure: ev.ModelFailed) -> tuple[str | None, dict[str, str]]:
-        route, mark = self.thread.route, self._mark(failure)
+        route, mark = self.agent.route, self._mark(failure)
         health = self.health.marked(*mark, self.now) if mark else self.health
         models = [
             route.preferred,
@@ -202,20 +204,20 @@ class Situation(Struct, frozen=True):
         return model, {name: why for name, why in skipped.items() if name not in failed and name != model}
 
     def _first_available(self, models: list[str], health: Health) -> tuple[str | None, dict[str, str]]:
-        return health.first_available(models, self.directory.address, self.now, self.thread.route.left, self._unfit)
+        return health.first_available(models, self.directory.address, self.now, self.agent.route.left, self._unfit)
 
     def _last_resort(self) -> str | None:
         """It is tried whatever its health says, since that is only what was last heard; and however much has to be
         summarised for it.
         """
-        links = self.thread.route.chain.links
+        links = self.agent.route.chain.links
         return next(
             (link.model for link in links if link.last_resort and not self._unfit(link.model, squeezed=True)), None
         )
 
     def _unfit(self, model: str, *, squeezed: bool = False) -> str | None:
-        route, facts = self.thread.route, self.directory.facts(model)
-        tokens = self.thread.context_size // 2 if squeezed else self.thread.tokens(facts.window)
+        route, facts = self.agent.route, self.directory.facts(model)
+        tokens = self.agent.request.context_size // 2 if squeezed else self.agent.tokens(facts.window)
         if any(each.model == model for each in route.failures):
             return "it has failed this request"
         # The size is an estimate, and for the preferred model the provider's own verdict is better.
@@ -225,7 +227,7 @@ class Situation(Struct, frozen=True):
         if failure.scope == "reply" or failure.kind in ("context_overflow", "bad_request"):
             return None
         default: Transition = "sticky_retry" if failure.kind in _STICKY and failure.scope == "model" else "terminal"
-        state = self.thread.route.chain.link(failure.model).transitions.get(failure.kind, default)
+        state = self.agent.route.chain.link(failure.model).transitions.get(failure.kind, default)
         key = self.directory.address(failure.model).key(failure.scope)
         return key, Mark.made(state, failure.kind, failure.reason, failure.until, self.now, instead)
 
@@ -239,7 +241,7 @@ class Situation(Struct, frozen=True):
         return Decision(Record([ev.ModelWaiting(failure.model, failure.kind, failure.reason, until, parked=True)]))
 
     def _parked_until(self, failure: ev.ModelFailed) -> float:
-        growth = 2.0 ** min(self.thread.route.parkings, 10)
+        growth = 2.0 ** min(self.agent.route.parkings, 10)
         if failure.until is not None and failure.until > failure.time:  # A time that keeps proving wrong is overruled.
             return max(failure.until, self.now + min(growth - 1, LONGEST_PARKING_SECONDS))
         return self.now + min(FIRST_PARKING_SECONDS * growth, LONGEST_PARKING_SECONDS)
@@ -261,7 +263,7 @@ class Situation(Struct, frozen=True):
     def _question(self, failure: ev.ModelFailed, candidate: str | None, skipped: dict[str, str]) -> ev.QuestionAsked:
         facts, options = self.directory.facts(failure.model), {}
         if candidate:
-            options["retry_once"] = f"use {candidate} until {self.thread.route.preferred} recovers"
+            options["retry_once"] = f"use {candidate} until {self.agent.route.preferred} recovers"
             options["retry_always"] = f"switch to {candidate} and stay on it"
         if failure.kind in ("quota", "rate_limit") and facts.paid and not self._unfit(facts.paid):
             options["retry_with_credits"] = "use the same model with your paid key"
@@ -278,14 +280,14 @@ class Situation(Struct, frozen=True):
         return ev.QuestionAsked(self.new_id(), "model", text, tuple(options), default, model=candidate, effects=options)
 
     def _offers(self) -> list[str]:
-        route = self.thread.route
+        route = self.agent.route
         models = self.directory.elsewhere([*route.chain.models, route.preferred])
         return [model for model in models if self._first_available([model], self.health)[0]]
 
     def _account(self, skipped: dict[str, str]) -> list[str]:
         """Each model that this request could not use, and why."""
         lines = []
-        for model, failure in {each.model: each for each in self.thread.route.failures}.items():
+        for model, failure in {each.model: each for each in self.agent.route.failures}.items():
             later = failure.until is not None and failure.until > self.now + 1
             when = f" It asks for {duration((failure.until or 0) - self.now)}." if later else ""
             lines.append(f"{model} failed ({failure.kind}): {failure.reason.rstrip('.')}.{when}")

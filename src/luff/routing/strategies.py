@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from luff.core import events as ev
 from luff.core.conversation import Input, Reply
 from luff.core.events import ApprovalMode, Opinion
-from luff.core.thread import Thread
+from luff.core.state.agent import AgentState
 from luff.routing.fallback import Situation
 
 RECENT_MESSAGES = 4
@@ -38,30 +38,32 @@ class RouteChoice:
 Strategy: TypeAlias = Callable[[RouteRequest], RouteChoice | Awaitable[RouteChoice | None] | None]
 
 
-def request_for(thread: Thread, steer: str | None = None) -> RouteRequest:
+def request_for(agent: AgentState, steer: str | None = None) -> RouteRequest:
     """Of a turn that is opening, or of a steer. Calls, their results and Luff's own framing are left out."""
-    chain, said, recent = thread.route.chain, thread.said_to_it[-20:], list[tuple[str, str]]()
-    text = steer or (said[-1].text if said and thread.owes_user else thread.task)
+    chain, said, recent = agent.route.chain, agent.inbox.said_to_it[-20:], list[tuple[str, str]]()
+    text = steer or (said[-1].text if said and agent.inbox.owes_user else agent.inbox.task)
     unplaced = [message.text for message in said if message.text != text]
-    for entry in reversed(thread.history.entries[-200:]):
+    for entry in reversed(agent.history.entries[-200:]):
         if isinstance(entry, Reply) and entry.text.strip():
             recent.append(("assistant", entry.text))
         while isinstance(entry, Input) and unplaced and unplaced[-1][:80] in entry.text:
             recent.append(("user", unplaced.pop()))
     earlier = tuple(reversed(recent[:RECENT_MESSAGES]))
-    return RouteRequest(text, earlier, chain.models[0], chain.fast or chain.models[0], thread.config.approval_mode)
+    return RouteRequest(text, earlier, chain.models[0], chain.fast or chain.models[0], agent.config.approval_mode)
 
 
 def standing(situation: Situation) -> Iterator[Opinion]:
     """In order: fallback, override, approval mode and escalation."""
-    thread, route = situation.thread, situation.thread.route
+    agent, route = situation.agent, situation.agent.route
     strong, usual = route.chain.models[0], _routed(situation.begin())
     yield Opinion("fallback", *((usual.model, usual.reason) if usual.source == "fallback" else _no(_up(situation))))
     named = route.pinned or not route.chain.auto
     yield Opinion("override", *((route.preferred, "the user chose it") if named else _no("no model is named")))
-    if thread.config.approval_mode == "plan" and not thread.agent:
+    if agent.config.approval_mode == "plan" and not agent.id:
         yield if_available(Opinion("approval-mode", strong, "planning takes the strong model"), situation.unavailable)
-    elif thread.approved and (thread.has_open_tasks or (not thread.plan and thread.turns_since_approval <= 1)):
+    elif agent.plans.approved and (
+        agent.plans.has_open_tasks or (not agent.plans.tasks and agent.plans.turns_since_approval <= 1)
+    ):
         # What has already proved too hard is not tried again.
         fast = None if route.unfinished else route.chain.fast
         yield if_available(
@@ -79,7 +81,7 @@ def standing(situation: Situation) -> Iterator[Opinion]:
 def default(situation: Situation) -> Opinion:
     usual = _routed(situation.begin())
     return Opinion(
-        "default", situation.thread.route.preferred, usual.reason if usual.source == "default" else "it is first"
+        "default", situation.agent.route.preferred, usual.reason if usual.source == "default" else "it is first"
     )
 
 
@@ -108,7 +110,7 @@ def decided(situation: Situation, opinions: Sequence[Opinion]) -> list[ev.Event]
 
 
 def escalated(situation: Situation, evidence: str) -> list[ev.Event]:
-    route = situation.thread.route
+    route = situation.agent.route
     strong = route.chain.models[0]
     if why := situation.unavailable(strong):
         return _moved(situation, route.preferred, "escalation", f"{evidence}, but {strong} is unavailable ({why})")
@@ -116,7 +118,7 @@ def escalated(situation: Situation, evidence: str) -> list[ev.Event]:
 
 
 def _moved(situation: Situation, model: str, source: str, reason: str) -> list[ev.Event]:
-    routed, previous = ev.ModelRouted(model, source, reason, 0.0, False, picked=True), situation.thread.route.model
+    routed, previous = ev.ModelRouted(model, source, reason, 0.0, False, picked=True), situation.agent.route.model
     if previous is None or previous == model:
         return [routed]
     return [routed, ev.ModelSwitched(model, previous, f"{source}: {reason}", picked=True)]
@@ -128,7 +130,7 @@ def _routed(events: list[ev.Event]) -> ev.ModelRouted:
 
 
 def _up(situation: Situation) -> str:
-    model = situation.thread.route.preferred
+    model = situation.agent.route.preferred
     why = situation.unavailable(model)
     return f"{model} is unavailable ({why}), and no stand-in is agreed" if why else f"{model} is available"
 

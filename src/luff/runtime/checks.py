@@ -7,15 +7,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from luff.core import checks
+from luff.assembly.environment import Environment
 from luff.core import events as ev
 from luff.core.calls import Output
 from luff.core.conversation import Call, storable
+from luff.core.features import checks
 from luff.core.framing import as_data
 from luff.errors import LuffError
-from luff.runtime.beside import Beside
-from luff.runtime.journal import Lane
-from luff.runtime.kit import Kit
+from luff.runtime.journal import AgentJournal
+from luff.runtime.reconciler import TaskReconciler
 from luff.tools import files, hooks
 from luff.tools.base import ToolError
 from luff.tools.output import Capture
@@ -27,74 +27,87 @@ NOT_FOUND = 127
 
 
 class Checks:
-    def __init__(self, lane: Lane, kit: Callable[[], Kit], processes: Processes) -> None:
-        self._lane, self._thread, self._kit, self._processes = lane, lane.thread, kit, processes
-        self._running = Beside(self._run, lane.journal.fail)
+    def __init__(
+        self, agent_journal: AgentJournal, environment: Callable[[], Environment], processes: Processes
+    ) -> None:
+        self._agent_journal, self._agent, self._environment, self._processes = (
+            agent_journal,
+            agent_journal.agent,
+            environment,
+            processes,
+        )
+        self._running = TaskReconciler(self._run, agent_journal.journal.fail)
 
     def sync(self) -> None:
-        self._running.sync({str(check.seq): check for check in self._thread.checks.values()})
+        self._running.sync({str(check.seq): check for check in self._agent.checks.running.values()})
 
     async def close(self) -> None:
         await self._running.close()
 
     async def after(self, call: Call, output: Output) -> Output:
         """The call has had its effect, so its result stands even if its hooks are interrupted."""
-        if not self._kit().hooked("afterTool", call.name):
+        if not self._environment().hooked("afterTool", call.name):
             return output
         with contextlib.suppress(asyncio.CancelledError, LuffError):
             wrote = [ev.ToolWrote(call.id, dict(output.digests), dict(output.replaced))] * bool(output.replaced)
-            await self._lane.commit(lambda: wrote)
+            await self._agent_journal.commit(lambda: wrote)
             result = {"result": storable(output.text), "is_error": output.is_error}
             if context := (await self._hear("afterTool", _about(call) | result)).context:
-                added = as_data(context[: self._kit().output_room], "hook", self._kit().phrases)
+                added = as_data(context[: self._environment().output_room], "hook", self._environment().phrases)
                 output = replace(output, text=f"{output.text}\n{added}")
             for name in output.replaced:  # What a formatter has done counts as part of the call.
                 with contextlib.suppress(OSError, ToolError):
-                    if (digest := files.digest_of(self._kit().workspace, name)) != output.digests[name]:
-                        text = f"{output.text}\n{self._kit().phrases.reformatted}"
+                    if (digest := files.digest_of(self._environment().workspace, name)) != output.digests[name]:
+                        text = f"{output.text}\n{self._environment().phrases.reformatted}"
                         output = replace(output, text=text, digests={**output.digests, name: digest})
         return output
 
     async def _run(self, key: str, check: ev.CheckStarted) -> None:
         decision, reason = await (self._until(check) if check.kind == "until" else self._hooks(check))
-        events = checks.finished(check, decision, reason, self._kit().rules(self._lane.state, self._thread))
-        await self._lane.commit(lambda: events if self._thread.checks.get(check.id) is check else [])
+        events = checks.finished(
+            check, decision, reason, self._environment().turn_policy(self._agent_journal.state, self._agent)
+        )
+        await self._agent_journal.commit(lambda: events if self._agent.checks.running.get(check.id) is check else [])
 
     async def _hooks(self, check: ev.CheckStarted) -> tuple[ev.Decision | None, str]:
         if check.kind == "onMessage":
             return None, (await self._hear("onMessage", {"id": check.id, "text": check.text})).context
-        if check.kind == "beforeTool" and (slot := self._thread.slot(check.id)):
-            heard = await self._hear("beforeTool", _about(slot.call))
+        if check.kind == "beforeTool" and (call_state := self._agent.calls.find(check.id)):
+            heard = await self._hear("beforeTool", _about(call_state.call))
         else:
-            progress = self._thread.progress
+            progress = self._agent.progress
             heard = await self._hear("stop", {"answer": progress.answer, "files_changed": list(progress.changed)})
         return heard.decision, heard.reason
 
     async def _hear(self, kind: ev.HookKind, about: dict[str, Any]) -> hooks.Heard:
-        kit, summary = self._kit(), self._lane.state.summary
+        environment, summary = self._environment(), self._agent_journal.state.summary
         where = {
             "session": summary.id,
             "turn": summary.turn,
-            "agent": self._thread.agent,
+            "agent": self._agent.id,
             "workspace": summary.workspace,
         }
-        heard = await hooks.ask(kit.hooks, kind, where | about, self._processes)
+        heard = await hooks.ask(environment.hooks, kind, where | about, self._processes)
         notices = [ev.Notice(storable(fault)) for fault in heard.faults]
-        await self._lane.commit(lambda: notices)
+        await self._agent_journal.commit(lambda: notices)
         return heard
 
     async def _until(self, check: ev.CheckStarted) -> tuple[ev.Decision, str]:
         """It is the user's own command, so nobody is asked. It runs the agent's code, so the sandbox holds for it."""
-        kit = self._kit()
-        if objection := kit.policy(self._lane.state, self._thread).objection_to(check.text):
+        environment = self._environment()
+        if objection := environment.permission_policy(self._agent_journal.state, self._agent).objection_to(check.text):
             return "deny", f"its command may not run. {objection}"
-        capture = Capture(kit.workspace.outputs / f"until-{check.seq}.txt", min(UNTIL_BYTES, kit.output_room))
+        capture = Capture(
+            environment.workspace.outputs / f"until-{check.seq}.txt", min(UNTIL_BYTES, environment.output_room)
+        )
         try:
-            code = await self._processes.run(check.text, capture.write, UNTIL_SECONDS, kit.sandbox_for(self._thread))
+            code = await self._processes.run(
+                check.text, capture.write, UNTIL_SECONDS, environment.sandbox_for(self._agent)
+            )
         except (OSError, LuffError) as error:
             return "deny", f"its command could not be run. {error}"
         ending = f"[Timed out after {UNTIL_SECONDS:,} s.]" if code is None else f"[Exit code {code}]"
-        if code == NOT_FOUND and kit.sandbox_for(self._thread):
+        if code == NOT_FOUND and environment.sandbox_for(self._agent):
             ending += " The sandbox hides the user's home. They can show it a folder with the setting sandbox.read."
         return "allow" if code == 0 else "continue", f"{capture.text().rstrip()}\n{ending}".lstrip()
 

@@ -5,67 +5,76 @@ import time
 
 import msgspec
 
+from luff.assembly.environment import Environment
 from luff.core import events as ev
 from luff.core.chain import Chain
 from luff.core.turns import Stop, is_stopping
 from luff.errors import UsageError
+from luff.ids import new_id
 from luff.routing import policy, strategies
 from luff.routing.fallback import Situation
-from luff.runtime.board import Board
-from luff.runtime.journal import Lane
-from luff.runtime.kit import Kit
-from luff.runtime.mailbox import new_id
+from luff.runtime.journal import AgentJournal
+from luff.selection.health_store import HealthStore
 from luff.settings import files
 
 
-async def choose(lane: Lane, kit: Kit, board: Board, *, can_ask: bool) -> Stop | None:
+async def choose(
+    agent_journal: AgentJournal, environment: Environment, health_store: HealthStore, *, can_ask: bool
+) -> Stop | None:
     """Move the turn on by one decision, unless that is to stop it."""
-    started, health = time.perf_counter(), await board.read()
-    seq, thread = lane.journal.seq, lane.thread
-    chain = thread.route.chain
+    started, health = time.perf_counter(), await health_store.read()
+    seq, agent = agent_journal.journal.seq, agent_journal.agent
+    chain = agent.route.chain
     situation = Situation(
-        thread,
+        agent,
         health,
-        kit.models.directory,
-        kit.settings.routing.on_failure,
+        environment.models.directory,
+        environment.settings.routing.on_failure,
         can_ask=can_ask,
-        can_save=kit.reads_settings and (chain.auto or ",".join(chain.models) == kit.settings.model.name),
+        can_save=environment.reads_settings
+        and (chain.auto or ",".join(chain.models) == environment.settings.model.name),
         now=time.time(),
         jitter=random.random(),
         new_id=new_id,
     )
-    if not thread.route.needs_decision:  # It is to be escalated, or the user chose a model meanwhile.
-        await lane.commit(lambda: strategies.escalated(situation, why) if (why := thread.escalation) else [])
+    if not agent.route.needs_decision:  # It is to be escalated, or the user chose a model meanwhile.
+        await agent_journal.commit(lambda: strategies.escalated(situation, why) if (why := agent.escalation) else [])
         return None
-    if thread.route.is_routable and not thread.route.routed:
-        await _route(lane, kit, situation, started)
+    if agent.route.is_routable and not agent.route.routed:
+        await _route(agent_journal, environment, situation, started)
         return None
     decision = situation.decide()
     if isinstance(decision.move, Stop):
         return decision.move
-    if await lane.append(_timed(decision.move.events, started), after=seq):
+    if await agent_journal.append(_timed(decision.move.events, started), after=seq):
         if decision.mark:
-            await board.mark(*decision.mark)
+            await health_store.mark(*decision.mark)
         if decision.save:
-            notices = [ev.Notice(_save(chain, decision.save, kit))]
-            await lane.commit(lambda: notices)
+            notices = [ev.Notice(_save(chain, decision.save, environment))]
+            await agent_journal.commit(lambda: notices)
     return None
 
 
-async def _route(lane: Lane, kit: Kit, situation: Situation, started: float) -> None:
+async def _route(agent_journal: AgentJournal, environment: Environment, situation: Situation, started: float) -> None:
     """A cancel ends it, and so does a choice of the user's. A steer does not: it joins the first request."""
-    route, chain, mode = lane.thread.route, lane.thread.route.chain, lane.thread.config.approval_mode
+    route, chain, mode = (
+        agent_journal.agent.route,
+        agent_journal.agent.route.chain,
+        agent_journal.agent.config.approval_mode,
+    )
 
     def is_wanted() -> bool:
-        unchanged = route.chain == chain and lane.thread.config.approval_mode == mode
-        return unchanged and not (route.routed or is_stopping(lane.state, lane.thread))
+        unchanged = route.chain == chain and agent_journal.agent.config.approval_mode == mode
+        return unchanged and not (route.routed or is_stopping(agent_journal.state, agent_journal.agent))
 
-    async with lane.running(kit.router.consult(kit.settings, situation)) as asking:
+    async with agent_journal.running(environment.router.consult(environment.settings, situation)) as asking:
         while is_wanted() and not asking.done():
-            await lane.pause()
+            await agent_journal.pause()
     if is_wanted() and not asking.cancelled():
         opinions = asking.result()
-        await lane.commit(lambda: _timed(strategies.decided(situation, opinions), started) if is_wanted() else [])
+        await agent_journal.commit(
+            lambda: _timed(strategies.decided(situation, opinions), started) if is_wanted() else []
+        )
 
 
 def _timed(events: list[ev.Event], started: float) -> list[ev.Event]:
@@ -75,11 +84,11 @@ def _timed(events: list[ev.Event], started: float) -> list[ev.Event]:
     return events
 
 
-def _save(chain: Chain, model: str, kit: Kit) -> str:
+def _save(chain: Chain, model: str, environment: Environment) -> str:
     values: dict[str, object] = {"model.name": ",".join([*chain.models, model])}
     try:
         if chain.auto:
-            strong, fast = msgspec.to_builtins(policy.tiers(files.load_own().routing, kit.models.catalogue))
+            strong, fast = msgspec.to_builtins(policy.tiers(files.load_own().routing, environment.models.catalogue))
             values = {"routing.strong": strong, "routing.fast": [*fast, model]}
         return f"Added {model} to {list(values)[-1]} in {files.save(values)}."
     except UsageError as error:

@@ -5,16 +5,15 @@ import contextlib
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
+from luff.assembly.options import Observer
 from luff.core.events import Event, TextDelta, ThinkingDelta, ToolProgress
-from luff.core.state import SessionState
-from luff.core.thread import Thread
+from luff.core.state.agent import AgentState
+from luff.core.state.session import SessionState
 from luff.store import Store
 
 T = TypeVar("T")
-# It is shown each event while this process runs the session, with the state before it. It must be quick, and not raise.
-Observer: TypeAlias = Callable[[SessionState, Event], None]
 
 
 class Journal:
@@ -82,11 +81,11 @@ class Journal:
                 listener()
 
 
-class Lane:
+class AgentJournal:
     """One agent's share of the journal: what it appends is its own, and it waits by itself."""
 
-    def __init__(self, journal: Journal, thread: Thread) -> None:
-        self.journal, self.state, self.thread = journal, journal.state, thread
+    def __init__(self, journal: Journal, agent: AgentState) -> None:
+        self.journal, self.state, self.agent = journal, journal.state, agent
         self._stirred = asyncio.Event()
         journal.listeners.append(self.stir)
 
@@ -128,5 +127,5 @@ class Lane:
 
     def _own(self, events: Sequence[Event]) -> Sequence[Event]:
         for event in events:
-            event.agent = event.agent or self.thread.agent
+            event.agent = event.agent or self.agent.id
         return events

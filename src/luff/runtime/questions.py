@@ -1,16 +1,12 @@
 """Putting open questions to the `on_question` callback. Anyone else may answer first."""
 
-from collections.abc import Awaitable, Callable
-from typing import TypeAlias
-
+from luff.assembly.options import OnQuestion
 from luff.core import inbox
 from luff.core.conversation import storable
 from luff.core.events import Event, QuestionAsked
-from luff.runtime.beside import Beside
 from luff.runtime.journal import Journal
+from luff.runtime.reconciler import TaskReconciler
 from luff.threads import call_function
-
-OnQuestion: TypeAlias = Callable[[QuestionAsked], Awaitable[str | bool | None] | str | bool | None]
 
 NOBODY_TO_ASK = "It needs approval, and there is nobody to ask."
 
@@ -32,7 +28,7 @@ def _no(question: QuestionAsked) -> str:
 class Questions:
     def __init__(self, journal: Journal, on_question: OnQuestion | None) -> None:
         self._journal, self._on_question = journal, on_question
-        self.sync = Beside(self._ask, journal.fail).sync
+        self.sync = TaskReconciler(self._ask, journal.fail).sync
 
     async def _ask(self, id: str, question: QuestionAsked) -> None:
         answer, why_unasked = await self._heard(question)

@@ -10,19 +10,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from luff import prompts
-from luff.core import budget, compaction
 from luff.core import events as ev
-from luff.core.compaction import Compact
 from luff.core.conversation import Context, Finish, Input, Usage, estimate_tokens, storable
 from luff.core.events import Event
-from luff.core.rules import Rules
+from luff.core.features import budget, compaction
+from luff.core.features.compaction import Compact
+from luff.core.policy import TurnPolicy
 from luff.core.turns import cuts_reply, is_stopping
 from luff.providers import endings
 from luff.providers.base import WEIGHED_EVERY_CHARACTERS, Chat, Draft, Model, ModelFailure, priced
 from luff.routing.directory import Directory
 from luff.routing.fallback import too_small
-from luff.runtime.board import Board
-from luff.runtime.journal import Lane
+from luff.runtime.journal import AgentJournal
+from luff.selection.health_store import HealthStore
 
 # Streamed text is journaled at once when it begins, and then this often; or less, if the process has very many streams.
 FLUSH_SECONDS = 0.04
@@ -53,20 +53,24 @@ class _Request(Struct):
 
 class Requests:
     def __init__(
-        self, lane: Lane, directory: Directory, board: Board, meanwhile: Callable[[], Awaitable[None]]
+        self,
+        agent_journal: AgentJournal,
+        directory: Directory,
+        health_store: HealthStore,
+        meanwhile: Callable[[], Awaitable[None]],
     ) -> None:
-        self._lane, self._thread, self._meanwhile = lane, lane.thread, meanwhile
-        self._directory, self._board = directory, board
+        self._agent_journal, self._agent, self._meanwhile = agent_journal, agent_journal.agent, meanwhile
+        self._directory, self._health_store = directory, health_store
         self._chats: dict[tuple[int, int, str], Chat] = {}
 
-    async def make(self, model: Model, rules: Rules, deadline: Callable[[], float]) -> None:
-        thread = self._thread
-        name, draft = thread.route.model or model.name, Draft(self._lane.stir)
-        request = _Request(model, draft, thread.context_size + thread.history.size_for(model.window))
-        async with self._lane.running(self._ask(name, model, draft)) as task:
+    async def make(self, model: Model, policy: TurnPolicy, deadline: Callable[[], float]) -> None:
+        agent = self._agent
+        name, draft = agent.route.model or model.name, Draft(self._agent_journal.stir)
+        request = _Request(model, draft, agent.request.context_size + agent.history.size_for(model.window))
+        async with self._agent_journal.running(self._ask(name, model, draft)) as task:
             _streaming.add(task)
             task.add_done_callback(_streaming.discard)
-            await self._stream(task, request, rules, deadline)
+            await self._stream(task, request, policy, deadline)
         is_cut = task.cancelled() and draft.finish is None
         error = None if task.cancelled() else task.exception()
         if not (error or is_cut):
@@ -75,27 +79,29 @@ class Requests:
         if error:
             failed = await _failed(name, request, error)
             discarded = [ev.ReplyDiscarded(draft.text)] if draft.begun else []
-            await self._lane.commit(lambda: [*news, *discarded, failed])
+            await self._agent_journal.commit(lambda: [*news, *discarded, failed])
         else:
             finish: Finish = "cut" if is_cut else "length" if draft.finish == "length" else "stop"
             usage = await request.usage(is_whole=not is_cut)
-            await self._lane.commit(lambda: news + self._finished(model.name, draft, finish, usage))
-        if not (error or is_cut) and (await self._board.read()).marks:
-            await self._board.heal(self._directory.address(name))
+            await self._agent_journal.commit(lambda: news + self._finished(model.name, draft, finish, usage))
+        if not (error or is_cut) and (await self._health_store.read()).marks:
+            await self._health_store.heal(self._directory.address(name))
 
-    async def summarise(self, model: Model, compact: Compact, rules: Rules, deadline: Callable[[], float]) -> None:
+    async def summarise(
+        self, model: Model, compact: Compact, policy: TurnPolicy, deadline: Callable[[], float]
+    ) -> None:
         """A steer does not interrupt it, but joins the request that follows. It fails as any request does."""
-        lane, name, draft = self._lane, self._thread.route.upcoming, Draft(self._lane.stir)
+        agent_journal, name, draft = self._agent_journal, self._agent.route.upcoming, Draft(self._agent_journal.stir)
         request = _Request(model, draft, len(compact.source))
-        await lane.commit(lambda: [ev.CompactionStarted(name, model.window)])
+        await agent_journal.commit(lambda: [ev.CompactionStarted(name, model.window)])
         chat = model.chat(Context(prompts.summariser()), None)
-        async with lane.running(chat.reply([Input(compact.source)], draft)) as task:
-            while not (task.done() or is_stopping(lane.state, self._thread) or time.time() >= deadline()):
-                if await self._runs_over_budget(request, rules):
+        async with agent_journal.running(chat.reply([Input(compact.source)], draft)) as task:
+            while not (task.done() or is_stopping(agent_journal.state, self._agent) or time.time() >= deadline()):
+                if await self._runs_over_budget(request, policy):
                     break
                 await self._meanwhile()
-                await lane.pause(deadline())
-        if task.cancelled() and (is_stopping(lane.state, self._thread) or time.time() >= deadline()):
+                await agent_journal.pause(deadline())
+        if task.cancelled() and (is_stopping(agent_journal.state, self._agent) or time.time() >= deadline()):
             return
         if task.cancelled():
             error: BaseException | None = endings.incomplete("the summary ran over the budget")
@@ -105,61 +111,61 @@ class Requests:
             error = endings.incomplete("the summary was too long to take the history's place")
         if error:
             failed = await _failed(name, request, error)
-            await lane.commit(lambda: [failed])
+            await agent_journal.commit(lambda: [failed])
         else:
             usage = await request.usage(is_whole=True)
-            await lane.commit(lambda: [compaction.folded(self._thread, rules, compact, draft.text, usage)])
+            await agent_journal.commit(lambda: [compaction.folded(self._agent, policy, compact, draft.text, usage)])
 
     async def _ask(self, name: str, model: Model, draft: Draft) -> None:
-        thread = self._thread
+        agent = self._agent
         # Compaction has done what it could. For the user's own model, the provider's verdict is better than ours.
-        if name != thread.route.preferred and (problem := too_small(model.window, thread.tokens(model.window))):
+        if name != agent.route.preferred and (problem := too_small(model.window, agent.tokens(model.window))):
             raise ModelFailure("context_overflow", problem, scope="reply")
-        assert thread.context, "a runner sets the context when it takes over"
-        cache_key = self._lane.state.cache_key(thread)
-        if (key := (id(model), thread.rebases, cache_key)) not in self._chats:
-            self._chats = {key: model.chat(thread.context, cache_key)}
-        await self._chats[key].reply(thread.history.view(model.window), draft)
+        assert agent.request.context, "a runner sets the context when it takes over"
+        cache_key = self._agent_journal.state.cache_key(agent)
+        if (key := (id(model), agent.request.rebases, cache_key)) not in self._chats:
+            self._chats = {key: model.chat(agent.request.context, cache_key)}
+        await self._chats[key].reply(agent.history.view(model.window), draft)
 
     async def _stream(
-        self, task: asyncio.Task[None], request: _Request, rules: Rules, deadline: Callable[[], float]
+        self, task: asyncio.Task[None], request: _Request, policy: TurnPolicy, deadline: Callable[[], float]
     ) -> None:
         draft, flush_at = request.draft, 0.0
-        while not (task.done() or cuts_reply(self._lane.state, self._thread) or time.time() >= deadline()):
-            if await self._runs_over_budget(request, rules):
+        while not (task.done() or cuts_reply(self._agent_journal.state, self._agent) or time.time() >= deadline()):
+            if await self._runs_over_budget(request, policy):
                 return
             if time.time() >= flush_at and (news := self._news(draft)):
-                await self._lane.commit(news.copy)
+                await self._agent_journal.commit(news.copy)
                 flush_at = time.time() + max(FLUSH_SECONDS, len(_streaming) / FLUSHES_A_SECOND)
             await self._meanwhile()
-            await self._lane.pause(min(deadline(), flush_at if draft.has_news else math.inf))
+            await self._agent_journal.pause(min(deadline(), flush_at if draft.has_news else math.inf))
 
-    async def _runs_over_budget(self, request: _Request, rules: Rules) -> bool:
+    async def _runs_over_budget(self, request: _Request, policy: TurnPolicy) -> bool:
         """Only the output is weighed. The prompt is paid for already, and how much was cached is not yet known."""
         if request.draft.size < request.weighed + WEIGHED_EVERY_CHARACTERS:
             return False
         request.weighed = request.draft.size - request.draft.size % WEIGHED_EVERY_CHARACTERS
         pending = await priced(request.model, Usage(output_tokens=estimate_tokens(request.draft.size)))
-        return budget.overspent(self._lane.state, self._thread, rules.limits, pending) is not None
+        return budget.overspent(self._agent_journal.state, self._agent, policy.limits, pending) is not None
 
     def _fault(self, draft: Draft) -> ModelFailure | None:
-        if draft.finish == "length" and self._thread.route.continuations >= CONTINUATIONS:
+        if draft.finish == "length" and self._agent.route.continuations >= CONTINUATIONS:
             reason = f"{CONTINUATIONS + 1} replies in a row reached the output limit"
             return ModelFailure("incomplete", reason, scope="reply", refused="retry")
         return endings.fault_of(draft, self._tools(), is_step=True)
 
     def _tools(self) -> set[str]:
-        return {tool.name for tool in self._thread.context.tools} if self._thread.context else set()
+        return {tool.name for tool in self._agent.request.context.tools} if self._agent.request.context else set()
 
     def _news(self, draft: Draft) -> list[Event]:
-        seen = [ev.MessageSeen(each.id, each.text, each.when, each.origin) for each in self._thread.unseen]
+        seen = [ev.MessageSeen(each.id, each.text, each.when, each.origin) for each in self._agent.inbox.unseen]
         answering = draft.begun or draft.finish is not None
         return [*(seen if answering else ()), *draft.take_news()]
 
     def _finished(self, name: str, draft: Draft, finish: Finish, usage: Usage) -> list[Event]:
         if finish == "cut":  # Its calls may be half written, and its thinking is not yet signed.
             return [ev.ReplyFinished(name, draft.text, "cut", usage)]
-        calls = draft.finished_calls(self._thread.call_ids, self._lane.journal.seq)
+        calls = draft.finished_calls(self._agent.calls.ids, self._agent_journal.journal.seq)
         events: list[Event] = [ev.ReplyFinished(name, draft.text, finish, usage, calls, draft.opaque)]
         if finish == "length":
             events.append(ev.Notice("The reply reached the model's output limit, so the model is asked to go on."))

@@ -11,16 +11,16 @@ from functools import partial
 
 from msgspec import Struct
 
+from luff.assembly.environment import Environment
 from luff.core import calls
 from luff.core.calls import Output
 from luff.core.conversation import Call
 from luff.core.events import CancelRequested, Event, ToolProgress
-from luff.core.rules import Rules
-from luff.core.thread import Thread
+from luff.core.policy import TurnPolicy
+from luff.core.state.agent import AgentState
 from luff.errors import LuffError
 from luff.runtime.checks import Checks
-from luff.runtime.journal import Lane
-from luff.runtime.kit import Kit
+from luff.runtime.journal import AgentJournal
 from luff.tools.base import Invocation, ToolError
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
@@ -41,20 +41,22 @@ class _Running(Struct, frozen=True):
 
 
 class CallTasks:
-    def __init__(self, lane: Lane, kit: Kit, rules: Rules) -> None:
-        self.kit = kit
-        self._lane, self._thread, self._rules = lane, lane.thread, rules
-        self._processes = Processes(kit.shell, kit.workspace.root, lambda: self.kit.secret_variables)
-        self._checks = Checks(lane, lambda: self.kit, self._processes)
+    def __init__(self, agent_journal: AgentJournal, environment: Environment, policy: TurnPolicy) -> None:
+        self.environment = environment
+        self._agent_journal, self._agent, self._policy = agent_journal, agent_journal.agent, policy
+        self._processes = Processes(
+            environment.shell, environment.workspace.root, lambda: self.environment.secret_variables
+        )
+        self._checks = Checks(agent_journal, lambda: self.environment, self._processes)
         self._running: dict[str, _Running] = {}
 
     async def sync(self) -> None:
         """Start what the journal says has started, stop what it has given up on, and record what has ended."""
         self._checks.sync()
-        in_flight = calls.in_flight(self._thread)
+        in_flight = calls.in_flight(self._agent)
         self._running |= {id: self._start(call) for id, call in in_flight.items() if id not in self._running}
         for id, running in list(self._running.items()):
-            job = self._thread.jobs.get(id)
+            job = self._agent.calls.jobs.get(id)
             if running.task.done():
                 await self._record(id)
             elif id not in in_flight or (job and job.cancelled):
@@ -68,13 +70,13 @@ class CallTasks:
         return bool(ids)
 
     def of_turn(self) -> list[str]:
-        jobs = self._thread.jobs
+        jobs = self._agent.calls.jobs
         return [id for id in self._running if id not in jobs or jobs[id].steered or jobs[id].cancelled]
 
     def farewells(self) -> list[Event]:
         """The events that end every job, for a runner that is leaving. Subagents go on with the next runner."""
         events: list[Event] = []
-        for id, job in self._thread.jobs.items():
+        for id, job in self._agent.calls.jobs.items():
             if running := self._running.get(id):
                 events += self._finish(id)
                 if not (running.task.done() or job.cancelled):
@@ -88,12 +90,12 @@ class CallTasks:
 
     async def act(self, id: str, action: str, timeout: float) -> str:
         """The `job` tool. However a job ends, its output comes once, in its report."""
-        if child := self._thread.child_for(id) or self._thread.children.get(id):
+        if child := self._agent.child_for(id) or self._agent.children.get(id):
             return await self._act_on_subagent(child, action, timeout)
-        if id not in self._thread.jobs or not (running := self._running.get(id)):
-            if id in self._thread.call_ids and id not in self._thread.held:
+        if id not in self._agent.calls.jobs or not (running := self._running.get(id)):
+            if id in self._agent.calls.ids and id not in self._agent.calls.held:
                 return f"Job {id} has already ended, and its output has been reported."
-            raise ToolError(f"There is no job {id}. Running jobs: {', '.join(self._thread.jobs) or 'none'}.")
+            raise ToolError(f"There is no job {id}. Running jobs: {', '.join(self._agent.calls.jobs) or 'none'}.")
         if action == "stop":
             await self._stop([id])
         elif action == "wait":
@@ -102,41 +104,54 @@ class CallTasks:
             return f"Job {id} has ended. Its report follows."
         return f"Job {id} is still running. Its output so far:\n{running.output.text() or '(none)'}"
 
-    async def _act_on_subagent(self, child: Thread, action: str, timeout: float) -> str:
+    async def _act_on_subagent(self, child: AgentState, action: str, timeout: float) -> str:
         until = time.time() + {"stop": math.inf, "wait": timeout}.get(action, 0)
-        with contextlib.closing(Lane(self._lane.journal, child)) as lane:
-            await lane.commit(lambda: [CancelRequested(True)] if action == "stop" and not child.ending else [])
+        with contextlib.closing(AgentJournal(self._agent_journal.journal, child)) as agent_journal:
+            await agent_journal.commit(lambda: [CancelRequested(True)] if action == "stop" and not child.ending else [])
             while not child.ending and time.time() < until:
-                await lane.pause(until)
+                await agent_journal.pause(until)
         if child.ending:
-            return f"Subagent {child.agent} has ended. Its report follows."
+            return f"Subagent {child.id} has ended. Its report follows."
         said = child.progress.answer.strip() or "(nothing)"
-        return f"Subagent {child.agent} is at its step {child.progress.steps}. The last that it said:\n{said}"
+        return f"Subagent {child.id} is at its step {child.progress.steps}. The last that it said:\n{said}"
 
     def _start(self, call: Call) -> _Running:
-        kit = self.kit
-        capture = Capture(kit.workspace.outputs / f"{call.id}.txt", kit.output_room)
-        sandbox, skills = kit.sandbox_for(self._thread), kit.skills_for(self._thread)
+        environment = self.environment
+        capture = Capture(environment.workspace.outputs / f"{call.id}.txt", environment.output_room)
+        sandbox, skills = environment.sandbox_for(self._agent), environment.skills_for(self._agent)
         invocation = Invocation(
-            kit.workspace, self._thread.files, capture, self._processes, self, kit.context(), sandbox, skills
+            environment.workspace,
+            self._agent.files,
+            capture,
+            self._processes,
+            self,
+            environment.context(),
+            sandbox,
+            skills,
         )
 
         async def run() -> Output:
-            with kit.tracing.within(self._lane.state, call.id) if kit.tracing else contextlib.nullcontext():
-                return await self._checks.after(call, await kit.tools[call.name].run(call.arguments, invocation))
+            with (
+                environment.tracing.within(self._agent_journal.state, call.id)
+                if environment.tracing
+                else contextlib.nullcontext()
+            ):
+                return await self._checks.after(
+                    call, await environment.tools[call.name].run(call.arguments, invocation)
+                )
 
         task = asyncio.create_task(run())
-        task.add_done_callback(self._lane.stir)
+        task.add_done_callback(self._agent_journal.stir)
         reporter = asyncio.create_task(self._report(call.id, capture))
         task.add_done_callback(lambda _: reporter.cancel())
         return _Running(task, capture)
 
     async def _report(self, id: str, capture: Capture) -> None:
-        shown, journal = "", self._lane.journal
+        shown, journal = "", self._agent_journal.journal
         with contextlib.suppress(LuffError):  # The runner will meet the same fault.
             while not journal.has_left:
-                await asyncio.sleep(JOB_PROGRESS_SECONDS if id in self._thread.jobs else PROGRESS_SECONDS)
-                if (text := capture.last_lines()) != shown and await self._lane.append(
+                await asyncio.sleep(JOB_PROGRESS_SECONDS if id in self._agent.calls.jobs else PROGRESS_SECONDS)
+                if (text := capture.last_lines()) != shown and await self._agent_journal.append(
                     [ToolProgress(id, text)], after=journal.seq
                 ):
                     shown = text
@@ -148,7 +163,7 @@ class CallTasks:
             await asyncio.wait([self._running[id].task for id in ids], timeout=STOP_SECONDS)
 
     async def _record(self, id: str) -> None:
-        await self._lane.commit(partial(self._finish, id))
+        await self._agent_journal.commit(partial(self._finish, id))
         del self._running[id]
 
     def _finish(self, id: str) -> list[Event]:
@@ -156,5 +171,5 @@ class CallTasks:
         if running.task.done() and not running.task.cancelled():
             output = running.task.result()
         else:
-            output = Output(f"{running.output.text().rstrip()}\n{self._rules.phrases.interrupted}".lstrip(), True)
-        return calls.finish(self._thread, id, output, self._rules)
+            output = Output(f"{running.output.text().rstrip()}\n{self._policy.phrases.interrupted}".lstrip(), True)
+        return calls.finish(self._agent, id, output, self._policy)

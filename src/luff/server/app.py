@@ -15,8 +15,8 @@ from luff.errors import LuffError, UsageError
 from luff.server import files, general, runs, sessions, undo
 from luff.server.deps import TheHub
 from luff.server.guard import Guard
-from luff.server.hub import Hub
 from luff.server.replies import SCHEMAS, Problem, explain, problem, reply, returns
+from luff.server.state import ServerState
 
 _PAGE = Path(__file__).with_name("page")
 # Not left to `mimetypes`, which on Windows believes the registry.
@@ -31,10 +31,10 @@ def create_app(agent: Agent | None = None, *, token: str | None = None) -> FastA
     agent = agent or Agent(settings=True)
     if agent._is_transient:
         raise UsageError("A server needs a store that is a file, or PostgreSQL.")
-    return build(Hub(agent._setup, agent._store_location(), token))
+    return build(ServerState(agent._options, agent._store_location(), token))
 
 
-def build(hub: Hub) -> FastAPI:
+def build(hub: ServerState) -> FastAPI:
     app = FastAPI(lifespan=hub.lifespan, docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.hub = hub
     for kind in (HTTPException, RequestValidationError, LuffError):
@@ -48,7 +48,7 @@ def build(hub: Hub) -> FastAPI:
     for path in _PAGE.iterdir():
         if path.suffix in _TYPES:
             _serve(app, "/" if path.name == "index.html" else f"/page/{path.name}", path)
-    origins = [origin.rstrip("/").lower() for origin in hub.setup.settings.server.allowed_origins]
+    origins = [origin.rstrip("/").lower() for origin in hub.options.settings.server.allowed_origins]
     if origins:
         app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])
     app.add_middleware(Guard, hub.hosts, origins)

@@ -8,9 +8,9 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict
 
 from luff.errors import NotFoundError, UsageError
-from luff.runtime.host import Host
-from luff.runtime.seat import Seat
-from luff.server.hub import Hub
+from luff.server.state import ServerState
+from luff.sessions.manager import SessionManager
+from luff.sessions.ownership import Ownership
 
 bearer = Depends(HTTPBearer(auto_error=False))  # It only tells OpenAPI. `Locked` does the checking.
 
@@ -38,27 +38,27 @@ class NoContent(Response):
         super().__init__(None, status_code, **more)
 
 
-async def _hub(request: Request) -> Hub:
-    hub: Hub = request.app.state.hub
+async def _hub(request: Request) -> ServerState:
+    hub: ServerState = request.app.state.hub
     return hub
 
 
-async def _host(request: Request) -> Host:
+async def _host(request: Request) -> SessionManager:
     return await (await _hub(request)).host()
 
 
-async def _seat(request: Request, session: str) -> Seat:
-    return await open_seat(await _host(request), session)
+async def _ownership(request: Request, session: str) -> Ownership:
+    return await open_ownership(await _host(request), session)
 
 
-async def open_seat(host: Host, id: str) -> Seat:
+async def open_ownership(host: SessionManager, id: str) -> Ownership:
     try:
         return await host.open(id)
     except (NotFoundError, UsageError):
         raise NotFoundError(f"There is no session {id[:140]!r}.") from None
 
 
-TheHub = Annotated[Hub, Depends(_hub)]
-TheHost = Annotated[Host, Depends(_host)]
-TheSeat = Annotated[Seat, Depends(_seat)]
+TheHub = Annotated[ServerState, Depends(_hub)]
+TheHost = Annotated[SessionManager, Depends(_host)]
+TheSeat = Annotated[Ownership, Depends(_ownership)]
 LastEventId = Annotated[int | None, Header(alias="Last-Event-ID", ge=0, lt=2**63)]

@@ -14,9 +14,9 @@ from luff import disk
 from luff.core.conversation import storable
 from luff.core.summary import Summary
 from luff.errors import ConflictError, NotFoundError, UsageError
-from luff.runtime.host import Host
 from luff.server.deps import Locked, TheHost, TheSeat, bearer
 from luff.server.replies import reply, returns
+from luff.sessions.manager import SessionManager
 from luff.tools.base import ToolError
 from luff.tools.workspace import OutsideError
 
@@ -32,8 +32,8 @@ class File(Struct):
 
 
 @router.get("", responses=returns(list[File]))
-async def list_files(host: TheHost, seat: TheSeat, path: str = ".") -> Response:
-    workspace = host.workspace(await seat.mailbox.summary())
+async def list_files(host: TheHost, ownership: TheSeat, path: str = ".") -> Response:
+    workspace = host.workspace(await ownership.mailbox.summary())
 
     def listing() -> list[File]:
         entries = sorted(os.scandir(workspace.resolve(path, writing=True)), key=lambda entry: entry.name)
@@ -51,10 +51,10 @@ async def list_files(host: TheHost, seat: TheSeat, path: str = ".") -> Response:
 
 
 @router.get("/{path:path}", response_class=Response, responses={200: _BYTES})
-async def download_file(host: TheHost, seat: TheSeat, path: str) -> Response:
+async def download_file(host: TheHost, ownership: TheSeat, path: str) -> Response:
     """Always as an attachment, so that a browser never runs what a model wrote."""
     with _explained(path):
-        real = _permitted(host, await seat.mailbox.summary(), "read_file", path)
+        real = _permitted(host, await ownership.mailbox.summary(), "read_file", path)
         if not real.is_file():
             raise NotFoundError(f"The workspace has no file {path!r}.")
         real.open("rb").close()
@@ -62,8 +62,8 @@ async def download_file(host: TheHost, seat: TheSeat, path: str) -> Response:
 
 
 @router.put("/{path:path}", responses=returns(File), openapi_extra={"requestBody": _BYTES})
-async def upload_file(request: Request, host: TheHost, seat: TheSeat, path: str) -> Response:
-    summary, content = await seat.mailbox.summary(), await request.body()
+async def upload_file(request: Request, host: TheHost, ownership: TheSeat, path: str) -> Response:
+    summary, content = await ownership.mailbox.summary(), await request.body()
     workspace = host.workspace(summary)
     with _explained(path):
         real = _permitted(host, summary, "write_file", path)
@@ -78,7 +78,7 @@ async def upload_file(request: Request, host: TheHost, seat: TheSeat, path: str)
     return reply(File(storable(workspace.name(real)), False, len(content)))
 
 
-def _permitted(host: Host, summary: Summary, tool: str, path: str) -> Path:
+def _permitted(host: SessionManager, summary: Summary, tool: str, path: str) -> Path:
     workspace = host.workspace(summary)
     real = workspace.resolve(path, writing=tool == "write_file")
     if rule := host.rules(summary).denying_path(tool, workspace.spellings(path)):

@@ -10,12 +10,12 @@ from pydantic import Field
 
 from luff.core.inbox import MAX_MESSAGE_BYTES
 from luff.routing import policy
-from luff.runtime import metrics
-from luff.runtime.overview import ModelHealth, model_health, reset_health
+from luff.selection.overview import ModelHealth, model_health, reset_health
 from luff.server import access, markup
-from luff.server.deps import Body, Locked, NoContent, TheHost, TheHub, bearer, open_seat
+from luff.server.deps import Body, Locked, NoContent, TheHost, TheHub, bearer, open_ownership
 from luff.server.replies import reply, returns
 from luff.server.sessions import ModelName
+from luff.telemetry import metrics
 
 router = APIRouter(tags=["general"], route_class=Locked, dependencies=[bearer])
 operations = APIRouter(tags=["general"], route_class=Locked, dependencies=[bearer])
@@ -51,11 +51,13 @@ class Markdown(Body):
 @router.get("/models", responses=returns(list[ModelHealth]))
 async def list_models(host: TheHost, session: str | None = None) -> Response:
     """The chain of that session, or else of a new one, with each model's health."""
-    setup, models = host.setup, host.models
-    chain = None if session is None else (await (await open_seat(host, session)).mailbox.summary()).config.chain
+    options, models = host.options, host.models
+    chain = None if session is None else (await (await open_ownership(host, session)).mailbox.summary()).config.chain
     if not (chain and chain.links):
-        chain = models.chain(setup.model or policy.default_choice(setup.settings, os.environ), setup.settings.routing)
-    return reply(await model_health(host.store, chain, setup.settings, models.catalogue, models.directory))
+        chain = models.chain(
+            options.model or policy.default_choice(options.settings, os.environ), options.settings.routing
+        )
+    return reply(await model_health(host.store, chain, options.settings, models.catalogue, models.directory))
 
 
 @router.post("/models/reset", status_code=204, response_class=NoContent)
@@ -68,7 +70,7 @@ async def reset_models(host: TheHost, body: Reset | None = None) -> None:
 
 @router.get("/agents", responses=returns(list[Agent]))
 async def list_agents(hub: TheHub) -> Response:
-    return reply([Agent(name, each.description, each.published) for name, each in hub.setup.settings.agents.items()])
+    return reply([Agent(name, each.description, each.published) for name, each in hub.options.settings.agents.items()])
 
 
 @router.post("/markdown", include_in_schema=False)  # It is the page's own.

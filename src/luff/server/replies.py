@@ -80,7 +80,7 @@ async def explain(request: Request, error: Exception) -> Response:
         return problem(422, "; ".join(faults))
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
     if status == 503 and getattr(request.state, "stranger", False):  # The cause would tell of the server's set-up.
-        request.app.state.hub.setup.notify(str(error))
+        request.app.state.hub.options.notify(str(error))
         return problem(503, "This agent is not available just now.")
     return problem(
         status, str(error), {"Retry-After": str(error.seconds)} if isinstance(error, SlowDownError) else None

@@ -9,18 +9,18 @@ from fastapi import APIRouter, Response
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from luff.assembly.options import SessionOptions
 from luff.core.events import PUBLISHED, Terms
-from luff.core.inbox import Letter, checked_text
+from luff.core.inbox import OutgoingMessage, checked_text
 from luff.core.summary import Summary
 from luff.errors import ConflictError, NotFoundError
-from luff.runtime.host import Host
-from luff.runtime.seat import Seat
-from luff.runtime.setup import Order
 from luff.server import access
-from luff.server.deps import LastEventId, Locked, TheHost, TheHub, bearer, open_seat
-from luff.server.hub import Hub
+from luff.server.deps import LastEventId, Locked, TheHost, TheHub, bearer, open_ownership
 from luff.server.replies import frame, reply, returns, stream
+from luff.server.state import ServerState
 from luff.server.traces import Frame, Trace
+from luff.sessions.manager import SessionManager
+from luff.sessions.ownership import Ownership
 from luff.settings.schema import Preset
 
 router = APIRouter(tags=["runs"], route_class=Locked, dependencies=[bearer])
@@ -82,12 +82,12 @@ class PublishedAgent(Struct):
 @router.post("/agent/run", responses=returns(Outcome))
 async def run(hub: TheHub, host: TheHost, body: Run) -> Response:
     """Waits for the end of the turn. Nobody is there to ask, so each question gets its default answer."""
-    return await _outcome(hub, await _own_seat(host, body), body)
+    return await _outcome(hub, await _own_ownership(host, body), body)
 
 
 @router.post("/agent/run/stream", **_FRAMES)  # type: ignore[arg-type]
 async def run_streamed(host: TheHost, body: Run) -> Response:
-    return await _streamed(await _own_seat(host, body), body)
+    return await _streamed(await _own_ownership(host, body), body)
 
 
 @router.get("/agent/run/stream/{trace_id}", **_FRAMES)  # type: ignore[arg-type]
@@ -110,12 +110,12 @@ async def get_published_agent(host: TheHost, agent_id: str) -> Response:
 @router.post("/published/{agent_id}/chat", **_FRAMES)  # type: ignore[arg-type]
 async def chat(host: TheHost, agent_id: str, body: Chat) -> Response:
     """Leave `session_id` out at first: the server makes it, and `run_started` gives it."""
-    return await _streamed(await _published_seat(host, agent_id, body), body)
+    return await _streamed(await _published_ownership(host, agent_id, body), body)
 
 
 @router.post("/published/{agent_id}/chat/sync", responses=returns(Outcome))
 async def chat_sync(hub: TheHub, host: TheHost, agent_id: str, body: Chat) -> Response:
-    return await _outcome(hub, await _published_seat(host, agent_id, body), body)
+    return await _outcome(hub, await _published_ownership(host, agent_id, body), body)
 
 
 @router.get("/published/{agent_id}/chat/{trace_id}", **_FRAMES)  # type: ignore[arg-type]
@@ -130,8 +130,8 @@ async def steer_chat(host: TheHost, agent_id: str, trace_id: str, body: Steer) -
     return await _steered(host, trace_id, agent_id, body)
 
 
-def _published(host: Host, name: str) -> Preset:
-    if (preset := host.setup.settings.agents.get(name)) and preset.published:
+def _published(host: SessionManager, name: str) -> Preset:
+    if (preset := host.options.settings.agents.get(name)) and preset.published:
         return preset
     raise NotFoundError(f"There is no published agent {name!r}.")
 
@@ -141,69 +141,69 @@ def _belongs(summary: Summary, agent: str | None) -> bool:
     return (summary.preset if summary.owner == PUBLISHED else None) == agent
 
 
-async def _own_seat(host: Host, body: Run) -> Seat:
+async def _own_ownership(host: SessionManager, body: Run) -> Ownership:
     checked_text(body.request)
     if body.session_id is None:
-        return await host.create(order=Order(body.agent_id))
+        return await host.create(session_options=SessionOptions(body.agent_id))
     with contextlib.suppress(ConflictError):
-        return await host.create(body.session_id, order=Order(body.agent_id))
-    summary = await (seat := await host.open(body.session_id)).mailbox.summary()
+        return await host.create(body.session_id, session_options=SessionOptions(body.agent_id))
+    summary = await (ownership := await host.open(body.session_id)).mailbox.summary()
     if not _belongs(summary, None) or body.agent_id not in (None, summary.preset):
         raise ConflictError(f"Session {summary.id} belongs to another agent.")
-    return seat
+    return ownership
 
 
-async def _published_seat(host: Host, agent: str, body: Chat) -> Seat:
+async def _published_ownership(host: SessionManager, agent: str, body: Chat) -> Ownership:
     await access.spend(host.store, agent, _published(host, agent).rate_limit)
     checked_text(body.request)
     if body.session_id is None:
-        return await host.create(order=Order(agent, published=True))
+        return await host.create(session_options=SessionOptions(agent, published=True))
     with contextlib.suppress(NotFoundError):
-        if _belongs(await (seat := await open_seat(host, body.session_id)).mailbox.summary(), agent):
-            return seat
+        if _belongs(await (ownership := await open_ownership(host, body.session_id)).mailbox.summary(), agent):
+            return ownership
     raise NotFoundError("This agent has no such session. Leave session_id out, and the server makes one.")
 
 
-async def _find(host: Host, trace: str, agent: str | None) -> tuple[Seat, int]:
+async def _find(host: SessionManager, trace: str, agent: str | None) -> tuple[Ownership, int]:
     if (found := await host.store.find_turn(trace.encode(errors="replace").decode())) and _belongs(
-        await (seat := await host.open(found[0])).mailbox.summary(), agent
+        await (ownership := await host.open(found[0])).mailbox.summary(), agent
     ):
-        return seat, found[1]
+        return ownership, found[1]
     raise NotFoundError("There is no run with that trace id.")
 
 
-async def _steered(host: Host, trace: str, agent: str | None, body: Steer) -> Response:
-    seat, _ = await _find(host, trace, agent)
+async def _steered(host: SessionManager, trace: str, agent: str | None, body: Steer) -> Response:
+    ownership, _ = await _find(host, trace, agent)
     try:
-        receipt = await seat.send(Letter(body.message, None, body.id and f"{trace}.{body.id}", trace))
+        receipt = await ownership.send(OutgoingMessage(body.message, None, body.id and f"{trace}.{body.id}", trace))
     except ConflictError:
         raise ConflictError("That run has finished. The message was not stored.") from None
     return reply(Injected("injected", trace, receipt.id))
 
 
-async def _outcome(hub: Hub, seat: Seat, body: Chat) -> Response:
-    receipt, before = await seat.send_for_own_turn(body.request, terms=Terms(body.max_turns, unattended=True))
-    trace, last = Trace(await seat.mailbox.summary(), seat.mailbox), Frame()
+async def _outcome(hub: ServerState, ownership: Ownership, body: Chat) -> Response:
+    receipt, before = await ownership.send_for_own_turn(body.request, terms=Terms(body.max_turns, unattended=True))
+    trace, last = Trace(await ownership.mailbox.summary(), ownership.mailbox), Frame()
 
     def leave_if_stopping() -> None:
-        hub.refuse_if_stopping(f"Follow the session {seat.mailbox.id}, or the run {trace.id}.")
+        hub.refuse_if_stopping(f"Follow the session {ownership.mailbox.id}, or the run {trace.id}.")
 
     async for _, each in trace.frames(before, receipt.id, leave_if_stopping):
         if (last := each)["event_type"] != "complete":
             leave_if_stopping()
     return reply(
-        Outcome(last["success"], last["answer"], last["total_turns"], last["error"], trace.id, seat.mailbox.id)
+        Outcome(last["success"], last["answer"], last["total_turns"], last["error"], trace.id, ownership.mailbox.id)
     )
 
 
-async def _streamed(seat: Seat, body: Chat) -> Response:
-    receipt, before = await seat.send_for_own_turn(body.request, terms=Terms(body.max_turns))
-    return stream(_encoded(Trace(await seat.mailbox.summary(), seat.mailbox).frames(before, receipt.id), 0))
+async def _streamed(ownership: Ownership, body: Chat) -> Response:
+    receipt, before = await ownership.send_for_own_turn(body.request, terms=Terms(body.max_turns))
+    return stream(_encoded(Trace(await ownership.mailbox.summary(), ownership.mailbox).frames(before, receipt.id), 0))
 
 
-async def _followed(host: Host, trace: str, agent: str | None, last: int | None) -> Response:
-    seat, started = await _find(host, trace, agent)
-    return stream(_encoded(Trace(await seat.mailbox.summary(), seat.mailbox).frames(started), last or 0))
+async def _followed(host: SessionManager, trace: str, agent: str | None, last: int | None) -> Response:
+    ownership, started = await _find(host, trace, agent)
+    return stream(_encoded(Trace(await ownership.mailbox.summary(), ownership.mailbox).frames(started), last or 0))
 
 
 async def _encoded(frames: AsyncIterator[tuple[int, Frame]], last: int) -> AsyncIterator[bytes]:

@@ -11,22 +11,22 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from msgspec import Struct
 from pydantic import Field
 
+from luff.assembly import presets
+from luff.assembly.options import SessionOptions
 from luff.core import events as ev
 from luff.core.conversation import Usage
 from luff.core.events import ApprovalMode, When, strictest
-from luff.core.inbox import Letter, checked_goal
+from luff.core.inbox import OutgoingMessage, checked_goal
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
 from luff.errors import ConflictError, NotFoundError
-from luff.runtime import presets
-from luff.runtime.host import Host
-from luff.runtime.images import from_base64
-from luff.runtime.overview import Status, status_of
-from luff.runtime.setup import Order
+from luff.selection.overview import Status, status_of
 from luff.server import markup
 from luff.server.deps import Body, LastEventId, Locked, NoContent, TheHost, TheHub, TheSeat, bearer
-from luff.server.hub import Hub
 from luff.server.replies import frame, reply, returns, stream
+from luff.server.state import ServerState
+from luff.sessions.images import from_base64
+from luff.sessions.manager import SessionManager
 
 LEAVING_SECONDS = 5
 
@@ -123,10 +123,10 @@ async def create_session(hub: TheHub, host: TheHost, body: NewSession | None = N
     body = body or NewSession()
     _check_mode(hub, body.approval_mode)
     budget = ev.Budget(**body.budget.model_dump()) if body.budget else None
-    seat = await host.create(
-        body.id, order=Order(body.agent, body.model, body.approval_mode, False, body.sandbox, budget)
+    ownership = await host.create(
+        body.id, session_options=SessionOptions(body.agent, body.model, body.approval_mode, False, body.sandbox, budget)
     )
-    return reply(await _current(host, seat), 201)
+    return reply(await _current(host, ownership), 201)
 
 
 @router.get("", responses=returns(list[Session]))
@@ -137,103 +137,103 @@ async def list_sessions(host: TheHost, limit: Annotated[int, Query(ge=1, le=10_0
 
 
 @router.get("/{session}", responses=returns(Session))
-async def get_session(host: TheHost, seat: TheSeat) -> Response:
-    return reply(await _current(host, seat))
+async def get_session(host: TheHost, ownership: TheSeat) -> Response:
+    return reply(await _current(host, ownership))
 
 
 @router.patch("/{session}", responses=returns(Session))
-async def change_session(hub: TheHub, host: TheHost, seat: TheSeat, body: SessionChange) -> Response:
+async def change_session(hub: TheHub, host: TheHost, ownership: TheSeat, body: SessionChange) -> Response:
     """If any part of it is refused, nothing changes."""
     _check_mode(hub, body.approval_mode)
     budget = ev.Budget(**body.budget.model_dump()) if body.budget else None
-    await seat.change(model=body.model, mode=body.approval_mode, budget=budget, sandbox=body.sandbox)
-    return await get_session(host, seat)
+    await ownership.change(model=body.model, mode=body.approval_mode, budget=budget, sandbox=body.sandbox)
+    return await get_session(host, ownership)
 
 
 @router.delete("/{session}", status_code=204, response_class=NoContent)
-async def delete_session(host: TheHost, seat: TheSeat) -> None:
+async def delete_session(host: TheHost, ownership: TheSeat) -> None:
     """Cancels what it is doing first. The workspace is kept, unless it is a published agent's."""
-    if (await seat.mailbox.summary()).owner not in host.setup.adopts and not seat.runner:
-        return await host.store.delete(seat.mailbox.id)  # It refuses if another program has the session open.
-    await seat.mailbox.cancel()
+    if (await ownership.mailbox.summary()).owner not in host.options.adopts and not ownership.runner:
+        return await host.store.delete(ownership.mailbox.id)  # It refuses if another program has the session open.
+    await ownership.mailbox.cancel()
     deadline = time.monotonic() + LEAVING_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(ConflictError):
-            return await host.store.delete(seat.mailbox.id)
+            return await host.store.delete(ownership.mailbox.id)
         await asyncio.sleep(0.02)
-    return await host.store.delete(seat.mailbox.id)
+    return await host.store.delete(ownership.mailbox.id)
 
 
 @router.post("/{session}/messages", status_code=202, responses=returns(Receipt, 202))
-async def send_message(hub: TheHub, seat: TheSeat, body: NewMessage) -> Response:
+async def send_message(hub: TheHub, ownership: TheSeat, body: NewMessage) -> Response:
     """Starts a turn, steers one or follows one. 202 means that it is on disk."""
-    if body.until and not _has_shell(hub, await seat.mailbox.summary()):
+    if body.until and not _has_shell(hub, await ownership.mailbox.summary()):
         raise HTTPException(403, "`until` runs a command, and this session's agent has no shell.")
     about, goal = (body.text, body.when, body.id, body.expect_turn), checked_goal(body.goal, body.until)
-    letter = Letter(*about, from_base64(body.images), pin=body.pin, to=body.to, goal=goal)
-    return reply(await seat.send(letter), 202)
+    outgoing = OutgoingMessage(*about, from_base64(body.images), pin=body.pin, to=body.to, goal=goal)
+    return reply(await ownership.send(outgoing), 202)
 
 
 @router.get("/{session}/messages", responses=returns(list[Receipt]))
-async def list_waiting_messages(seat: TheSeat) -> Response:
-    return reply(await seat.mailbox.waiting())
+async def list_waiting_messages(ownership: TheSeat) -> Response:
+    return reply(await ownership.mailbox.waiting())
 
 
 @router.get("/{session}/messages/{message}", responses=returns(Receipt))
-async def get_receipt(seat: TheSeat, message: str) -> Response:
-    return reply(await seat.mailbox.receipt(message))
+async def get_receipt(ownership: TheSeat, message: str) -> Response:
+    return reply(await ownership.mailbox.receipt(message))
 
 
 @router.patch("/{session}/messages/{message}", responses=returns(Receipt))
-async def edit_message(seat: TheSeat, message: str, body: MessageChange) -> Response:
-    return reply(await seat.mailbox.edit(message, body.text, body.when))
+async def edit_message(ownership: TheSeat, message: str, body: MessageChange) -> Response:
+    return reply(await ownership.mailbox.edit(message, body.text, body.when))
 
 
 @router.delete("/{session}/messages/{message}", responses=returns(Receipt))
-async def withdraw_message(seat: TheSeat, message: str) -> Response:
-    return reply(await seat.mailbox.withdraw(message))
+async def withdraw_message(ownership: TheSeat, message: str) -> Response:
+    return reply(await ownership.mailbox.withdraw(message))
 
 
 @router.post("/{session}/cancel", responses=returns(Cancelled))
-async def cancel(seat: TheSeat, body: Cancel | None = None) -> Response:
+async def cancel(ownership: TheSeat, body: Cancel | None = None) -> Response:
     body = body or Cancel()
-    return reply(Cancelled(await seat.mailbox.cancel(body.turn, body.agent)))
+    return reply(Cancelled(await ownership.mailbox.cancel(body.turn, body.agent)))
 
 
 @router.post("/{session}/resume", responses=returns(Session))
-async def resume(host: TheHost, seat: TheSeat) -> Response:
-    await seat.resume()
-    return await get_session(host, seat)
+async def resume(host: TheHost, ownership: TheSeat) -> Response:
+    await ownership.resume()
+    return await get_session(host, ownership)
 
 
 @router.delete("/{session}/goal", status_code=204, response_class=NoContent)
-async def clear_goal(seat: TheSeat) -> None:
-    await seat.mailbox.clear_goal()
+async def clear_goal(ownership: TheSeat) -> None:
+    await ownership.mailbox.clear_goal()
 
 
 @router.post("/{session}/compact", status_code=202, responses=returns(Session, 202))
-async def compact(host: TheHost, seat: TheSeat, body: Compact | None = None) -> Response:
+async def compact(host: TheHost, ownership: TheSeat, body: Compact | None = None) -> Response:
     """The conversation is summarised before the next request or, if no turn is running, now."""
-    await seat.compact(body.focus if body else "")
-    return reply(await _current(host, seat), 202)
+    await ownership.compact(body.focus if body else "")
+    return reply(await _current(host, ownership), 202)
 
 
 @router.post("/{session}/questions/{question}", responses=returns(Session))
-async def answer_question(host: TheHost, seat: TheSeat, question: str, body: Answer) -> Response:
-    await seat.mailbox.answer(question, body.answer, body.reason)
-    return await get_session(host, seat)
+async def answer_question(host: TheHost, ownership: TheSeat, question: str, body: Answer) -> Response:
+    await ownership.mailbox.answer(question, body.answer, body.reason)
+    return await get_session(host, ownership)
 
 
 @router.delete("/{session}/jobs/{call}", status_code=204, response_class=NoContent)
-async def stop_job(seat: TheSeat, call: str) -> None:
-    if call not in (await seat.mailbox.summary()).jobs:
-        raise NotFoundError(f"Session {seat.mailbox.id} has no running job {call!r}.")
-    await seat.mailbox.stop_job(call)
+async def stop_job(ownership: TheSeat, call: str) -> None:
+    if call not in (await ownership.mailbox.summary()).jobs:
+        raise NotFoundError(f"Session {ownership.mailbox.id} has no running job {call!r}.")
+    await ownership.mailbox.stop_job(call)
 
 
 @router.get("/{session}/events", response_class=Response, responses=returns(ev.AnyEvent, 200, "text/event-stream"))
 async def stream_events(
-    seat: TheSeat,
+    ownership: TheSeat,
     last: LastEventId = None,
     after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
     until_idle: bool = False,
@@ -241,26 +241,26 @@ async def stream_events(
 ) -> Response:
     """Server-sent events, from the start or after `Last-Event-ID`. `id:` is the event's `seq`."""
     after = after if last is None else last
-    if after > (seq := (await seat.mailbox.summary()).seq):
+    if after > (seq := (await ownership.mailbox.summary()).seq):
         raise ConflictError(f"This session's last event is {seq}, so {after} is another's. Read it from the start.")
 
     async def frames() -> AsyncIterator[bytes]:
-        async with contextlib.aclosing(seat.mailbox.batches(after, until_idle=until_idle)) as batches:
+        async with contextlib.aclosing(ownership.mailbox.batches(after, until_idle=until_idle)) as batches:
             async for batch in batches:
                 yield b"".join([frame(event.seq, await _encoded(event, html)) for event in batch])
 
     return stream(frames())
 
 
-def _check_mode(hub: Hub, mode: ApprovalMode | None) -> None:
+def _check_mode(hub: ServerState, mode: ApprovalMode | None) -> None:
     if mode and strictest(mode, hub.widest_mode) != mode:
         raise HTTPException(403, f"The approval mode cannot be wider than this server's, which is {hub.widest_mode}.")
 
 
-def _has_shell(hub: Hub, summary: Summary) -> bool:
+def _has_shell(hub: ServerState, summary: Summary) -> bool:
     published = summary.owner == ev.PUBLISHED
     tools = (
-        presets.narrowed(hub.setup, summary.preset, published=published) if summary.preset else hub.setup
+        presets.narrowed(hub.options, summary.preset, published=published) if summary.preset else hub.options
     ).builtin_tools
     return tools if isinstance(tools, bool) else "shell" in tools
 
@@ -273,12 +273,12 @@ async def _encoded(event: ev.Event, html: bool) -> bytes:
     return msgspec.json.encode(event)
 
 
-async def _current(host: Host, seat: TheSeat) -> Session:
-    summary = await seat.mailbox.summary()
+async def _current(host: SessionManager, ownership: TheSeat) -> Session:
+    summary = await ownership.mailbox.summary()
     return _described(host, summary, bool(summary.turn) and not await host.store.presence(summary.id))
 
 
-def _described(host: Host, summary: Summary, orphaned: bool) -> Session:
+def _described(host: SessionManager, summary: Summary, orphaned: bool) -> Session:
     model = summary.model_name
     chain = summary.config.chain.models or [model]
     return Session(

@@ -7,7 +7,7 @@ from typing import Any
 from luff.core import events as ev
 from luff.core.events import Event
 from luff.core.summary import Summary
-from luff.runtime.mailbox import Mailbox
+from luff.sessions.mailbox import Mailbox
 
 Frame = dict[str, Any]
 

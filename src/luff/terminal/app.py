@@ -15,8 +15,7 @@ from luff.settings import prompt_history
 from luff.terminal.screen import Screen
 
 if TYPE_CHECKING:
-    from luff.runtime.questions import OnQuestion
-    from luff.runtime.setup import Setup
+    from luff.assembly.options import AgentOptions, OnQuestion
 
 _HEAVY = ("luff.terminal.controller", "luff.providers.http")
 
@@ -28,7 +27,9 @@ class Launch:
     resume: str | None
     session_id: str | None
     trust: bool
-    setup: Callable[[Callable[[str], None], Callable[[str], bool], "OnQuestion"], "Setup"]  # notify, confirm, ask
+    options: Callable[
+        [Callable[[str], None], Callable[[str], bool], "OnQuestion"], "AgentOptions"
+    ]  # notify, confirm, ask
     goal: str | None = None
     until: str | None = None
 

@@ -16,7 +16,7 @@ from luff.core.summary import one_line
 from luff.display import counted, dollars
 from luff.errors import ConflictError, UsageError
 from luff.routing.health import describe
-from luff.runtime.board import Board
+from luff.selection.health_store import HealthStore
 from luff.settings.schema import suggest
 from luff.terminal import blocks, first_run, live, preferences, unattended
 from luff.terminal.menu import Choice
@@ -97,15 +97,15 @@ async def _help(controller: "Controller", argument: str) -> None:
 
 @_command("/btw QUESTION", "Ask on the side, without touching the turn or its history")
 async def _btw(controller: "Controller", argument: str) -> None:
-    controller.errands.ask_aside(controller.with_attachments(argument, [])[0])
+    controller.errands.ask_side_question(controller.with_attachments(argument, [])[0])
 
 
 @_command("/model [NAME]", "Change this session's model, or chain")
 async def _model(controller: "Controller", name: str) -> None:
     desk = controller.desk
-    models, route = desk.host.models, desk.current.view.thread.route
+    models, route = desk.host.models, desk.current.view.main.route
     if not name:
-        health, now = await Board(desk.host.store).read(), time.time()
+        health, now = await HealthStore(desk.host.store).read(), time.time()
         choices = [Choice("auto", "auto", "the fast or the strong model, as each request needs")]
         for each in dict.fromkeys([*route.chain.models, *models.catalogue.known_models()]):
             facts = models.directory.facts(each)
@@ -119,7 +119,7 @@ async def _model(controller: "Controller", name: str) -> None:
         picked = await desk.screen.pick("Model", choices)
         name = (await desk.screen.ask("Model, as provider:name") if picked == "" else picked) or ""
     if name:
-        await desk.current.seat.change(model=name)
+        await desk.current.ownership.change(model=name)
         desk.printer.say(f"This session uses {name} from its next request on. /settings sets the model of new ones.")
 
 
@@ -164,7 +164,7 @@ async def _jobs(controller: "Controller", argument: str) -> None:
 @_command("/agents", "Steer or stop a subagent")
 async def _agents(controller: "Controller", argument: str) -> None:
     screen, current = controller.desk.screen, controller.desk.current
-    tasks = {str(child.agent): child for child in current.view.state.subagents}
+    tasks = {str(child.id): child for child in current.view.state.subagents}
     if not tasks:
         screen.say("No subagent is running.")
     elif id := await screen.pick("Subagents", [Choice(id, id, child.title) for id, child in tasks.items()]):
@@ -173,7 +173,7 @@ async def _agents(controller: "Controller", argument: str) -> None:
         if action == "stop":
             await current.mailbox.cancel(agent=id)
         elif action == "task":
-            controller.desk.printer.emit(blocks.output(tasks[id].task.split("\n"), None, ""))
+            controller.desk.printer.emit(blocks.output(tasks[id].inbox.task.split("\n"), None, ""))
         elif action:
             screen.draft.set(f"/to {id} {screen.draft.take()}")
 
@@ -223,13 +223,13 @@ async def _resume(controller: "Controller", id: str) -> None:
 
 @_command("/continue", "Go on after a cancel or a failure")
 async def _continue(controller: "Controller", argument: str) -> None:
-    await controller.desk.current.seat.resume()
+    await controller.desk.current.ownership.resume()
 
 
 @_command("/plan [TASK]", "Have a plan made, with reading only, and approve it before any change")
 async def _plan(controller: "Controller", task: str) -> None:
     controller.desk.current.chosen_mode = None
-    await controller.desk.current.seat.change(mode="plan")
+    await controller.desk.current.ownership.change(mode="plan")
     if task:
         await controller.submit(task)
 
@@ -243,7 +243,7 @@ _command("/undo", "Put back what the file tools changed, after showing the diff"
 
 @_command("/compact [FOCUS]", "Summarise the conversation, to make room")
 async def _compact(controller: "Controller", focus: str) -> None:
-    await controller.desk.current.seat.compact(focus)
+    await controller.desk.current.ownership.compact(focus)
 
 
 @_command("/pin TEXT", "Give a standing rule, which survives every compaction")
@@ -253,10 +253,13 @@ async def _pin(controller: "Controller", text: str) -> None:
 
 @_command("/mcp", "See the MCP servers and their tools, or start one again")
 async def _mcp(controller: "Controller", argument: str) -> None:
-    desk, runner = controller.desk, controller.desk.current.seat.runner
+    desk, runner = controller.desk, controller.desk.current.ownership.runner
     if not desk.current.view.summary.turn:
         await desk.reload()  # An entry may have been added or mended.
-    servers = {server.name: server for server in (runner.kit.served.servers if runner and runner.kit.served else ())}
+    servers = {
+        server.name: server
+        for server in (runner.environment.served.servers if runner and runner.environment.served else ())
+    }
     if not servers:
         desk.screen.say("This session has no MCP server. `luff mcp add` adds one.")
     elif name := await desk.screen.pick("MCP servers", [Choice(it, it, servers[it].status) for it in servers]):
@@ -277,7 +280,7 @@ async def _mcp(controller: "Controller", argument: str) -> None:
 async def _skills(controller: "Controller", argument: str) -> None:
     desk = controller.desk
     if not desk.current.view.summary.turn:
-        await desk.current.seat.refresh()  # Some may have been written since the start.
+        await desk.current.ownership.refresh()  # Some may have been written since the start.
     found, problems = skills.discover(desk.host.workspace(desk.current.view.summary), users=True)
     for problem in problems:
         desk.printer.warn(problem)
@@ -350,5 +353,5 @@ def _open_question(controller: "Controller") -> QuestionAsked:
 
 def _must_be_idle(controller: "Controller") -> None:
     current = controller.desk.current
-    if current.seat.runner and current.view.summary.turn and not current.view.summary.cancelling:
+    if current.ownership.runner and current.view.summary.turn and not current.view.summary.cancelling:
         raise ConflictError("A turn is running. Let it end, or cancel it with Esc.")

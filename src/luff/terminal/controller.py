@@ -8,16 +8,16 @@ from typing import get_args
 from luff.core import attached, goals
 from luff.core.conversation import Image
 from luff.core.events import ApprovalMode, Goal, QuestionAsked, When
-from luff.core.inbox import Letter, checked_goal
+from luff.core.inbox import OutgoingMessage, checked_goal
 from luff.errors import ConflictError, LuffError
-from luff.runtime.images import load_images
-from luff.runtime.mailbox import only_for_the_user
+from luff.sessions.images import load_images
+from luff.sessions.mailbox import only_for_the_user
 from luff.settings import files
 from luff.terminal import attachments, commands, markdown
 from luff.terminal.app import Launch
 from luff.terminal.conversation import EDITED, IN_PROJECT
 from luff.terminal.desk import Desk
-from luff.terminal.errands import Errands
+from luff.terminal.local_tasks import LocalTasks
 from luff.terminal.screen import Screen
 
 # The cycle of modes passes through `yolo`, so a wider mode only counts once the user has stayed on it.
@@ -32,13 +32,13 @@ class Controller:
         self._images = load_images(launch.images)  # for the first message
         self._widening: asyncio.Task[None] | None = None
         self.desk: Desk
-        self.errands: Errands
+        self.errands: LocalTasks
 
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
                 self.desk = Desk(self._screen, self._launch, commands.suggestions(), tasks)
-                self.errands = Errands(self.desk)
+                self.errands = LocalTasks(self.desk)
                 try:
                     await self._serve()
                 finally:
@@ -72,8 +72,8 @@ class Controller:
     ) -> None:
         await self._apply_mode()
         text, images = self.with_attachments(typed, self.desk.current.outputs)
-        letter = Letter(text, when, images=self._images + images, pin=pin, to=to, goal=goal)
-        receipt = await self.desk.current.seat.send(letter)
+        outgoing = OutgoingMessage(text, when, images=self._images + images, pin=pin, to=to, goal=goal)
+        receipt = await self.desk.current.ownership.send(outgoing)
         self._images, self.desk.current.outputs = (), []
         if receipt.note:
             self._screen.say(receipt.note)
@@ -103,7 +103,7 @@ class Controller:
     async def hurry(self) -> None:
         current = self.desk.current
         if current.view.summary.paused and current.view.waiting:
-            await current.seat.resume()
+            await current.ownership.resume()
         for message in current.view.waiting:
             if message.when in ("next", "batch"):
                 with contextlib.suppress(ConflictError):
@@ -142,7 +142,7 @@ class Controller:
 
     async def cycle_mode(self) -> None:
         current = self.desk.current
-        if not current.seat.runner:
+        if not current.ownership.runner:
             raise ConflictError("The approval mode belongs to the process that runs this session.")
         current.chosen_mode = mode = _MODES[(_MODES.index(current.mode) + 1) % len(_MODES)]
 
@@ -189,15 +189,15 @@ class Controller:
         current = self.desk.current
         if (mode := current.chosen_mode) and only in (None, mode):
             try:
-                await current.seat.change(mode=mode)
+                await current.ownership.change(mode=mode)
                 await current.catch_up()
             finally:
                 current.chosen_mode = None
 
     def with_attachments(self, typed: str, outputs: list[tuple[str, str]]) -> tuple[str, tuple[Image, ...]]:
         current = self.desk.current
-        runner = current.seat.runner
-        workspace = runner.kit.workspace if runner else self.desk.host.workspace(current.view.summary)
+        runner = current.ownership.runner
+        workspace = runner.environment.workspace if runner else self.desk.host.workspace(current.view.summary)
         return attachments.attach(typed, workspace, self._screen.draft.pasted, outputs)
 
 

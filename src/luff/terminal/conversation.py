@@ -10,9 +10,9 @@ from luff.core import attached
 from luff.core import events as ev
 from luff.core.events import ApprovalMode, Event
 from luff.errors import LuffError
+from luff.presentation.notices import in_which_mode
 from luff.routing.directory import Directory
-from luff.runtime.notices import in_which_mode
-from luff.runtime.seat import Seat
+from luff.sessions.ownership import Ownership
 from luff.settings import files
 from luff.terminal import live, paint
 from luff.terminal.completion import Paths
@@ -30,9 +30,20 @@ IN_PROJECT = "always in this project"
 
 class Conversation(Backdrop):
     def __init__(
-        self, seat: Seat, root: Path, screen: Screen, printer: Printer, directory: Directory, commands: Sequence[Choice]
+        self,
+        ownership: Ownership,
+        root: Path,
+        screen: Screen,
+        printer: Printer,
+        directory: Directory,
+        commands: Sequence[Choice],
     ) -> None:
-        self.seat, self.mailbox, self.root, self.view = seat, seat.mailbox, root, View(seat.mailbox.id)
+        self.ownership, self.mailbox, self.root, self.view = (
+            ownership,
+            ownership.mailbox,
+            root,
+            View(ownership.mailbox.id),
+        )
         self.transcript = Transcript(self.view, printer.emit, lambda: screen.columns)
         self.chosen_mode: ApprovalMode | None = None  # shown already, and not yet applied
         self.outputs: list[tuple[str, str]] = []  # of the user's commands, to go with the next message
@@ -73,7 +84,9 @@ class Conversation(Backdrop):
             while True:
                 try:
                     after = self.view.summary.seq
-                    async for event in self.mailbox.events(after, until_idle=False, on_silence=self.seat.raise_failure):
+                    async for event in self.mailbox.events(
+                        after, until_idle=False, on_silence=self.ownership.raise_failure
+                    ):
                         self._take(event)
                 except LuffError as error:
                     self._printer.error(f"{error} /continue tries again.")
@@ -88,7 +101,7 @@ class Conversation(Backdrop):
         return paint.fragments([*([[]] if gap else []), *reply, *([[]] if rest else []), *rest])
 
     def status(self, columns: int) -> Lines:
-        if (model := self.view.thread.route.upcoming) not in self._windows:
+        if (model := self.view.main.route.upcoming) not in self._windows:
             self._windows[model] = self._directory.facts(model).window
         return paint.fragments(live.status(self.view, self._windows[model], self.mode, columns))
 
@@ -163,5 +176,5 @@ class Conversation(Backdrop):
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            if self.view.summary.turn or self.view.thread.jobs or self.errands:
+            if self.view.summary.turn or self.view.main.calls.jobs or self.errands:
                 self._screen.repaint()

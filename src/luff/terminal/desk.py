@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import luff
+from luff.assembly.options import AgentOptions
 from luff.display import counted
 from luff.errors import ConflictError, LuffError
-from luff.runtime.host import Host
 from luff.runtime.questions import leave_open
-from luff.runtime.seat import Seat
-from luff.runtime.setup import Setup
+from luff.sessions.manager import SessionManager
+from luff.sessions.ownership import Ownership
 from luff.settings import files
 from luff.settings.home import current_folder, store_location
 from luff.store import Store, open_store
@@ -33,7 +33,7 @@ class Desk:
         self._told: set[str] = set()
         self._stack = contextlib.AsyncExitStack()
         self._current: Conversation | None = None
-        self.host: Host
+        self.host: SessionManager
 
     @property
     def current(self) -> Conversation:
@@ -51,10 +51,10 @@ class Desk:
         self._stack.callback(store.close)
         if not launch.trust:
             await first_run.ask_trust(self.screen, self.printer, folder)
-        setup = self._setup()
-        if not launch.resume and await first_run.choose_models(self.screen, self.printer, setup, store):
-            setup = self._setup()
-        self.host = self._new_host(setup, store)
+        options = self._options()
+        if not launch.resume and await first_run.choose_models(self.screen, self.printer, options, store):
+            options = self._options()
+        self.host = self._new_host(options, store)
         opening = self.host.resumed(launch.resume) if launch.resume else self.host.create(launch.session_id)
         await self.show(await opening)
 
@@ -64,17 +64,19 @@ class Desk:
         finally:
             await self._stack.aclose()
 
-    async def show(self, seat: Seat) -> None:
+    async def show(self, ownership: Ownership) -> None:
         """Run this session in place of the open one, which stays open if that fails."""
         try:
-            await seat.occupy(None, (), resumes=False)
+            await ownership.occupy(None, (), resumes=False)
             elsewhere = False
         except ConflictError:
             elsewhere = True
         await self._leave()
-        root = Path((await seat.mailbox.summary()).workspace)
+        root = Path((await ownership.mailbox.summary()).workspace)
         self.screen.draft.workspace = str(root)
-        conversation = Conversation(seat, root, self.screen, self.printer, self.host.models.directory, self._commands)
+        conversation = Conversation(
+            ownership, root, self.screen, self.printer, self.host.models.directory, self._commands
+        )
         await conversation.replay()
         self._current = self.screen.backdrop = conversation
         if elsewhere:
@@ -85,19 +87,19 @@ class Desk:
     async def start_afresh(self) -> None:
         """Open a new session, with the providers as the settings now give them."""
         earlier = self.host
-        host = self._new_host(self._setup(), earlier.store)
-        seat = await host.create()
+        host = self._new_host(self._options(), earlier.store)
+        ownership = await host.create()
         await self._leave()
         await earlier.close()
         self.host = host
-        await self.show(seat)
+        await self.show(ownership)
 
     async def reload(self) -> None:
         """Apply the settings files as they now stand. The open session keeps its approval mode."""
-        setup = self.host.setup
-        settings = setup.read_settings(setup.workspace) if setup.read_settings else setup.settings
-        await self.current.seat.change(mode=self.current.view.summary.config.approval_mode)
-        await self.host.reconfigure(dataclasses.replace(setup, settings=settings))
+        options = self.host.options
+        settings = options.read_settings(options.workspace) if options.read_settings else options.settings
+        await self.current.ownership.change(mode=self.current.view.summary.config.approval_mode)
+        await self.host.reconfigure(dataclasses.replace(options, settings=settings))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         async def reported() -> None:
@@ -112,13 +114,13 @@ class Desk:
         task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
         return task
 
-    def _new_host(self, setup: Setup, store: Store) -> Host:
-        host = Host(setup, store)
+    def _new_host(self, options: AgentOptions, store: Store) -> SessionManager:
+        host = SessionManager(options, store)
         self._stack.push_async_callback(host.close)
         return host
 
-    def _setup(self) -> Setup:
-        return dataclasses.replace(self._launch.setup(self._notify, self._confirm, leave_open), interactive=True)
+    def _options(self) -> AgentOptions:
+        return dataclasses.replace(self._launch.options(self._notify, self._confirm, leave_open), interactive=True)
 
     def _notify(self, text: str) -> None:
         if text not in self._told:
@@ -137,7 +139,7 @@ class Desk:
         await asyncio.gather(*errands, return_exceptions=True)
         if conversation := self._current:
             self._current, self.screen.question = None, None
-            await self.host.release(conversation.seat)
+            await self.host.release(conversation.ownership)
             await conversation.catch_up()
             self.screen.backdrop, self.screen.question = Backdrop(), None
             if conversation.view.summary.title:

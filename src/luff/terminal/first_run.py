@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from luff.assembly.options import AgentOptions
 from luff.errors import ModelUnavailableError, UsageError
 from luff.providers.catalogue import Catalogue
 from luff.routing import policy
-from luff.runtime.setup import Setup
 from luff.settings import files, trust
 from luff.settings.schema import ProviderSettings, parse
 from luff.store import Store
@@ -49,12 +49,12 @@ async def ask_download(screen: Screen, printer: Printer, question: str) -> bool:
     return agreed
 
 
-async def choose_models(screen: Screen, printer: Printer, setup: Setup, store: Store) -> bool:
+async def choose_models(screen: Screen, printer: Printer, options: AgentOptions, store: Store) -> bool:
     """If nothing says which model to use, or that several may be. Returns whether the settings were changed."""
-    settings = setup.settings
+    settings = options.settings
     catalogue = Catalogue(settings.providers, os.environ)
     if (
-        setup.model
+        options.model
         or policy.default_choice(settings, os.environ) != "auto"
         or settings.routing.strong
         or settings.routing.fast

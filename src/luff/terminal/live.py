@@ -5,8 +5,9 @@ import time
 from luff.core import attached
 from luff.core.chain import Chain
 from luff.core.events import ApprovalMode
+from luff.core.state.agent import AgentState
+from luff.core.state.messages import Message
 from luff.core.summary import one_line
-from luff.core.thread import Message, Thread
 from luff.display import counted, dollars
 from luff.terminal import blocks, paint
 from luff.terminal.paint import Line
@@ -34,29 +35,33 @@ def reply(transcript: Transcript, columns: int, rows: int) -> list[Line]:
 
 def work(view: View, transcript: Transcript, columns: int) -> list[Line]:
     """Steers on their way to the model, running calls, jobs, and what the turn is doing."""
-    lines, thread, now = list[Line](), view.thread, time.time()
+    lines, agent, now = list[Line](), view.main, time.time()
     for event in list(transcript.unseen.values())[-LISTED:]:
         lines.append(_message_line(event.text, blocks.STEER, "delivered", columns))
-    for slot in [slot for slot in thread.slots if slot.running and slot.call.name != "run_held" and not slot.agent][
-        :LISTED
-    ]:
-        took = blocks.elapsed(now - (slot.started or now))
-        lines.append(blocks.call(spinner(), slot.call.name, slot.call.arguments, took, columns))
-        lines += blocks.output(view.progress.get(slot.call.id, "").splitlines()[-3:], columns)
+    for call_state in [
+        call_state
+        for call_state in agent.calls.current
+        if call_state.running and call_state.call.name != "run_held" and not call_state.agent
+    ][:LISTED]:
+        took = blocks.elapsed(now - (call_state.started or now))
+        lines.append(blocks.call(spinner(), call_state.call.name, call_state.call.arguments, took, columns))
+        lines += blocks.output(view.progress.get(call_state.call.id, "").splitlines()[-3:], columns)
     for child in view.state.subagents:
         note = f"{_subagent_doing(view, child, now)} · {blocks.elapsed(now - child.progress.started)}"
-        lines.append(blocks.subagent(spinner(), child.agent or "", child.title, note, columns))
+        lines.append(blocks.subagent(spinner(), child.id or "", child.title, note, columns))
     for id, job in list(view.jobs.items())[:LISTED]:
         note = f"job · {blocks.elapsed(now - view.started.get(id, now))}"
         lines.append(blocks.call(("◌", "bold blue"), job.call.name, job.call.arguments, note, columns))
-    if view.summary.turn and (item := next((each for each in thread.plan if each.status == "in_progress"), None)):
-        done = sum(each.status in ("completed", "cancelled") for each in thread.plan)
+    if view.summary.turn and (item := next((each for each in agent.plans.tasks if each.status == "in_progress"), None)):
+        done = sum(each.status in ("completed", "cancelled") for each in agent.plans.tasks)
         lines.append(
-            paint.line(columns, ("▸ ", "blue"), (f"{done + 1}/{len(thread.plan)} ", "dim"), one_line(item.text, 200))
+            paint.line(
+                columns, ("▸ ", "blue"), (f"{done + 1}/{len(agent.plans.tasks)} ", "dim"), one_line(item.text, 200)
+            )
         )
     if doing := _doing(view, transcript, now):
         mark = ("?", "bold yellow") if view.state.questions else spinner()
-        took = f"  {blocks.elapsed(now - thread.progress.started)} · Esc cancels"
+        took = f"  {blocks.elapsed(now - agent.progress.started)} · Esc cancels"
         about = paint.text(doing)
         about.truncate(max(columns - len(took) - 3, 10), overflow="ellipsis")
         lines.append(paint.line(columns, mark, " ", about, (took, "dim")))
@@ -76,14 +81,14 @@ def waiting(view: View, columns: int) -> list[Line]:
 
 
 def waits_for(view: View, message: Message) -> str:
-    summary, thread = view.summary, view.thread
-    running = [slot for slot in thread.slots if slot.running]
-    others = [str(child.agent) for child in view.state.subagents if message.id in child.waiting]
+    summary, agent = view.summary, view.main
+    running = [call_state for call_state in agent.calls.current if call_state.running]
+    others = [str(child.id) for child in view.state.subagents if message.id in child.inbox.waiting]
     if summary.paused or not summary.turn:
         return "with your next message" if summary.paused else "next turn"
     if message.when == "later":
         return "after this turn"
-    if others and (message.id not in thread.waiting or message.to in others):
+    if others and (message.id not in agent.inbox.waiting or message.to in others):
         cause = f"the step of {', '.join(others)}"
     elif summary.asks(None) == "model" or (summary.questions and message.when == "batch"):
         cause = "your answer"
@@ -103,7 +108,7 @@ def waits_for(view: View, message: Message) -> str:
 
 def status(view: View, window: int, mode: ApprovalMode, columns: int) -> list[Line]:
     """On as many lines as it needs."""
-    thread, route, cost = view.thread, view.thread.route, view.totals.cost
+    agent, route, cost = view.main, view.main.route, view.totals.cost
     stand_in = route.upcoming not in (route.chain.links[0].model, route.picked)
     items = [
         [
@@ -111,12 +116,12 @@ def status(view: View, window: int, mode: ApprovalMode, columns: int) -> list[Li
             (f" ({_why(view, route.chain)})", "yellow" if stand_in else "dim"),
         ],
         [_MODES[mode]],
-        *([[("sandbox", "green")]] if thread.config.sandbox else []),
-        *([[("goal paused" if thread.goal.paused else "goal", "blue")]] if thread.goal else []),
+        *([[("sandbox", "green")]] if agent.config.sandbox else []),
+        *([[("goal paused" if agent.goal.current.paused else "goal", "blue")]] if agent.goal.current else []),
         [
             (
-                f"{thread.tokens(window) / window:.0%} of {blocks.tokens(window)}",
-                "yellow" if thread.tokens(window) > window * 0.8 else "dim",
+                f"{agent.tokens(window) / window:.0%} of {blocks.tokens(window)}",
+                "yellow" if agent.tokens(window) > window * 0.8 else "dim",
             )
         ],
         *([[(dollars(cost), "dim")]] if cost is not None else []),
@@ -134,7 +139,7 @@ def status(view: View, window: int, mode: ApprovalMode, columns: int) -> list[Li
 
 
 def _why(view: View, chain: Chain) -> str:
-    route, switch = view.thread.route, view.switch
+    route, switch = view.main.route, view.switch
     if route.is_routable and not route.routed and view.summary.turn:
         return "auto: choosing"
     if route.upcoming == route.picked and not route.pinned:
@@ -148,7 +153,7 @@ def _why(view: View, chain: Chain) -> str:
 
 
 def _doing(view: View, transcript: Transcript, now: float) -> str | None:
-    summary, thread = view.summary, view.thread
+    summary, agent = view.summary, view.main
     if not summary.turn:
         return None
     if summary.cancelling:
@@ -158,26 +163,26 @@ def _doing(view: View, transcript: Transcript, now: float) -> str | None:
         return f"Waiting for your answer{f' to {question.agent}' if question.agent else ''}: {one_line(about, 200)}"
     if summary.compacting:
         return "Summarising the conversation"
-    if view.wait and now < thread.route.retry_at:
+    if view.wait and now < agent.route.retry_at:
         return f"Retrying: {view.wait.reason}"
     if transcript.thinking:
         latest = "".join(transcript.thinking[-20:]).replace("**", "").strip().rpartition("\n")[2]
         return f"Thinking: {one_line(latest[-200:], 200)}"
     if summary.replying:
-        return "Writing" if thread.draft else "Waiting for the model"
-    if check := next(iter(thread.checks.values()), None):
+        return "Writing" if agent.request.draft else "Waiting for the model"
+    if check := next(iter(agent.checks.running.values()), None):
         return f"Checking: {one_line(check.text, 200)}" if check.kind == "until" else f"Running {check.kind} hooks"
-    if thread.children:
-        return f"Waiting for {counted(len(thread.children), 'subagent')}"
-    return "Working" if thread.slots or not thread.jobs else "Waiting for a job"
+    if agent.children:
+        return f"Waiting for {counted(len(agent.children), 'subagent')}"
+    return "Working" if agent.calls.current or not agent.calls.jobs else "Waiting for a job"
 
 
-def _subagent_doing(view: View, child: Thread, now: float) -> str:
-    if view.summary.asks(child.agent):
+def _subagent_doing(view: View, child: AgentState, now: float) -> str:
+    if view.summary.asks(child.id):
         return "asks you"
     if now < child.route.retry_at:
         return f"retry in {blocks.elapsed(child.route.retry_at - now + 0.999)}"
-    call = next((slot.call for slot in child.slots if slot.running), None)
+    call = next((call_state.call for call_state in child.calls.current if call_state.running), None)
     return blocks.doing(call.name, call.arguments) if call else f"step {max(child.progress.steps, 1)}"
 
 

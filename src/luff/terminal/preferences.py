@@ -75,11 +75,15 @@ async def edit(desk: "Desk", query: str) -> None:
     if not entry.needs_restart:
         await desk.reload()
     if key == "approvalMode":
-        await desk.current.seat.change(mode=value)
+        await desk.current.ownership.change(mode=value)
     if key == "model.name":
-        await desk.current.seat.change(model=value)
+        await desk.current.ownership.change(model=value)
     note = " It needs a restart." if entry.needs_restart else ""
-    if not entry.needs_restart and _value(desk.host.setup.settings, key) != value and not key.startswith("permissions"):
+    if (
+        not entry.needs_restart
+        and _value(desk.host.options.settings, key) != value
+        and not key.startswith("permissions")
+    ):
         note = " A flag or this project's settings override it here."
     desk.printer.say(f"Saved {key} = {_shown(value)} in {path}.{note}")
 

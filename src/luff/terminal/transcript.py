@@ -7,9 +7,10 @@ of the model's can come between the two.
 from collections import deque
 from collections.abc import Callable
 
-from luff.core import attached, dialogue, goals
+from luff.core import attached, goals
 from luff.core import events as ev
 from luff.core.events import Event
+from luff.core.features import dialogue
 from luff.core.summary import one_line
 from luff.display import clock, counted
 from luff.terminal import blocks, paint
@@ -69,7 +70,7 @@ class Transcript:
             case ev.TurnEnded():
                 self._show_end(event)
             case ev.PlanUpdated():
-                cause = next((each.text for each in self._view.thread.said if each.id == event.message), "")
+                cause = next((each.text for each in self._view.main.inbox.said if each.id == event.message), "")
                 self._emit(blocks.plan(event, cause, self._columns()), "")
             case ev.PlanPresented():
                 self._emit([paint.line(None, ("≡ Plan", "bold blue")), [], *render(event.text, self._columns())], "")
@@ -128,7 +129,7 @@ class Transcript:
             case ev.GoalReported(status="met"):
                 self._emit(blocks.message(("✓", "green"), f"Reported as met: {event.text}", "", columns), "")
             case ev.CheckFinished(kind="until", decision="allow" | "continue"):
-                passes, command = event.decision == "allow", self._view.thread.checks[event.id].text
+                passes, command = event.decision == "allow", self._view.main.checks.running[event.id].text
                 mark, note = (("✓", "green"), "passes") if passes else (("✗", "red"), "does not pass yet")
                 top, lines = [blocks.call(mark, "shell", {"command": command}, note, columns)], event.reason.split("\n")
                 shown = blocks.output(lines[-FOLDED_OUTPUT_LINES - 1 : -1], columns)
@@ -164,7 +165,7 @@ class Transcript:
 
     def _show_message(self, event: ev.MessageEvent) -> None:
         match event:
-            case ev.MessageDelivered() if self._view.thread.waiting[event.id].is_relayed:
+            case ev.MessageDelivered() if self._view.main.inbox.waiting[event.id].is_relayed:
                 pass
             case ev.MessageDelivered(origin="user") if self._opening:
                 self._emit(
@@ -199,8 +200,8 @@ class Transcript:
 
     def _show_call(self, event: ev.ToolAnswered) -> None:
         def head(mark: tuple[str, str], note: str) -> Line:
-            if child := self._view.thread.child_for(event.call):
-                return blocks.subagent(mark, child.agent or "", child.title, note, self._columns())
+            if child := self._view.main.child_for(event.call):
+                return blocks.subagent(mark, child.id or "", child.title, note, self._columns())
             return blocks.call(mark, event.name, event.arguments, note, self._columns(), event.agent)
 
         if isinstance(event, ev.ToolHeld):
@@ -222,7 +223,7 @@ class Transcript:
         columns, lines = self._columns(), event.result.rstrip().split("\n")
         took = event.time - self._view.started.get(event.call, event.time)
         notes = ["job ended"] * (event.call in self._view.jobs) + [blocks.elapsed(took)] * (took >= 1)
-        if (child := self._view.thread.child_for(event.call)) and (ended := child.ending):
+        if (child := self._view.main.child_for(event.call)) and (ended := child.ending):
             lines = (ended.error or ended.answer or "(no report)").strip().split("\n")
             notes = [ended.outcome] * event.is_error + [counted(child.progress.steps, "step"), *notes]
         if event.diff:

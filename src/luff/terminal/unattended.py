@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
 
-from luff.core import budget, goals
+from luff.core import goals
 from luff.core.events import Goal
+from luff.core.features import budget
 from luff.core.inbox import checked_goal
-from luff.core.rules import Limits
+from luff.core.policy import Limits
 from luff.display import counted
 from luff.errors import UsageError
-from luff.runtime.undo import CAVEAT
+from luff.sessions.undo import CAVEAT
 from luff.terminal import blocks, paint
 from luff.terminal.menu import Choice
 
@@ -42,11 +43,11 @@ async def limit(controller: "Controller", argument: str) -> None:
     desk, stored = controller.desk, controller.desk.current.view.summary.budget
     if argument:
         name, value = _parsed(argument)
-        limits = replace(desk.host.setup.limits, **{name: value})
-        await desk.host.reconfigure(dataclasses.replace(desk.host.setup, limits=limits))
-        await desk.current.seat.change(budget=replace(stored, **{name: None}))  # A page may have set a lower one.
+        limits = replace(desk.host.options.limits, **{name: value})
+        await desk.host.reconfigure(dataclasses.replace(desk.host.options, limits=limits))
+        await desk.current.ownership.change(budget=replace(stored, **{name: None}))  # A page may have set a lower one.
         await desk.current.catch_up()
-    limits = budget.of_session(desk.current.view.state, desk.host.setup.limits)
+    limits = budget.of_session(desk.current.view.state, desk.host.options.limits)
     amounts = asdict(limits)
     desk.printer.table(
         "Each turn may use", [(name, f"{it:,.12g}" if it else "no limit") for name, it in amounts.items()]
@@ -56,13 +57,13 @@ async def limit(controller: "Controller", argument: str) -> None:
 async def sandbox(controller: "Controller", argument: str) -> None:
     if argument not in ("", "on"):
         raise UsageError("A session cannot leave the sandbox. /new starts one outside it.")
-    await controller.desk.current.seat.change(sandbox=True)
+    await controller.desk.current.ownership.change(sandbox=True)
     controller.desk.printer.say("From now on, this session's commands run in the sandbox.")
 
 
 async def undo(controller: "Controller", argument: str) -> None:
     desk = controller.desk
-    undoing = await desk.current.seat.undo()
+    undoing = await desk.current.ownership.undo()
     chosen, steps = undoing.preview(None, None), undoing.steps()
     if len(steps) > 1:
         choices = [
@@ -82,7 +83,7 @@ async def undo(controller: "Controller", argument: str) -> None:
     if count := sum(file.action != "refuse" for file in chosen.files):
         choices = [Choice("undo", "Undo"), Choice("", "Keep the changes")]
         if await desk.screen.pick(f"Undo the changes to {counted(count, 'file')}?", choices):
-            await (await desk.current.seat.undo()).apply(chosen.turn, chosen.step, chosen.digest)
+            await (await desk.current.ownership.undo()).apply(chosen.turn, chosen.step, chosen.digest)
 
 
 def _parsed(argument: str) -> tuple[str, float | None]:

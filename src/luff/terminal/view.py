@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from luff.core import events as ev
 from luff.core.conversation import Usage
 from luff.core.events import Event
-from luff.core.state import SessionState
-from luff.core.thread import Job, Message, Thread
+from luff.core.state.agent import AgentState
+from luff.core.state.calls import Job
+from luff.core.state.messages import Message
+from luff.core.state.session import SessionState
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Totals:
 class View:
     def __init__(self, id: str) -> None:
         self.state, self.totals = SessionState(id), Totals()
-        self.summary, self.thread = self.state.summary, self.state.main
+        self.summary, self.main = self.state.summary, self.state.main
         self.acknowledgements: dict[str, ev.MessageAcknowledged] = {}
         self.pinned: set[str] = set()
         self.addressees: dict[str, str] = {}
@@ -37,23 +39,25 @@ class View:
     @property
     def waiting(self) -> list[Message]:
         """The user's messages that an agent which they are for has yet to get."""
-        threads = (*self.state.subagents, self.thread)
-        found = {it.id: it for each in threads for it in each.waiting.values() if not it.is_relayed}
+        agents = (*self.state.subagents, self.main)
+        found = {it.id: it for each in agents for it in each.inbox.waiting.values() if not it.is_relayed}
         return [message for message in found.values() if message.origin == "user"]
 
     @property
     def jobs(self) -> dict[str, Job]:
         """Those of every agent, other than the subagents themselves."""
-        threads = (self.thread, *self.state.subagents)
-        return {id: job for each in threads for id, job in each.jobs.items() if not job.agent}
+        agents = (self.main, *self.state.subagents)
+        return {id: job for each in agents for id, job in each.calls.jobs.items() if not job.agent}
 
-    def thread_of(self, event: Event) -> Thread:
-        return self.thread.children.get(event.agent or "", self.thread)
+    def agent_of(self, event: Event) -> AgentState:
+        return self.main.children.get(event.agent or "", self.main)
 
     def apply(self, event: Event) -> None:
         self.totals.events[event.type] += 1
         match event:
-            case ev.MessageDelivered(origin="user", agent=None) if (message := self.thread.waiting[event.id]).in_turn:
+            case ev.MessageDelivered(origin="user", agent=None) if (
+                message := self.main.inbox.waiting[event.id]
+            ).in_turn:
                 self.totals.steer_waits += [event.time - message.since] if event.when != "later" else []
             case ev.MessageAccepted():
                 self.pinned |= {event.id} if event.pin else set()
@@ -72,7 +76,7 @@ class View:
             case ev.ModelFailed(usage=Usage() as usage):
                 self.totals.usage[event.model] += usage
             case ev.ContextRebased(usage=Usage() as usage):
-                self.totals.usage[self.thread_of(event).route.upcoming] += usage
+                self.totals.usage[self.agent_of(event).route.upcoming] += usage
             case ev.ToolStarted():
                 self.started[event.call] = event.time
             case ev.ToolProgress() if event.call in self.started:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from luff.core.calls import Output
 from luff.core.conversation import ToolSpec
-from luff.core.known_files import KnownFiles
+from luff.core.state.files import KnownFiles
 from luff.errors import UsageError
 from luff.threads import call_function
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from luff import disk, system
 from luff.core.calls import Output
 from luff.core.conversation import MAX_IMAGE_BYTES, Image
-from luff.core.known_files import KnownFiles
+from luff.core.state.files import KnownFiles
 from luff.display import counted
 from luff.threads import in_thread
 from luff.tools import diffs, editing

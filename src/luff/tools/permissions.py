@@ -13,11 +13,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from luff.core import dialogue
 from luff.core.conversation import Call
 from luff.core.events import ApprovalMode
-from luff.core.known_files import KnownFiles
-from luff.core.rules import Allow, Ask, Conduct, Refuse, Verdict
+from luff.core.features import dialogue
+from luff.core.policy import Allow, Ask, HandledInCore, Refuse, Verdict
+from luff.core.state.files import KnownFiles
 from luff.tools import files
 from luff.tools.base import Tool, ToolError
 from luff.tools.rule_set import PATH_TOOLS, WRITERS, Rule, RuleSet
@@ -73,7 +73,7 @@ class Policy(Struct, frozen=True):
         if refusal := self._denied_outright(tool.name):
             return refusal
         if tool.built_in and tool.name in dialogue.CONDUCTED:
-            return Conduct(arguments)
+            return HandledInCore(arguments)
         if tool.built_in and tool.name == "shell":
             return self._judge_command(arguments["command"], Allow(False, arguments["background"]))
         if self.mode == "plan" and not (tool.read_only or (tool.built_in and tool.name in ("job", "run_held"))):

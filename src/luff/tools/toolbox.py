@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from luff.core.dialogue import CONDUCTED
+from luff.core.features.dialogue import CONDUCTED
 from luff.core.goals import REPORT_GOAL
 from luff.errors import UsageError
 from luff.settings.schema import suggest

@@ -9,19 +9,19 @@ import contextlib
 import time
 from collections.abc import Sequence
 
+from luff.assembly.options import AgentOptions
 from luff.core import events as ev
 from luff.core.conversation import Usage, storable
 from luff.core.summary import Summary
 from luff.errors import ConflictError, LuffError, ModelUnavailableError, NotFoundError, StoreError
-from luff.runtime import service
-from luff.runtime.host import Host
-from luff.runtime.mailbox import new_secret_id
-from luff.runtime.metrics import Meter
-from luff.runtime.notices import log_name
-from luff.runtime.seat import Seat
-from luff.runtime.service import log
-from luff.runtime.setup import Setup
+from luff.ids import new_secret_id
+from luff.presentation.notices import log_name
+from luff.sessions import service
+from luff.sessions.manager import SessionManager
+from luff.sessions.ownership import Ownership
+from luff.sessions.service import log
 from luff.store.postgres import PostgresStore
+from luff.telemetry.metrics import Meter
 from luff.worker.scheduler import PAUSE_SECONDS, Scheduler
 
 # How long a session that waits for a person keeps its slot: as a rule, and if that would end background jobs.
@@ -30,11 +30,11 @@ LEAVING_SECONDS, SWEEP_SECONDS = 1.5, 3.0
 
 
 class Worker:
-    def __init__(self, setup: Setup, store: PostgresStore) -> None:
+    def __init__(self, options: AgentOptions, store: PostgresStore) -> None:
         self.stopping, self._store, self._meter = asyncio.Event(), store, Meter()
-        self._host = Host(service.as_service(setup, self._meter), store)
-        self._host.check(self._host.setup.settings)
-        service.check(setup, runs=True)
+        self._host = SessionManager(service.as_service(options, self._meter), store)
+        self._host.check(self._host.options.settings)
+        service.check(options, runs=True)
         store.is_worker = True
 
     async def run(self, queues: Sequence[str], concurrency: int, stall_seconds: float) -> None:
@@ -85,13 +85,13 @@ class Worker:
     async def _run(self, id: str) -> None:
         if not (summary := await self._store.depose(id)) or not summary.busy:
             return
-        seat, delay, about = await self._host.open(id), 0.0, {"fields": {"session": log_name(summary)}}
+        ownership, delay, about = await self._host.open(id), 0.0, {"fields": {"session": log_name(summary)}}
         try:
-            await seat.adopt()
+            await ownership.adopt()
             log.info("session.taken", extra=about)
-            if await self._stay(seat):
+            if await self._stay(ownership):
                 return
-            seat.raise_failure()
+            ownership.raise_failure()
         except ConflictError:
             log.warning("session.lost", extra=about)
             return
@@ -101,17 +101,21 @@ class Worker:
             why = storable(str(error) if isinstance(error, LuffError) else f"{type(error).__name__}: {error}")
             log.error(f"Cannot run a session: {why}", extra=about, exc_info=not isinstance(error, LuffError))
             reason = "not_found" if isinstance(error, ModelUnavailableError) else "worker"
-            await seat.mailbox.record(lambda now: _refusal(now, reason, f"A worker cannot run this session. {why}"))
+            await ownership.mailbox.record(
+                lambda now: _refusal(now, reason, f"A worker cannot run this session. {why}")
+            )
             delay = service.RETRY_SECONDS
         await self._store.summon(id, delay)
 
-    async def _stay(self, seat: Seat) -> bool:
+    async def _stay(self, ownership: Ownership) -> bool:
         """Until the runner has left. Returns whether it did so to wait for an answer."""
         stepped_aside, active = False, time.monotonic()
-        while not await seat.vacated(PAUSE_SECONDS):
-            if runner := seat.runner:
+        while not await ownership.vacated(PAUSE_SECONDS):
+            if runner := ownership.runner:
                 state = runner.journal.state
-                has_jobs = any(not job.agent for each in (state.main, *state.subagents) for job in each.jobs.values())
+                has_jobs = any(
+                    not job.agent for each in (state.main, *state.subagents) for job in each.calls.jobs.values()
+                )
                 if state.summary.turn and not state.questions:
                     active = time.monotonic()
                 elif time.monotonic() - active > (JOB_LINGER_SECONDS if has_jobs else LINGER_SECONDS):

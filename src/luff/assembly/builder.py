@@ -1,0 +1,288 @@
+"""From what the caller asked for, and what a session has stored, to the kit that the session is run with."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from luff import system
+from luff.assembly import presets
+from luff.assembly.environment import Environment
+from luff.assembly.modes import Modes, modes_for
+from luff.assembly.options import AgentOptions, SessionOptions
+from luff.core.chain import Chain
+from luff.core.conversation import Usage, storable
+from luff.core.events import PUBLISHED, Config, SessionCreated
+from luff.core.summary import Summary
+from luff.errors import UsageError
+from luff.presentation.notices import log_name
+from luff.providers.base import Model
+from luff.providers.catalogue import Catalogue, is_local
+from luff.routing import policy
+from luff.selection.classifiers import Classifiers
+from luff.selection.models import ModelChoice, Models
+from luff.selection.router import Router
+from luff.selection.utility_models import UtilityModels
+from luff.settings.home import luff_home
+from luff.settings.project import project_of
+from luff.settings.schema import InheritedRule, Preset, Settings
+from luff.store import Store
+from luff.telemetry import exporters
+from luff.tools import toolbox
+from luff.tools.hooks import Hook
+from luff.tools.mcp import names
+from luff.tools.mcp.servers import Servers
+from luff.tools.mcp.tools import Served
+from luff.tools.rule_set import RuleSet
+from luff.tools.sandbox import Sandbox
+from luff.tools.skills import USE_SKILL, Skill, discover
+from luff.tools.workspace import Workspace
+
+
+class EnvironmentBuilder:
+    def __init__(self, options: AgentOptions, store: Store) -> None:
+        self.options, self._store, self._told = options, store, set[str]()
+        self.models = Models(Catalogue(options.settings.providers, os.environ), options.consent, self._notify)
+        helpers, gemma = UtilityModels(self.models, store), options.settings.experimental.gemma_model_router
+        classifiers = Classifiers(self.models, helpers, gemma, impatient=options.interactive)
+        self.router = Router(helpers, classifiers, options.strategies)
+        self.contexts: dict[str, object] = {}  # what the caller has given each session's tools
+        self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
+        self.servers = Servers(store, self._notify)
+        self.tracing = exporters.tracing_for(options.settings.tracing, options.tracer_provider, self._notify)
+
+    async def chain(self, choice: ModelChoice, stored: Summary) -> Chain:
+        settings = self.settings_for(Path(stored.workspace))
+        if self.options.summon:
+            return self._named(choice, settings)
+        return (await self._opened(self.models.chain(choice, settings.routing), settings))[0]
+
+    async def founding(self, id: str, session_options: SessionOptions) -> SessionCreated:
+        """Raises if the session could not run. With workers, the keys, the workspace and the sandbox are theirs."""
+        options, owner = self.options, PUBLISHED if session_options.published else self.options.owner
+        preset = presets.find(options.settings, session_options.preset) if session_options.preset else Preset()
+        if not options.summon:
+            environment = await self.build(id, None, session_options)
+            return SessionCreated(
+                str(environment.workspace.root), owner, environment.config, session_options.preset, preset.queue
+            )
+        options = (
+            presets.narrowed(options, session_options.preset, published=session_options.published)
+            if session_options.preset
+            else options
+        )
+        settings, choice = options.settings, session_options.model or preset.model or options.model
+        chain = Chain() if choice in (None, "auto") else self._named(choice, settings)
+        config = self._config(options, settings, chain, session_options, None, True)
+        return SessionCreated(
+            str(self._new_root(id, session_options)), owner, config, session_options.preset, preset.queue
+        )
+
+    async def close(self) -> None:
+        await self.servers.close()
+        if self.tracing:
+            await self.tracing.close()
+        await self.router.classifiers.close()
+        await self.models.close()
+
+    async def build(
+        self, id: str, stored: Summary | None, session_options: SessionOptions | None = None, *, first: bool = True
+    ) -> Environment:
+        """Only the `first` kit brings the caller's choice of model: later, the user may have made another."""
+        session_options = session_options or SessionOptions(
+            stored.preset if stored else None, published=bool(stored and stored.owner == PUBLISHED)
+        )
+        options = (
+            presets.narrowed(self.options, session_options.preset, published=session_options.published)
+            if session_options.preset
+            else self.options
+        )
+        root = checked_folder(Path(stored.workspace) if stored else self._new_root(id, session_options))
+        settings = options.settings if session_options.published else self.settings_for(root)
+        permissions = self.rules(settings, root, stored)
+        self._check_helpers(settings)
+        wanted = self._wanted(settings, stored, session_options, first)
+        chain, usable = await self._opened(wanted or (stored.config.chain if stored else Chain()), settings)
+        in_use = next((model for model in usable if stored and model.name == stored.model), usable[0])
+        config = self._config(options, settings, chain, session_options, stored, first)
+        budget = stored.budget if stored else session_options.budget
+        if options.limits.cost or (budget and budget.cost):
+            await self._check_prices(chain, settings)
+        home = options.workspace if session_options.published else root  # of its skills and servers
+        workspace = self.workspace(id, root, permissions, published=session_options.published)
+        skills = self._skills(
+            options, self.workspace(id, home, permissions) if session_options.published else workspace
+        )
+        workspace = replace(workspace, skills=tuple(skill.folder for skill in skills.values()))
+        sandbox = Sandbox(settings.sandbox, workspace, self._store.workspaces)
+        if config.sandbox:
+            sandbox.check()
+        return Environment(
+            model=in_use,
+            models=self.models,
+            router=self.router,
+            config=config,
+            brings_chain=wanted is not None,
+            settings=settings,
+            reads_settings=options.read_settings is not None and not session_options.published,
+            published=session_options.published,
+            workspace=workspace,
+            builtin_tools=options.builtin_tools,
+            own_tools=options.tools,
+            served=await self._served(options, settings, home, permissions),
+            all_skills=skills,
+            permissions=permissions,
+            hooks=self.hooks(settings),
+            sandbox=sandbox,
+            shell=system.find_shell(),
+            instructions=options.instructions,
+            limits=options.limits,
+            on_question=options.on_question,
+            context=lambda: self.contexts.get(id),
+            store_variables=self._store.secret_variables,
+            observers=(*options.observers, *([self.tracing.observe] if self.tracing else ())),
+            tracing=self.tracing,
+        )
+
+    def workspace(self, id: str, root: Path, rules: RuleSet | None, *, published: bool = False) -> Workspace:
+        """A published agent's folder is its whole project, even if the store lies in some repository."""
+        private = (path.resolve() for path in (luff_home(), *self._store.paths()))
+        closed = tuple(path for path in private if not root.is_relative_to(path))
+        project = root if published else project_of(root)
+        return Workspace(root, project, self._store.folder(id).resolve(), closed, rules)
+
+    def rules(self, settings: Settings, root: Path, stored: Summary | None = None) -> RuleSet:
+        kept = map(InheritedRule, stored.config.deny if stored else ())
+        permissions = replace(settings.permissions, deny=(*settings.permissions.deny, *kept))
+        return RuleSet(permissions, toolbox.names_with(self.options.tools), root)
+
+    def hooks(self, settings: Settings) -> list[Hook]:
+        """A misspelt tool's name would leave that tool unguarded."""
+        written = [
+            Hook(on, it.command, it.tools, it.timeout, it.cwd) for on, hooks in settings.hooks.items() for it in hooks
+        ]
+        for hook in (hooks := [*self.options.hooks, *written]):
+            toolbox.check_names(hook.tools, toolbox.names_with(self.options.tools), f"hooks.{hook.on}")
+        return hooks
+
+    def _skills(self, options: AgentOptions, workspace: Workspace) -> dict[str, Skill]:
+        if options.builtin_tools is not True and USE_SKILL not in (options.builtin_tools or ()):
+            return {}
+        found, problems = discover(workspace, users=options.read_settings is not None)
+        missing = [
+            f"An agent names the skill {it!r}, which is not there." for it in options.skills or () if it not in found
+        ]
+        for problem in (*problems, *missing):
+            self._notify(problem)
+        return {name: skill for name, skill in found.items() if options.skills is None or name in options.skills}
+
+    async def _served(
+        self, options: AgentOptions, settings: Settings, root: Path, permissions: RuleSet
+    ) -> Served | None:
+        def is_wanted(tool: str) -> bool:
+            return any(names.covers(each, tool) for each in options.mcp_tools) and not permissions.denying(tool)
+
+        entries = settings.mcp_servers.items()
+        wanted = {name: it for name, it in entries if any(names.reaches(each, name) for each in options.mcp_tools)}
+        return Served(await self.servers.start(wanted, root), is_wanted).latest() if wanted else None
+
+    async def _check_prices(self, chain: Chain, settings: Settings) -> None:
+        helpers = policy.utility_models(settings, self.models.catalogue, chain.models[0])[:1]
+        for name in filter(None, [*chain.models, *helpers, settings.steering.ack_model]):
+            if not (is_local(name) or self.models.directory.facts(name).problem):
+                model = await self.models.get(name)
+                if await model.cost(Usage(1000, 1000)) is None:
+                    provider, _, own = name.partition(":")
+                    raise UsageError(
+                        f"A limit on cost cannot be kept, since the price of {name} is not known. "
+                        f"Set providers.{provider}.models.{own}.price, or limit tokens instead."
+                    )
+
+    async def _opened(self, chain: Chain, settings: Settings) -> tuple[Chain, list[Model]]:
+        self.router.check(settings)
+        opened = await self.models.opened(chain)
+        if chain.fast:
+            await self.router.classifiers.prepare(settings.routing)
+        return opened
+
+    def _named(self, choice: ModelChoice, settings: Settings) -> Chain:
+        chain = self.models.chain(choice, settings.routing)
+        for name in chain.models:
+            self.models.catalogue.check(name)
+        return chain
+
+    def _new_root(self, id: str, session_options: SessionOptions) -> Path:
+        if session_options.published:
+            return system.private_folder(self._store.folder(id) / "workspace").resolve()
+        own = presets.find(self.options.settings, session_options.preset).workspace if session_options.preset else None
+        return self.options.workspace / own if own else self.options.workspace
+
+    def settings_for(self, root: Path) -> Settings:
+        options = self.options
+        return options.read_settings(root) if options.read_settings and root != options.workspace else options.settings
+
+    def _wanted(
+        self, settings: Settings, stored: Summary | None, session_options: SessionOptions, first: bool
+    ) -> Chain | None:
+        """None leaves a stored session its chain, so that a key that has turned up since cannot move it elsewhere."""
+        choice, routing = self.options.model, settings.routing
+        stored = stored if stored and stored.config.chain.links else None
+        if stored is None:
+            choice = (
+                session_options.model
+                or (session_options.preset and presets.find(settings, session_options.preset).model)
+                or choice
+            )
+        if choice is not None and first and not (stored and self.options.adopts):  # A server's model is only a default.
+            return self.models.chain(choice, routing)
+        if choice is not None:
+            self.models.chain(choice, routing)  # The stored chain may name the caller's own model objects.
+        if stored is None:
+            return self.models.chain(policy.default_choice(settings, os.environ), routing)
+        rewritten = stored.config.chain.auto and (routing.strong or routing.fast)
+        return self.models.chain("auto", routing) if rewritten else None
+
+    def _config(
+        self,
+        options: AgentOptions,
+        settings: Settings,
+        chain: Chain,
+        session_options: SessionOptions,
+        stored: Summary | None,
+        first: bool,
+    ) -> Config:
+        if stored and stored.id in self.chosen_modes and not options.adopts:
+            modes = Modes(stored.config.approval_mode, stored.config.after_plan)
+        else:
+            modes = modes_for(options, settings, session_options, stored, first=first)
+        if stored and modes.is_narrowed:
+            name, was = log_name(stored), stored.config.approval_mode
+            self._notify(f"Session {name} ran in the mode {was}, and goes on in the stricter {modes.now}.")
+        sandboxed = (
+            options.sandbox
+            or session_options.sandbox
+            or settings.sandbox.enabled
+            or bool(stored and stored.config.sandbox)
+        )
+        steering = settings.steering.default, settings.experimental.model_steering
+        deny = tuple(dict.fromkeys([*(stored.config.deny if stored else ()), *options.deny_flags]))
+        return Config(chain, modes.now, *steering, modes.after_plan, sandboxed, deny)
+
+    def _check_helpers(self, settings: Settings) -> None:
+        """A helper that fails is done without, so a mistake in its name would otherwise never show."""
+        for name in [*policy.utility_models(settings, self.models.catalogue, ""), settings.steering.ack_model]:
+            if name and not is_local(name) and (problem := self.models.directory.facts(name).problem):
+                self._notify(f"The helper model {name} is left out: {problem}.")
+
+    def _notify(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self.options.notify(text)
+
+
+def checked_folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise UsageError(f"The workspace {path} is not a folder.")
+    if storable(str(path.resolve())) != str(path.resolve()):
+        raise UsageError(f"The name of the workspace {path!r} is not UTF-8. Rename it.")
+    return path.resolve()

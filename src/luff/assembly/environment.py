@@ -1,0 +1,228 @@
+"""All that one session is run with, put together from what the caller asked for."""
+
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from luff import prompts
+from luff.assembly import instructions, presets
+from luff.assembly.options import Observer, OnQuestion
+from luff.core import events as ev
+from luff.core.chain import Chain
+from luff.core.conversation import Call, Context
+from luff.core.events import Config, Event
+from luff.core.features.subagents import DELEGATE
+from luff.core.goals import REPORT_GOAL
+from luff.core.inbox import drop_model_questions
+from luff.core.policy import HandledInCore, Limits, Phrases, TurnPolicy, Verdict
+from luff.core.state.agent import AgentState
+from luff.core.state.messages import Message
+from luff.core.state.session import SessionState
+from luff.errors import StoreError
+from luff.ids import new_id, new_secret_id
+from luff.providers.base import Model
+from luff.selection.models import Models
+from luff.selection.router import Router
+from luff.settings.schema import VARIABLE, Preset, Settings
+from luff.system import Shell, private_folder
+from luff.tools import toolbox
+from luff.tools.base import Tool
+from luff.tools.hooks import Hook
+from luff.tools.mcp import names
+from luff.tools.mcp.servers import secret_variables
+from luff.tools.mcp.tools import Served
+from luff.tools.permissions import Policy
+from luff.tools.rule_set import RuleSet
+from luff.tools.sandbox import Sandbox
+from luff.tools.skills import USE_SKILL, Skill, listed
+from luff.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from luff.telemetry.tracing import Tracing
+
+_EXPORTERS_KEYS = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
+
+
+class Environment(Struct, frozen=True, dict=True):
+    model: Model  # The tools, the prompt and the room for output are fitted to it.
+    models: Models
+    router: Router
+    config: Config
+    brings_chain: bool  # Otherwise the session keeps the one that it has.
+    settings: Settings
+    reads_settings: bool  # from the user's files
+    published: bool
+    workspace: Workspace
+    builtin_tools: bool | Sequence[str]
+    own_tools: Sequence[Tool]
+    served: Served | None
+    all_skills: Mapping[str, Skill]
+    permissions: RuleSet
+    hooks: Sequence[Hook]
+    sandbox: Sandbox
+    shell: Shell
+    instructions: str | None
+    limits: Limits
+    on_question: OnQuestion | None
+    context: Callable[[], object]  # what the caller has given this session's tools
+    store_variables: Collection[str]
+    observers: Sequence[Observer]
+    tracing: "Tracing | None"
+    brief: ev.Brief | None = None  # of a subagent
+
+    def fitted_to(self, model: Model) -> "Environment":
+        return replace(self, model=model)
+
+    def with_late_tools(self, agent: AgentState) -> "Environment":
+        """They join before a turn's first request, or when the model has waited for them."""
+        may_join = agent.progress.steps == 0 or any(name == names.WAIT for name, _, _ in agent.progress.last_step)
+        if self.served and may_join and (latest := self.served.latest()) is not self.served:
+            return replace(self, served=latest)
+        return self
+
+    def for_agent(self, agent: AgentState) -> "Environment":
+        if not agent.id:
+            return self
+        told = "\n\n".join(filter(None, [self.instructions, prompts.subagent(), agent.brief.instructions]))
+        return replace(self, brief=agent.brief, instructions=told)
+
+    @property
+    def secret_variables(self) -> set[str]:
+        tokens = (VARIABLE.fullmatch(preset.token or "") for preset in self.settings.agents.values())
+        keys = self.models.catalogue.secret_variables() | secret_variables(self.settings.mcp_servers.values())
+        return {*keys, *self.store_variables, "LUFF_TOKEN", *_EXPORTERS_KEYS, *(match[1] for match in tokens if match)}
+
+    @cached_property
+    def tools(self) -> Mapping[str, Tool]:
+        added = [*self.own_tools, *(self.served.tools() if self.served else ())]
+        tools = toolbox.assemble(self.builtin_tools, added, self.model.profile.tools)
+        tools = {name: tool for name, tool in tools.items() if self.skills or not (tool.built_in and name == USE_SKILL)}
+        return toolbox.for_subagent(tools, self.brief.tools) if self.brief else tools
+
+    @cached_property
+    def skills(self) -> Mapping[str, Skill]:
+        chosen = self.brief.skills if self.brief else None
+        return {name: skill for name, skill in self.all_skills.items() if chosen is None or name in chosen}
+
+    @property
+    def specialists(self) -> Mapping[str, Preset]:
+        """The presets that can be delegated to. A published agent learns nothing of the others."""
+        return {} if self.published else {name: it for name, it in self.settings.agents.items() if not it.published}
+
+    @property
+    def output_room(self) -> int:
+        """The most bytes of one result to show: about a quarter of a small window."""
+        return min(50_000, self.model.window)
+
+    @property
+    def phrases(self) -> Phrases:
+        return prompts.phrases(self.model.profile.phrases, for_subagent=self.brief is not None)
+
+    def hooked(self, kind: ev.HookKind, tool: str | None) -> bool:
+        return any(hook.applies(kind, tool) for hook in self.hooks)
+
+    def sandbox_for(self, agent: AgentState) -> Sandbox | None:
+        return self.sandbox if agent.config.sandbox else None
+
+    def skills_for(self, agent: AgentState) -> Mapping[str, Skill]:
+        """A skill that is the user's alone is there only for the task in which they have called for it."""
+        said = [each.text for each in agent.inbox.said_to_it if (each.place or 0) >= (agent.inbox.task_at or 0)]
+        return {name: it for name, it in self.skills.items() if not it.is_the_users or any(map(it.is_invoked_by, said))}
+
+    def permission_policy(self, state: SessionState, agent: AgentState) -> Policy:
+        return Policy(
+            tools=self.tools,
+            rules=self.permissions,
+            current_mode=lambda: agent.config.approval_mode,
+            workspace=self.workspace,
+            grants=state.grants,
+            posix_shell=self.shell.posix,
+            can_ask=self.on_question is not None,
+            known_files=agent.files,
+            sandbox=lambda: self.sandbox_for(agent),
+            commands_run_unasked=lambda: agent.config.sandbox and (self.published or self.settings.sandbox.auto_allow),
+            files_are_contested=lambda: (
+                self.published and agent.config.sandbox and bool(state.summary.jobs or state.subagents)
+            ),
+        )
+
+    def turn_policy(self, state: SessionState, agent: AgentState) -> TurnPolicy:
+        policy = self.permission_policy(state, agent)
+
+        def assess(call: Call) -> Verdict:
+            verdict = policy.assess(call)
+            if isinstance(verdict, HandledInCore) and call.name == DELEGATE:
+                return presets.delegation(
+                    verdict.arguments,
+                    self.specialists,
+                    self._chain,
+                    [*toolbox.BUILT_IN, *self.tools],
+                    agent.config.sandbox,
+                )
+            return verdict
+
+        steering, turn_id = self.settings.steering, new_secret_id if self.published else new_id
+        return TurnPolicy(
+            limits=self.limits,
+            window=self.model.window,
+            patience=steering.patience,
+            acknowledges=steering.ack,
+            is_attended=policy.can_ask,
+            phrases=self.phrases,
+            assess=assess,
+            hooked=self.hooked,
+            fit=self._fit,
+            new_id=new_id,
+            new_turn_id=turn_id,
+        )
+
+    def changes(self, state: SessionState) -> list[Event]:
+        """The events that bring a session into line with this kit."""
+        events: list[Event] = []
+        stored, agent = state.summary.config, state.main
+        config = self.config if self.brings_chain else replace(self.config, chain=stored.chain)
+        config = replace(config, sandbox=config.sandbox or stored.sandbox)
+        unpins = self.brings_chain and not config.chain.auto and agent.route.pinned is not None
+        if config.chain != stored.chain or unpins:
+            events += drop_model_questions(state.summary)
+        if stored != config or unpins:
+            events.append(ev.SessionConfigured(config, chosen=unpins))
+        return events + self.context_changes(agent, "The tools or the instructions have changed.")
+
+    def context_changes(self, agent: AgentState, reason: str) -> list[Event]:
+        # The date and AGENTS.md are not in the basis: a resumed session keeps the prompt that it has, and its cache.
+        offered = [tool for tool in self.tools.values() if tool.name != REPORT_GOAL or agent.goal.has_tool]
+        specs = tuple(presets.advertised(tool, self.specialists) for tool in offered)
+        own = self.model.profile.system
+        listing = listed(self.skills.values()) if USE_SKILL in self.tools else None
+        skills = prompts.skills(listing) if listing else None
+        told = "\n\n".join(filter(None, [skills, self.instructions])) or None
+        basis = hashlib.sha256(msgspec.json.encode([specs, own, ascii(told)])).hexdigest()[:16]
+        if basis == agent.request.basis:
+            return []
+        system, notices = instructions.compose(self.workspace, self.shell, own, told, guided=not self.published)
+        context = Context(system, specs)
+        change = ev.ContextRebased(context, basis, reason) if agent.sent else ev.ContextSet(context, basis)
+        return [change, *(() if self.brief else map(ev.Notice, notices))]
+
+    def _chain(self, name: str) -> Chain:
+        return self.models.chain(name, self.settings.routing)
+
+    def _fit(self, message: Message, room: int) -> str:
+        text = message.text
+        if (size := len(text.encode())) <= room:
+            return text
+        path = self.workspace.outputs / f"message-{message.written}.txt"
+        try:
+            private_folder(path.parent)
+            path.touch(mode=0o600)
+            path.write_bytes(text.encode())
+        except OSError as error:
+            raise StoreError(f"Cannot write {path}: {error.strerror}. The message is still waiting.") from None
+        part = min(self.output_room, room) // 4 * len(text) // size
+        return self.phrases.excerpt.format(head=text[:part], tail=text[-part:], size=f"{len(text):,}", path=path)

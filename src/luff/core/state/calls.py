@@ -1,0 +1,109 @@
+"""An agent's tool calls: those of the current step, those that are held, and those that run in the background."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from luff.core import events as ev
+from luff.core.conversation import Call, ToolResult
+from luff.core.events import Event
+from luff.core.state.messages import Message
+
+
+class CallState(Struct):
+    """One call of the current step, on its way to a result."""
+
+    call: Call
+    parent: str | None = None  # the `run_held` call that released it
+    agent: str | None = None  # the subagent that carries it out
+    started: float | None = None
+    read_only: bool = False
+    hook: ev.CheckFinished | None = None
+    question: ev.QuestionAsked | None = None  # while it is open
+    asked: ev.QuestionAsked | None = None  # the last question, which is all that its answer approves
+    answer: ev.QuestionAnswered | None = None
+    result: ToolResult | None = None
+    denied: bool = False
+
+    @property
+    def pending(self) -> bool:
+        return self.started is None and self.result is None
+
+    @property
+    def running(self) -> bool:
+        return self.started is not None and self.result is None
+
+
+class Job(Struct):
+    call: Call
+    steered: bool  # A steer moved it aside, so its turn waits for it.
+    agent: str | None = None
+    cancelled: bool = False
+    warned: bool = False  # The model has been told that it will be stopped.
+
+
+class Calls(Struct):
+    current: list[CallState] = field(default_factory=list)
+    ids: set[str] = field(default_factory=set)  # of every call in the session, which its agents share
+    held: dict[str, Call] = field(default_factory=dict)
+    held_since: dict[str, float] = field(default_factory=dict)  # the time of the first steer that held each
+    jobs: dict[str, Job] = field(default_factory=dict)
+
+    @property
+    def all_have_results(self) -> bool:
+        return bool(self.current) and all(each.result for each in self.current)
+
+    def find(self, call: str) -> CallState | None:
+        return next((each for each in self.current if each.call.id == call), None)
+
+    def asking(self, question: str) -> CallState | None:
+        """The call that waits for this question."""
+        return next((each for each in self.current if each.question and each.question.id == question), None)
+
+    def end_step(self) -> list[CallState]:
+        ended, self.current = self.current, []
+        return ended
+
+    def apply(self, event: Event, steers: Sequence[Message]) -> None:
+        match event:
+            case ev.ReplyFinished():
+                self.current = [CallState(call) for call in event.calls]
+                self.ids.update(call.id for call in event.calls)
+            case ev.ToolEvent():
+                self._apply_to_call(event, steers)
+            case ev.CheckFinished() if checked := self.find(event.id):
+                checked.hook = event
+            case ev.QuestionAsked(call=str(call)) if asking := self.find(call):
+                asking.question = asking.asked = event
+            case ev.QuestionAnswered() | ev.QuestionWithdrawn() if asking := self.asking(event.id):
+                asking.question = None
+                asking.answer = event if isinstance(event, ev.QuestionAnswered) else None
+            case ev.JobStopRequested() if event.call in self.jobs:
+                self.jobs[event.call].cancelled = True
+            case ev.CancelRequested(agent=None):
+                for job in self.jobs.values():
+                    job.cancelled |= job.steered or event.all_jobs
+            case ev.InputAdded():
+                for call in event.jobs:
+                    self.jobs[call].warned = True
+
+    def _apply_to_call(self, event: ev.ToolEvent, steers: Sequence[Message]) -> None:
+        state = self.find(event.call)
+        match event:
+            case ev.ToolStarted() if state:
+                state.started, state.read_only = event.time, event.read_only
+            case ev.ToolReleased():
+                family = [i for i, other in enumerate(self.current) if event.by in (other.call.id, other.parent)]
+                self.current.insert(family[-1] + 1, CallState(self.held.pop(event.call), parent=event.by))
+            case ev.ToolHeld() if state:
+                self.held[event.call] = state.call
+                self.held_since.setdefault(event.call, min((steer.since for steer in steers), default=event.time))
+            case ev.ToolBackgrounded() if state:
+                self.jobs[event.call] = Job(state.call, event.steered, state.agent)
+            case ev.ToolFinished():
+                self.jobs.pop(event.call, None)
+        if isinstance(event, ev.ToolAnswered) and state and state.result is None:
+            finished = event if isinstance(event, ev.ToolFinished) else None
+            images = finished.images if finished else ()
+            state.result = ToolResult(event.call, event.name, event.result, event.is_error, images)
+            state.denied = finished is not None and finished.denial is not None

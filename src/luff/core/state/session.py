@@ -1,0 +1,117 @@
+"""The whole state of a session: its summary, and the state of each agent. It hands each agent its events."""
+
+from msgspec.structs import replace
+
+from luff.core import events as ev
+from luff.core.events import Event, strictest
+from luff.core.state.agent import AgentState
+from luff.core.state.assignment import Assignment
+from luff.core.state.calls import Calls
+from luff.core.state.messages import Inbox
+from luff.core.state.progress import Progress
+from luff.core.state.route import Route
+from luff.core.summary import Summary
+
+
+class SessionState:
+    def __init__(self, id: str) -> None:
+        self.summary, self.main = Summary(id), AgentState()
+        self.questions: dict[str, ev.QuestionAsked] = {}
+        self.grants: set[str] = set()
+
+    @property
+    def subagents(self) -> list[AgentState]:
+        """Those that are still at work."""
+        return [child for child in self.main.children.values() if not child.ending]
+
+    def cache_key(self, agent: AgentState) -> str:
+        """For the provider's cache of this agent's history."""
+        return f"{self.summary.id}{agent.id or ''}-{agent.route.switches}"
+
+    def apply(self, event: Event) -> None:
+        self.summary.apply(event)
+        main = self.main
+        match event:
+            case ev.AgentStarted(agent=str(id)):
+                main.children[id], main.delegations = self._born(event), main.delegations + 1
+            case ev.MessageEdited() | ev.MessageWithdrawn():
+                for agent in (main, *self.subagents):
+                    if event.id in agent.inbox.waiting:
+                        agent.apply(event)
+            case Event(agent=None):
+                main.apply(event)
+                for child in self.subagents:
+                    _pass_down(event, child)
+            case Event(agent=str(id)) if id in main.children:
+                self._apply_to_subagent(event, id, main.children[id])
+        self._note(event)
+
+    def _born(self, event: ev.AgentStarted) -> AgentState:
+        main = self.main
+        if call_state := main.calls.find(event.call):
+            call_state.agent, call_state.read_only = event.agent, True  # Subagents work side by side, as reads do.
+        # It starts from the parent's model, so that what the user has said about fallbacks is not asked again.
+        return AgentState(
+            assignment=Assignment(event),
+            config=_narrowed(main.config, event.brief),
+            route=Route(event.brief.chain) if event.brief.chain else main.route.inherited(),
+            inbox=Inbox(
+                task=event.task,
+                pins=list(main.inbox.pins),
+                said=[replace(steer, place=None) for steer in main.steers_since_held(event.call)],
+            ),
+            untold=[ev.SessionConfigured(main.config)] if main.config.sandbox else [],
+            calls=Calls(ids=main.calls.ids),
+            progress=Progress(started=event.time, terms=replace(main.progress.terms, max_steps=None)),
+        )
+
+    def _apply_to_subagent(self, event: Event, id: str, child: AgentState) -> None:
+        turn, steps = self.main.progress, child.progress.steps
+        child.apply(event)
+        turn.delegated_steps += child.progress.steps - steps
+        if usage := ev.spending(event):
+            turn.usage += usage
+        match event:
+            case ev.StepStarted():
+                child.progress.others_steps = turn.steps + turn.delegated_steps - child.progress.steps
+            case ev.MessageForwarded():
+                message = self.main.inbox.waiting[event.id]
+                child.inbox.waiting[event.id] = replace(message, terms=None, goal=None, copies=())
+                message.copies += (id,)
+            case ev.MessageSeen() if kept := self.main.inbox.waiting.get(event.id):
+                kept.heeded |= kept.to == id
+            case ev.MessageMissed() if kept := self.main.inbox.waiting.get(event.id):
+                kept.copies = tuple(each for each in kept.copies if each != id)
+
+    def _note(self, event: Event) -> None:
+        match event:
+            case ev.StepStarted(agent=None):
+                self.main.progress.others_steps = self.main.progress.delegated_steps
+            case ev.ModelSwitched() if event.kind:
+                for agent in (self.main, *self.subagents):
+                    agent.route.hear_of(event)
+            case ev.ToolFinished():
+                self.main.progress.changed |= dict.fromkeys(event.changed)
+            case ev.QuestionAsked():
+                self.questions[event.id] = event
+            case ev.QuestionWithdrawn():
+                del self.questions[event.id]
+            case ev.QuestionAnswered():
+                grant = self.questions.pop(event.id).grant
+                if grant and event.answer == "always":
+                    self.grants.add(grant)
+
+
+def _pass_down(event: Event, child: AgentState) -> None:
+    match event:
+        case ev.SessionConfigured():
+            child.apply(
+                ev.SessionConfigured(_narrowed(event.config, child.brief), event.chosen and not child.brief.chain)
+            )
+        case ev.JobStopRequested():
+            child.apply(event)
+
+
+def _narrowed(config: ev.Config, brief: ev.Brief) -> ev.Config:
+    mode = strictest(config.approval_mode, brief.approval_mode)
+    return replace(config, chain=brief.chain or config.chain, approval_mode=mode)

@@ -1,0 +1,64 @@
+"""What the faces list: the models with their health, and what a session is doing."""
+
+import time
+from typing import Literal
+
+from msgspec import Struct
+
+from luff.core.chain import Chain, FailureKind, Link
+from luff.core.events import SERVED
+from luff.core.summary import Summary
+from luff.providers.catalogue import Catalogue
+from luff.routing import policy
+from luff.routing.directory import Directory
+from luff.routing.health import Health
+from luff.selection.health_store import UTILITY, HealthStore
+from luff.settings.schema import Settings
+from luff.store import Store
+
+Status = Literal["new", "running", "asking", "interrupted", "completed", "cancelled", "failed"]
+
+
+class ModelHealth(Struct):
+    chain: Literal["auto", "main", "utility", "offered"]
+    model: str
+    window: int | None  # It is not known of a model that has no key, or is local and not loaded.
+    max_attempts: int
+    last_resort: bool
+    state: Literal["healthy", "terminal", "sticky_retry", "unavailable"]
+    kind: FailureKind | None
+    reason: str | None
+    until: float | None
+
+
+async def model_health(
+    store: Store, chain: Chain, settings: Settings, catalogue: Catalogue, directory: Directory
+) -> list[ModelHealth]:
+    main, helpers, now = await HealthStore(store).read(), await HealthStore(store, UTILITY).read(), time.time()
+
+    def row(kind: Literal["auto", "main", "utility", "offered"], link: Link, health: Health) -> ModelHealth:
+        facts = directory.facts(link.model)
+        about = kind, link.model, facts.window if facts.is_certain else None, link.max_attempts, link.last_resort
+        if facts.problem:
+            return ModelHealth(*about, "unavailable", None, facts.problem, None)
+        if mark := health.mark_on(facts.address, now):
+            return ModelHealth(*about, mark.state, mark.kind, mark.reason, mark.until if mark.until > now else None)
+        return ModelHealth(*about, "healthy", None, None, None)
+
+    utility = policy.utility_models(settings, catalogue, chain.models[0])
+    return [
+        *(row("auto" if chain.auto else "main", link, main) for link in chain.links),
+        *(row("utility", Link(name, 1), Health(helpers.marks | main.marks)) for name in utility),
+        *(row("offered", Link(name), main) for name in directory.elsewhere(chain.models)),
+    ]
+
+
+async def reset_health(store: Store, directory: Directory, model: str | None) -> None:
+    for health_store in (HealthStore(store), HealthStore(store, UTILITY)):
+        await (health_store.reset() if model is None else health_store.heal(directory.address(model)))
+
+
+def status_of(summary: Summary, *, orphaned: bool) -> Status:
+    if summary.turn is None:
+        return "running" if summary.busy and summary.owner in SERVED else summary.outcome or "new"
+    return "interrupted" if orphaned else "asking" if summary.questions else "running"
