@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import psutil
+from support import eventually
 
 
 class Terminal:
@@ -15,9 +16,9 @@ class Terminal:
         self.workspace, self._name = workspace, f"luff-test-{secrets.token_hex(4)}"
         self._modes = folder / f"{self._name}.stty"
 
-    async def start(self, *arguments, columns=100, rows=40, env=None):
+    async def start(self, *arguments, columns=100, rows=40, env=None, run=("-m", "luff")):
         """Afterwards the shell says how the program ended, and whether it left the terminal's modes as they were."""
-        modes, command = shlex.quote(str(self._modes)), shlex.join([sys.executable, "-m", "luff", *arguments])
+        modes, command = shlex.quote(str(self._modes)), shlex.join([sys.executable, *run, *arguments])
         after = f'code=$?; stty -g | cmp -s - {modes} && echo "exit $code, sane"; exec cat -v'
         environment = {name: value for name, value in os.environ.items() if name not in ("TMUX", "NO_COLOR", "VISUAL")}
         options = ("-x", str(columns), "-y", str(rows), "-c", str(self.workspace))
@@ -41,6 +42,15 @@ class Terminal:
 
     async def program(self):
         return next(iter(psutil.Process(int(await self.about("pane_pid"))).children()), None)
+
+    async def resize(self, columns, rows):
+        """tmux rewraps its lines first and tells the program later, so this waits for the second step."""
+        await self.tmux("resize-window", "-x", str(columns), "-y", str(rows))
+        tty = os.open(await self.about("pane_tty"), os.O_RDONLY | os.O_NOCTTY)
+        try:
+            await eventually(lambda: os.get_terminal_size(tty) == (columns, rows))
+        finally:
+            os.close(tty)
 
     async def press(self, *keys):
         await self.tmux("send-keys", *keys)
@@ -66,9 +76,9 @@ class Terminal:
     async def draft(self):
         return (await self.text()).rpartition("\n❯")[2].strip().split("\n")[0]
 
-    async def until(self, wanted):
+    async def until(self, wanted, *flags):
         for _ in range(500):
-            text = await self.text()
+            text = await self.text(*flags)
             assert "Traceback" not in text and "Unexpected" not in text, text
             if wanted(text) if callable(wanted) else wanted in text:
                 return text

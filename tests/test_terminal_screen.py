@@ -1,8 +1,10 @@
 """What is drawn, and what is left behind."""
 
+import contextlib
 import re
 import signal
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -33,6 +35,28 @@ b'''
 | 1 | 日本 |
 
 [note]: https://example.com
+"""
+
+# The real program, which stops itself once: at a given step of the first frame that meets a condition.
+STOPS_IN_A_FRAME = """
+import os, runpy, signal
+from prompt_toolkit.layout import HSplit
+from luff.terminal.renderer import InlineRenderer
+
+render, step = InlineRenderer.render, HSplit.{step}
+
+def stop(*arguments, **options):
+    HSplit.{step} = step
+    os.kill(os.getpid(), signal.SIGSTOP)
+    return step(*arguments, **options)
+
+def watch(self, app, *arguments, **options):
+    if {when}:
+        InlineRenderer.render, HSplit.{step} = render, stop
+    render(self, app, *arguments, **options)
+
+InlineRenderer.render = watch
+runpy.run_module("luff", run_name="__main__")
 """
 
 
@@ -83,6 +107,54 @@ async def test_a_long_reply_is_printed_once_at_60_columns_through_a_resize(termi
     text = await screen.until(lambda text: "The end." in text and "Esc cancels" not in text)
     assert re.findall(r"Paragraph (\d+)", text) == [str(n) for n in (*range(100, 130), *range(200, 230))]
     assert (text.count("Unfinished"), text.count("draft"), text.count("─" * 59)) == (12, 1, 2)
+
+
+@contextlib.asynccontextmanager
+async def stopped(screen):
+    """Wait until the program has stopped itself, and let it go on afterwards."""
+    program = await screen.program()
+    try:
+        await eventually(lambda: program.status() == psutil.STATUS_STOPPED)
+        yield
+    finally:
+        program.resume()
+
+
+async def test_a_resize_while_a_frame_is_laid_out_leaves_nothing_behind(terminal):
+    steps = [["Before.\n\n", "Unfinished " * 12, gate := Gate(), "\n\nThe end."]]
+    program = STOPS_IN_A_FRAME.format(step="preferred_height", when="'draft' in app.current_buffer.text")
+    screen = await terminal(steps, rows=20, run=("-c", program))
+    await screen.send("the task")
+    await screen.until("Unfinished")
+    await screen.type("draft")
+    async with stopped(screen):
+        await screen.resize(60, 15)
+    await screen.until("draft")
+    gate.open()
+    text = await screen.until(lambda text: "The end." in text and "Esc cancels" not in text)
+    assert [text.count(part) for part in ("Before.", "Unfinished", "draft", "─" * 59)] == [1, 12, 1, 2], text
+
+
+async def test_a_resize_while_a_frame_prints_neither_repeats_nor_loses_a_line(terminal):
+    words = [f"word{n}" for n in range(100, 118)]
+    steps = [["Before.\n\n", " ".join(words), gate := Gate(), "\n\nThe end."]]
+    program = STOPS_IN_A_FRAME.format(step="write_to_screen", when="'word100' in self.pending")
+    screen = await terminal(steps, rows=20, run=("-c", program))
+    await screen.send("the task")
+    await screen.until(words[-1])
+    gate.open()
+    async with stopped(screen):
+        await screen.resize(60, 15)
+    text = await screen.until(lambda text: "Describe a task" in text, "-J")  # It joins the lines that tmux wrapped.
+    assert re.findall(r"Before|word\d+|The end", text) == ["Before", *words, "The end"], text
+
+
+async def test_the_input_line_stays_until_it_is_drawn_at_the_new_size(terminal):
+    program = STOPS_IN_A_FRAME.format(step="preferred_height", when="self.output.get_size().columns == 60")
+    screen = await terminal([], rows=20, run=("-c", program))
+    await screen.resize(60, 15)
+    async with stopped(screen):
+        assert "Describe a task" in await screen.text()
 
 
 async def test_control_sequences_stay_text_and_thinking_is_folded(terminal):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
-from prompt_toolkit.application import Application, run_in_terminal, set_app
+from prompt_toolkit.application import run_in_terminal, set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -22,7 +22,7 @@ from prompt_toolkit.utils import get_cwidth
 from luff.terminal import keys, pastes
 from luff.terminal.draft import Draft
 from luff.terminal.menu import Choice, Menu, fitted, single_line
-from luff.terminal.renderer import InlineRenderer
+from luff.terminal.renderer import InlineApplication, InlineRenderer
 
 if TYPE_CHECKING:
     from luff.terminal.controller import Controller
@@ -85,7 +85,7 @@ class Screen:
         self.draft.buffer.on_text_changed += self._typed
         self.draft.buffer.on_cursor_position_changed += self._typed
         self.query.on_text_changed += self._searched
-        self._app: Application[None] = Application(
+        self._app = InlineApplication(
             self._layout(),
             _STYLE,
             key_bindings=keys.bindings(self),
