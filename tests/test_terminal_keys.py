@@ -69,6 +69,7 @@ async def test_an_edit_that_loses_the_race_comes_back_and_can_be_sent(busy):
     await screen.until("⇥ old")
     await screen.press("Up")
     await screen.type(" and new")
+    await screen.until_draft("old and new")
     gate.open()
     await screen.until("first")
     await screen.press("Enter")
@@ -134,6 +135,19 @@ async def test_a_paste_is_one_draft_however_it_is_split(busy, marked):
     gate.open()
     await screen.until("  ok")
     assert "\n".join(lines) in last(screen.provider.requests[1])
+
+
+async def test_a_bare_paste_is_not_sent_where_a_read_ends_inside_a_line_break(busy):
+    screen, gate = await busy("ok")
+    await screen.write(b"one\r\ntwo\r")
+    await screen.until("  two")
+    await screen.write(b"\nthree")
+    assert "↪" not in await screen.until("three")
+    await screen.press("Enter")
+    await screen.until("↪ one")
+    gate.open()
+    await screen.until("  ok")
+    assert "one\ntwo\nthree" in last(screen.provider.requests[1])
 
 
 async def test_a_message_past_the_limit_is_refused_and_kept(terminal):

@@ -4,13 +4,14 @@ A question is answered by moving down into its choices and pressing Enter. Any c
 run of ordinary typing can answer one, whenever it appears.
 """
 
+import asyncio
 import re
 import time
 from typing import TYPE_CHECKING
 
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
-from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from luff.terminal.pastes import MAX_PASTE_CHARACTERS
@@ -82,14 +83,16 @@ class _DraftKeys:
     def __init__(self, screen: "Screen") -> None:
         self._screen, self._draft, self._buffer = screen, screen.draft, screen.draft.buffer
         self._interrupted = self._descended = -float(QUIT_SECONDS)
+        self._is_amid_paste = False  # The keys that were read with this one have had a pasted line break.
+        self._pasted_return: KeyPress | None = None
 
     def enter(self, event: KeyPressEvent) -> None:
-        screen, queue = self._screen, event.key_processor.input_queue
-        following = next((press.key for press in queue if press.key != Keys.Enter), None)
-        # Nobody types a character in the same instant as Enter: it is a paste, in a terminal that does not mark them.
-        if following and (following == Keys.ControlJ or len(following) == 1):
-            self._draft.has_unmarked_paste = True
-            self._buffer.insert_text("" if queue[0].key == Keys.ControlJ else "\n")
+        screen = self._screen
+        if self._is_pasted(event):
+            self._draft.has_unmarked_paste = self._is_amid_paste = True
+            asyncio.get_running_loop().call_soon(setattr, self, "_is_amid_paste", False)
+            self._pasted_return = event.key_sequence[-1]
+            self._buffer.insert_text("\n")
         elif screen.completions and (choice := screen.completions.highlighted):
             screen.completions.on_choice(choice.value)
             if re.fullmatch(r"/\w+( \[.*)?", choice.label):  # a command that needs no more
@@ -185,6 +188,8 @@ class _DraftKeys:
             self._screen.quit()
 
     def new_line(self, event: KeyPressEvent) -> None:
+        if event.data == "\n" and any(press is self._pasted_return for press in event.previous_key_sequence):
+            return  # the second half of CR LF
         if event.data == "\n" and self._screen.is_starting:  # Enter, typed while the terminal still made it a line feed
             self.enter(event)
         else:
@@ -193,6 +198,16 @@ class _DraftKeys:
     async def edit_elsewhere(self, event: KeyPressEvent) -> None:
         if (text := await self._screen.edit_elsewhere(self._draft.text)) is not None:
             self._draft.set(text, self._draft.editing)
+
+    def _is_pasted(self, enter: KeyPressEvent) -> bool:
+        """For a terminal that does not mark pastes. Nobody types a character in the same instant as Enter.
+
+        A long paste comes in several reads, and one of them may end with a line break.
+        """
+        following = next((press.key for press in enter.key_processor.input_queue if press.key != Keys.Enter), None)
+        if following is None:
+            return self._is_amid_paste
+        return following == Keys.ControlJ or len(following) == 1
 
     def _means_the_question(self) -> bool:
         """↓ may be meant for a menu that has not opened yet, or for text that has just run out."""
