@@ -5,8 +5,8 @@ from support import last, posix_only
 
 import luff
 from luff.core.conversation import Call
-from luff.core.policy import Allow, Ask
 from luff.core.state.files import KnownFiles
+from luff.core.verdicts import Allow, Ask
 from luff.settings.schema import Permissions
 from luff.store.sqlite import SQLiteStore
 from luff.testing import call
@@ -25,7 +25,7 @@ def judge(workspace):
     def judge(name, mode="default", allow=(), deny=(), posix=True, **arguments):
         rules = RuleSet(Permissions(allow, deny), TOOLS, workspace)
         place = Workspace(workspace, workspace, workspace.parent / "outputs", (), rules)
-        policy = Policy(TOOLS, rules, lambda: mode, place, (), posix, can_ask=True, known_files=KnownFiles())
+        policy = Policy(TOOLS, rules, mode, place, (), posix, can_ask=True, known_files=KnownFiles())
         verdict = policy.assess(Call("1", name, arguments))
         return {Allow: "run", Ask: "ask"}.get(type(verdict)) or ("deny" if verdict.denied else verdict.reason)
 

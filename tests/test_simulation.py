@@ -10,7 +10,7 @@ from simulation.promises import broken
 from simulation.world import history
 from support import posix_only
 
-from luff.core import calls, framing, turns
+from luff.core import framing, steering, turns
 from luff.core.features import compaction
 from luff.core.state.agent import AgentState
 from luff.core.state.calls import Calls
@@ -53,7 +53,8 @@ async def test_real_processes_survive_sigkill_at_random_moments(luff):
 
 
 def drops_all_but_the_last_message(patch):
-    patch(turns, "frame", lambda messages, *rest, **more: framing.frame(messages[-1:], *rest, **more))
+    frame = framing.frame
+    patch(framing, "frame", lambda messages, *rest, **more: frame(messages[-1:], *rest, **more))
 
 
 def overlooks_a_batch_steer(patch):
@@ -61,12 +62,12 @@ def overlooks_a_batch_steer(patch):
 
 
 def holds_no_call(patch):
-    start = calls._start
-    patch(calls, "_start", lambda agent, steers, policy: start(agent, [], policy))
+    patch(steering, "holds_changes", lambda agent: False)
+    patch(steering, "holds_reads", lambda agent: False)
 
 
 def moves_no_call_aside(patch):
-    patch(calls, "_yields_at", lambda *_: math.inf)
+    patch(steering, "moves_aside_at", lambda *_: math.inf)
 
 
 def keeps_the_calls_of_a_cut_reply(patch):

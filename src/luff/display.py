@@ -17,10 +17,6 @@ def clock(moment: float) -> str:
     return f"{local:%H:%M}" if local.date() == datetime.date.today() else f"{local:%H:%M on %Y-%m-%d}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def dollars(amount: float) -> str:
     return f"${amount:,.{4 if 0 < abs(amount) < 0.01 else 3 if 0 < abs(amount) < 0.1 else 2}f}"
 

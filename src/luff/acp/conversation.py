@@ -8,7 +8,7 @@ from typing import Any
 from acp import Client, RequestError, schema
 
 from luff.acp import calls
-from luff.acp.updates import aside, updates
+from luff.acp.updates import remark, updates
 from luff.core import events as ev
 from luff.core.conversation import Image
 from luff.core.inbox import OutgoingMessage
@@ -16,7 +16,7 @@ from luff.core.result import Result
 from luff.core.state.session import SessionState
 from luff.errors import ConflictError, LuffError
 from luff.ids import new_id
-from luff.presentation.notices import in_which_mode
+from luff.presentation.questions import in_which_mode
 from luff.runtime.reconciler import TaskReconciler
 from luff.session import result_of
 from luff.sessions.ownership import Ownership
@@ -52,7 +52,7 @@ class Conversation:
                 call_state for agent in agents for call_state in agent.calls.current if not call_state.result
             ):
                 await self._show(schema.ToolCallProgress(tool_call_id=call_state.call.id, status="failed"))
-            await self._show(aside("The process that ran this turn has stopped. Write to go on."))
+            await self._show(remark("The process that ran this turn has stopped. Write to go on."))
 
     async def close(self) -> None:
         if self._follower:
@@ -102,7 +102,7 @@ class Conversation:
 
     async def _tell(self) -> None:
         while self._notices:
-            await self._show(aside(self._notices.pop(0)))
+            await self._show(remark(self._notices.pop(0)))
 
     def _new_id(self) -> str:
         self._own.add(id := new_id())
@@ -121,7 +121,7 @@ class Conversation:
                     shown = list(updates(event, self.state, self.workspace, self._own))
                     self.state.apply(event)
                     if isinstance(event, ev.TurnEnded) and event.error and not self._prompts:
-                        shown.append(aside(event.error))
+                        shown.append(remark(event.error))
                     for update in shown:
                         await self._show(update)
             if self._follower:  # A question that a dead runner left is for the next prompt to close.

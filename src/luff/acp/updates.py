@@ -9,10 +9,9 @@ from acp import schema
 from luff.acp import calls
 from luff.core import events as ev
 from luff.core.state.session import SessionState
+from luff.presentation.calls import label
 from luff.presentation.notices import notice
 from luff.tools.workspace import Workspace
-
-_UNSHOWN = "update_plan"  # The plan itself is shown.
 
 
 def updates(event: ev.Event, state: SessionState, workspace: Workspace, own: Container[str]) -> Iterator[Any]:
@@ -30,8 +29,8 @@ def updates(event: ev.Event, state: SessionState, workspace: Workspace, own: Con
         case ev.ReplyFinished():
             yield from _replied(event, state, workspace)
         case ev.ReplyDiscarded(agent=None) if event.text:
-            yield aside("That reply broke off, and no longer counts.")
-        case ev.ToolEvent() if event.name != _UNSHOWN:
+            yield remark("That reply broke off, and no longer counts.")
+        case ev.ToolEvent() if _is_shown(event.name, event.arguments):
             status, content = _stage(event, workspace)
             yield schema.ToolCallProgress(tool_call_id=event.call, status=status, content=content)
         case ev.ToolProgress():
@@ -45,12 +44,17 @@ def updates(event: ev.Event, state: SessionState, workspace: Workspace, own: Con
         case ev.QuestionAsked() | ev.PlanPresented() | ev.TurnEnded():
             pass  # These are requests and responses.
         case _ if text := notice(event):
-            yield aside(text)
+            yield remark(text)
+
+
+def _is_shown(name: str, arguments: dict[str, Any]) -> bool:
+    """The protocol has an update of its own for the task list."""
+    return label(name, arguments).kind != "tasks"
 
 
 def _replied(reply: ev.ReplyFinished, state: SessionState, workspace: Workspace) -> Iterator[Any]:
     for call in reply.calls:
-        if call.name != _UNSHOWN:
+        if _is_shown(call.name, call.arguments):
             about = calls.described(call.name, call.arguments, workspace, reply.agent)
             yield schema.ToolCallStart(tool_call_id=call.id, status="pending", **about)
     if reply.agent is None:
@@ -76,6 +80,6 @@ def _stage(event: ev.ToolEvent, workspace: Workspace) -> tuple[Any, calls.Conten
     return "in_progress", None
 
 
-def aside(text: str) -> schema.AgentMessageChunk:
+def remark(text: str) -> schema.AgentMessageChunk:
     quoted = "".join(f"> {line}\n" for line in text.splitlines())
     return schema.AgentMessageChunk(content=schema.TextContentBlock(text=f"\n\n{quoted}\n"))

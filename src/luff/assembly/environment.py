@@ -19,17 +19,17 @@ from luff.core.events import Config, Event
 from luff.core.features.subagents import DELEGATE
 from luff.core.goals import REPORT_GOAL
 from luff.core.inbox import drop_model_questions
-from luff.core.policy import HandledInCore, Limits, Phrases, TurnPolicy, Verdict
+from luff.core.phrases import Phrases
+from luff.core.policy import Hooks, Ids, Limits, TurnPolicy
 from luff.core.state.agent import AgentState
-from luff.core.state.messages import Message
 from luff.core.state.session import SessionState
-from luff.errors import StoreError
-from luff.ids import new_id, new_secret_id
+from luff.core.verdicts import HandledInCore, Verdict
+from luff.ids import new_secret_id
 from luff.providers.base import Model
 from luff.selection.models import Models
 from luff.selection.router import Router
 from luff.settings.schema import VARIABLE, Preset, Settings
-from luff.system import Shell, private_folder
+from luff.system import Shell
 from luff.tools import toolbox
 from luff.tools.base import Tool
 from luff.tools.hooks import Hook
@@ -135,54 +135,51 @@ class Environment(Struct, frozen=True, dict=True):
         return {name: it for name, it in self.skills.items() if not it.is_the_users or any(map(it.is_invoked_by, said))}
 
     def permission_policy(self, state: SessionState, agent: AgentState) -> Policy:
+        is_sandboxed = agent.config.sandbox
         return Policy(
             tools=self.tools,
             rules=self.permissions,
-            current_mode=lambda: agent.config.approval_mode,
+            mode=agent.config.approval_mode,
             workspace=self.workspace,
             grants=state.grants,
             posix_shell=self.shell.posix,
             can_ask=self.on_question is not None,
             known_files=agent.files,
-            sandbox=lambda: self.sandbox_for(agent),
-            commands_run_unasked=lambda: agent.config.sandbox and (self.published or self.settings.sandbox.auto_allow),
-            files_are_contested=lambda: (
-                self.published and agent.config.sandbox and bool(state.summary.jobs or state.subagents)
-            ),
+            sandbox=self.sandbox_for(agent),
+            commands_run_unasked=is_sandboxed and (self.published or self.settings.sandbox.auto_allow),
+            files_are_contested=is_sandboxed and self.published and bool(state.summary.jobs or state.subagents),
         )
 
-    def turn_policy(self, state: SessionState, agent: AgentState) -> TurnPolicy:
-        policy = self.permission_policy(state, agent)
+    def assess(self, call: Call, state: SessionState, agent: AgentState) -> Verdict:
+        verdict = self.permission_policy(state, agent).assess(call)
+        if isinstance(verdict, HandledInCore) and call.name == DELEGATE:
+            known_tools = [*toolbox.BUILT_IN, *self.tools]
+            return presets.delegation(
+                verdict.arguments, self.specialists, self._chain, known_tools, sandboxed=agent.config.sandbox
+            )
+        return verdict
 
-        def assess(call: Call) -> Verdict:
-            verdict = policy.assess(call)
-            if isinstance(verdict, HandledInCore) and call.name == DELEGATE:
-                return presets.delegation(
-                    verdict.arguments,
-                    self.specialists,
-                    self._chain,
-                    [*toolbox.BUILT_IN, *self.tools],
-                    agent.config.sandbox,
-                )
-            return verdict
-
-        steering, turn_id = self.settings.steering, new_secret_id if self.published else new_id
+    def turn_policy(self) -> TurnPolicy:
+        hooks = Hooks(
+            before_tools=frozenset(name for name in self.tools if self.hooked("beforeTool", name)),
+            on_message=self.hooked("onMessage", None),
+            at_stop=self.hooked("stop", None),
+        )
         return TurnPolicy(
-            limits=self.limits,
-            window=self.model.window,
-            patience=steering.patience,
-            acknowledges=steering.ack,
-            is_attended=policy.can_ask,
             phrases=self.phrases,
-            assess=assess,
-            hooked=self.hooked,
-            fit=self._fit,
-            new_id=new_id,
-            new_turn_id=turn_id,
+            ids=Ids(seed=new_secret_id(), turns_are_secret=self.published),
+            window=self.model.window,
+            patience=self.settings.steering.patience,
+            limits=self.limits,
+            hooks=hooks,
+            acknowledges=self.settings.steering.ack,
+            is_attended=self.on_question is not None,
+            long_message_path=str(self.workspace.outputs / "message-"),
+            excerpt_bytes=self.output_room,
         )
 
     def changes(self, state: SessionState) -> list[Event]:
-        """The events that bring a session into line with this kit."""
+        """The events that bring a session into line with this environment."""
         events: list[Event] = []
         stored, agent = state.summary.config, state.main
         config = self.config if self.brings_chain else replace(self.config, chain=stored.chain)
@@ -212,17 +209,3 @@ class Environment(Struct, frozen=True, dict=True):
 
     def _chain(self, name: str) -> Chain:
         return self.models.chain(name, self.settings.routing)
-
-    def _fit(self, message: Message, room: int) -> str:
-        text = message.text
-        if (size := len(text.encode())) <= room:
-            return text
-        path = self.workspace.outputs / f"message-{message.written}.txt"
-        try:
-            private_folder(path.parent)
-            path.touch(mode=0o600)
-            path.write_bytes(text.encode())
-        except OSError as error:
-            raise StoreError(f"Cannot write {path}: {error.strerror}. The message is still waiting.") from None
-        part = min(self.output_room, room) // 4 * len(text) // size
-        return self.phrases.excerpt.format(head=text[:part], tail=text[-part:], size=f"{len(text):,}", path=path)

@@ -11,8 +11,8 @@ from luff.core.chain import Chain
 from luff.core.conversation import ToolSpec
 from luff.core.events import Brief, Budget
 from luff.core.features.subagents import DELEGATE
-from luff.core.policy import Delegate, Refuse
-from luff.core.summary import one_line
+from luff.core.text import one_line
+from luff.core.verdicts import Delegate, Refuse
 from luff.errors import NotFoundError, UsageError
 from luff.settings.schema import Preset, Settings, suggest
 from luff.tools import toolbox

@@ -10,7 +10,7 @@ from luff.cli.choosing import folder_name, is_running
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import say, write
 from luff.core.inbox import checked_id
-from luff.display import counted
+from luff.core.text import counted
 from luff.errors import ConflictError, StoreError, UsageError
 from luff.sessions import archive
 from luff.settings import prompt_history

@@ -18,7 +18,8 @@ from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.flags import Flags
 from luff.cli.mcp import tried
 from luff.cli.output import write, write_json
-from luff.display import counted, harmless
+from luff.core.text import counted
+from luff.display import harmless
 from luff.errors import LuffError
 from luff.local import embedded, weights
 from luff.providers.catalogue import is_local

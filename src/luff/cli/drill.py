@@ -31,7 +31,17 @@ async def run(
 
     def story(can_ask: bool) -> str:
         def situation(agent: AgentState, health: Health, now: float) -> Situation:
-            return Situation(agent, health, folder.directory, mode, can_ask, True, now, 1.0, lambda: "drill")
+            return Situation(
+                agent,
+                health,
+                folder.directory,
+                mode,
+                can_ask=can_ask,
+                can_save=True,
+                now=now,
+                jitter=1.0,
+                question_id="drill",
+            )
 
         events = rehearse(chain, failing, kind, health, situation, now)
         return "".join(f"  {line}\n" for event in events for text in _told(event) for line in text.splitlines())

@@ -111,6 +111,6 @@ def _table(rows: list[dict[str, Any]], columns: list[str]) -> str:
 
 
 async def _status(store: Store, summary: Summary) -> str:
-    from luff.selection.overview import status_of
+    from luff.presentation.status import status_of
 
     return status_of(summary, orphaned=summary.turn is not None and not await store.presence(summary.id))

@@ -15,7 +15,8 @@ from luff.core.events import ApprovalMode, Opinion
 from luff.core.inbox import checked_text
 from luff.core.state.agent import AgentState
 from luff.core.state.messages import Inbox
-from luff.display import counted, harmless
+from luff.core.text import counted
+from luff.display import harmless
 from luff.errors import UsageError
 from luff.routing import scoring, strategies
 from luff.routing.fallback import Situation
@@ -34,7 +35,17 @@ async def explain(
         settings, agent = host.options.settings, AgentState(inbox=Inbox(task=checked_text(prompt)))
         agent.apply(ev.SessionCreated("", "explain", ev.Config(chain, approval_mode or settings.approval_mode)))
         health, mode = await HealthStore(store).read(), settings.routing.on_failure
-        situation = Situation(agent, health, host.models.directory, mode, True, False, time.time(), 1.0, str)
+        situation = Situation(
+            agent,
+            health,
+            host.models.directory,
+            mode,
+            can_ask=True,
+            can_save=False,
+            now=time.time(),
+            jitter=1.0,
+            question_id="",
+        )
         if chain.fast:
             opinions = await host.router.consult(settings, situation, every=True)
         else:

@@ -7,8 +7,9 @@ import click
 
 from luff.core import events as ev
 from luff.core.events import Event
-from luff.core.summary import describe_call, one_line
+from luff.core.text import one_line
 from luff.display import harmless
+from luff.presentation.calls import describe, label
 from luff.presentation.notices import unmarked_notice
 
 
@@ -24,7 +25,7 @@ class Transcript:
             self._mid_line = not event.text.endswith("\n")
             return harmless(event.text)
         if event.agent is None and isinstance(event, ev.ReplyFinished) and not self._answers:
-            self._unshown = harmless(event.text.strip()) + "\n" * bool(event.text.strip())
+            self._unshown = f"{harmless(event.text.strip())}\n" if event.text.strip() else ""
         before = ""
         if event.agent is None and isinstance(event, ev.StepStarted | ev.ToolEvent | ev.TurnEnded):
             # Only now is it known what the reply was.
@@ -49,10 +50,8 @@ def _line(event: Event) -> tuple[str | None, str]:
         case ev.MessageMissed():
             return f"did not see: {one_line(event.text)}", "yellow"
         case ev.MessageAccepted(origin="user") if event.turn:
-            return (
-                f"  waiting ({event.when}{f', for {event.to}' if event.to else ''}): {one_line(event.text)}",
-                "bright_black",
-            )
+            whom = f", for {event.to}" if event.to else ""
+            return f"  waiting ({event.when}{whom}): {one_line(event.text)}", "bright_black"
         case ev.CheckStarted(kind="until"):
             return f"* until({one_line(event.text)})", "green"
         case ev.MessageAcknowledged():
@@ -60,10 +59,8 @@ def _line(event: Event) -> tuple[str | None, str]:
         case ev.PlanUpdated():
             return "\n".join(f"  plan, {each.what}: {one_line(each.item.text)}" for each in event.changes), "blue"
         case ev.ModelRouted():
-            return (
-                f"  model: {event.model}{f' ({event.source}: {event.reason})' * bool(event.opinions)}",
-                "bright_black",
-            )
+            why = f" ({event.source}: {event.reason})" if event.opinions else ""
+            return f"  model: {event.model}{why}", "bright_black"
         case ev.MessageWithdrawn():
             return f"  withdrawn: {one_line(event.text)}", "bright_black"
         case ev.MessageDelivered(origin="user"):
@@ -75,12 +72,13 @@ def _line(event: Event) -> tuple[str | None, str]:
         case ev.ReplyDiscarded(text=text) if text:
             return "  (that reply was discarded)", "yellow"
         case ev.ToolStarted():
-            return f"* {describe_call(event.name, event.arguments)}", "green"
+            return f"* {describe(event.name, event.arguments)}", "green"
         case ev.ToolHeld():
-            return f"  held: {describe_call(event.name, event.arguments)}", "magenta"
+            return f"  held: {describe(event.name, event.arguments)}", "magenta"
         case ev.ToolBackgrounded():
-            return f"  in the background: {describe_call(event.name, event.arguments)}", "magenta"
+            return f"  in the background: {describe(event.name, event.arguments)}", "magenta"
         case ev.ToolFinished(is_error=True):
             lines = event.result.splitlines() or [""]
-            return f"  {event.name}: {one_line(lines[-1 if event.name == 'shell' else 0], 160)}", "red"
+            telling = lines[-1] if label(event.name, event.arguments).kind == "command" else lines[0]
+            return f"  {event.name}: {one_line(telling, 160)}", "red"
     return None, ""

@@ -6,7 +6,8 @@ from pathlib import Path
 from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import confirm, say, table, write
-from luff.display import counted, harmless
+from luff.core.text import counted
+from luff.display import harmless
 from luff.sessions.mailbox import only_for_the_user
 from luff.sessions.undo import CAVEAT, Undoing
 from luff.store import Store

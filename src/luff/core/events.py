@@ -136,9 +136,9 @@ class ContextRebased(ContextSet, tag="context.rebased"):
 
     reason: str
     drops_images: bool = False
-    fold: Compaction | None = None  # of a compaction, with the next two
-    usage: Usage | None = None
-    tokens: int | None = None  # about how large the next request is
+    fold: Compaction | None = None  # the summary, if the reason is a compaction
+    usage: Usage | None = None  # of the request that wrote the summary
+    tokens: int | None = None  # about how large the first request after the compaction is
 
 
 class CompactionRequested(Event, tag="compaction.requested"):
@@ -223,6 +223,7 @@ class MessageWithdrawn(MessageEvent, tag="message.withdrawn"):
 
 class MessageDelivered(MessageEvent, tag="message.delivered"):
     step: int
+    saved_in: str | None = None  # the file that has its text, if that is so long that the model got only an excerpt
 
 
 class MessageSeen(MessageEvent, tag="message.seen"):
@@ -284,6 +285,7 @@ class ToolEvent(Event):
 class ToolStarted(ToolEvent, tag="tool.started"):
     read_only: bool
     model: str | None = None  # the one that asked for it
+    subject: str = ""  # what it is about, such as its command or its path, on one line
 
 
 class ToolProgress(Event, tag="tool.progress"):
@@ -322,13 +324,22 @@ class ToolBackgrounded(ToolAnswered, tag="tool.backgrounded"):
 
 class ToolFinished(ToolAnswered, tag="tool.finished"):
     denial: str | None = None  # why permissions refused it
-    changed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()  # the names of the files that it wrote
     images: tuple[Image, ...] = ()
-    digests: dict[str, str] = {}
+    digests: dict[str, str] = {}  # of what each file holds that it read or wrote
     diff: str = ""
     replaced: dict[str, str] = {}  # of each changed file, the digest of what it held: empty if it is new
     unasked: bool = False  # It was denied only because nobody could be asked.
     unseen_from: dict[str, int] = {}  # of each file in `digests` that the agent has not seen whole, the first line
+    exit_code: int | None = None  # of a command that ran to its end
+
+
+class Preview(Struct, frozen=True, omit_defaults=True):
+    """What a call would do, for the person who is asked to approve it."""
+
+    kind: Literal["command", "diff", "text"]
+    text: str
+    path: str = ""  # of the file that a diff is about
 
 
 class QuestionAsked(Event, tag="question.asked"):
@@ -339,15 +350,16 @@ class QuestionAsked(Event, tag="question.asked"):
     text: str
     options: tuple[str, ...]
     default: str  # the answer if it turns out that there is nobody to ask
-    call: str | None = None  # that waits for it; the next three are an approval's
-    name: str | None = None
-    arguments: dict[str, Any] | None = None
+    call: str | None = None  # that waits for it
+    name: str | None = None  # of the tool, in an approval
+    arguments: dict[str, Any] | None = None  # of the call, in an approval
     grant: str | None = None  # what "always" allows for the rest of the session
     model: str | None = None  # the one that `retry_once` and `retry_always` switch to
     rules: tuple[str, ...] = ()  # allow rules that would cover the call, for a face that can save them
     effects: dict[str, str] | None = None  # of a question about the model: what each option does
     reason: str = ""  # of an approval, if it is not the mode: a hook's, say. `text` begins with it.
     mode: ApprovalMode | None = None  # of a plan: the one that it is carried out in, if it is approved
+    preview: Preview | None = None  # of an approval. `text` ends with it.
 
     @property
     def in_full(self) -> str:

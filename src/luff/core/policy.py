@@ -1,92 +1,14 @@
-"""What the decisions need from outside the journal: limits, wording, and the few things that are not pure."""
+"""What the decisions know besides the journal. It is all plain data, so deciding does no I/O."""
 
-from collections.abc import Callable
-from typing import Any
+import hashlib
+from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from luff.core.conversation import Call
-from luff.core.events import Brief, Budget, HookKind
+from luff.core.events import Budget
+from luff.core.phrases import Phrases
 from luff.core.state.agent import AgentState
-from luff.core.state.messages import Message
-
-
-class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
-    """The runtime's own words to the model. `prompts/phrases.toml` has them, and says when each is used."""
-
-    steer: str
-    steer_instruction: str
-    written_before: str
-    data: str
-    excerpt: str
-    carry_on: str
-    output_limit: str
-    begin_again: str
-    try_again: str
-    jobs_will_stop: str
-    mode_changed: str
-    repeating: str
-    held: str
-    held_after_denial: str
-    not_held: str
-    moved_aside: str
-    in_background: str
-    stopped_waiting: str
-    job_report: str
-    denied: str
-    interrupted: str
-    not_run: str
-    outcome_unknown: str
-    aside: str
-    unfinished: str
-    pinned: str
-    earlier_summary: str
-    summarise: str
-    summary_focus: str
-    compacted: str
-    notes: str
-    earlier_messages: str
-    earlier_message: str
-    was_for_subagent: str
-    messages_left_out: str
-    pinned_rule: str
-    current_task: str
-    running_jobs: str
-    task_list: str
-    approved_plan: str
-    proposal: str
-    plan_mode: str
-    answer: str
-    nobody_to_ask: str
-    question_met_a_message: str
-    plan_met_a_message: str
-    plan_awaits: str
-    plan_approved: str
-    plan_edited: str
-    plan_sent_back: str
-    no_go_ahead: str
-    not_planning: str
-    delegated: str
-    since_delegated: str
-    relayed: str
-    redirected: str
-    also_sent: str
-    subagent_moved_aside: str
-    subagent_completed: str
-    subagent_stopped: str
-    subagent_missed: str
-    goal: str
-    until: str
-    goal_open: str
-    until_failed: str
-    goal_instruction: str
-    hook_instruction: str
-    reformatted: str
-    goal_met: str
-    goal_blocked: str
-    no_goal: str
-    sandboxed: str
-    undone: str
+from luff.core.verdicts import Verdict
 
 
 class Limits(Struct, frozen=True):
@@ -99,69 +21,71 @@ class Limits(Struct, frozen=True):
 
     def within(self, other: "Budget | Limits") -> "Limits":
         return Limits(
-            min(self.steps, other.steps or self.steps),
-            min(filter(None, [self.time, other.time]), default=None),
-            min(filter(None, [self.tokens, other.tokens]), default=None),
-            min(filter(None, [self.cost, other.cost]), default=None),
+            steps=min(self.steps, other.steps or self.steps),
+            time=min(filter(None, [self.time, other.time]), default=None),
+            tokens=min(filter(None, [self.tokens, other.tokens]), default=None),
+            cost=min(filter(None, [self.cost, other.cost]), default=None),
         )
 
 
-class Allow(Struct, frozen=True):
-    read_only: bool
-    background: bool = False
+class Hooks(Struct, frozen=True):
+    """Which of the user's hooks there are."""
+
+    before_tools: frozenset[str] = frozenset()  # the tools that have one
+    on_message: bool = False
+    at_stop: bool = False
 
 
-class Ask(Struct, frozen=True):
-    then: "Allow | Delegate"
-    text: str
-    remedy: str  # what to say if there is nobody to ask
-    grant: str | None = None
-    rules: tuple[str, ...] = ()
-    reason: str = ""  # why it is asked, if that is not the mode: a hook's reason, say
+class Ids(Struct, frozen=True):
+    """The ids of new turns, questions and reports. Each is derived from a random seed and from what it is for."""
 
-    @property
-    def in_full(self) -> str:
-        """The reason leads the first line, so that whoever reads only the text has it too."""
-        return f"{self.reason} {self.text}".lstrip()
+    seed: str
+    turns_are_secret: bool = False  # A published agent's callers prove their right to a turn by knowing its id.
 
-    def unasked(self) -> "Refuse":
-        return Refuse(f"It needs approval, and there is nobody to ask. {self.remedy}", denied=True, unasked=True)
+    def of(self, *purpose: object) -> str:
+        return self._derived(purpose, size=6)
 
+    def of_turn(self, after: int) -> str:
+        return self._derived(("turn", after), size=16 if self.turns_are_secret else 6)
 
-class Refuse(Struct, frozen=True):
-    reason: str
-    denied: bool = False  # by permissions, as against being a call that makes no sense
-    unasked: bool = False  # It would have been a question, if there had been anybody to ask.
+    def _derived(self, purpose: object, size: int) -> str:
+        return hashlib.blake2b(ascii(purpose).encode(), key=self.seed.encode(), digest_size=size).hexdigest()
 
 
-class HandledInCore(Struct, frozen=True):
-    """It is one of the calls that `dialogue` answers."""
+class TurnPolicy(Struct, frozen=True, kw_only=True):
+    """What holds for an agent until its model, tools or settings change."""
 
-    arguments: dict[str, Any]
-
-
-class Delegate(Struct, frozen=True):
-    title: str
-    task: str
-    brief: Brief
-
-
-Verdict = Allow | Ask | Refuse | HandledInCore | Delegate
-
-
-class TurnPolicy(Struct, frozen=True):
-    limits: Limits
-    window: int
-    patience: float
-    acknowledges: bool
-    is_attended: bool
     phrases: Phrases
-    assess: Callable[[Call], Verdict]
-    hooked: Callable[[HookKind, str | None], bool]  # whether there is a hook of that kind, for that tool
-    fit: Callable[[Message, int], str]  # its text or, if that is over so many bytes, an excerpt
-    new_id: Callable[[], str]
-    new_turn_id: Callable[[], str]
+    ids: Ids
+    window: int  # of the model, in tokens
+    patience: float  # how many seconds a steer waits for a running call
+    limits: Limits = Limits()
+    hooks: Hooks = Hooks()
+    acknowledges: bool = False
+    is_attended: bool = True  # There is somebody to put a question to.
+    long_message_path: str = "message-"  # how the path begins of a file that keeps a message too long to be shown
+    excerpt_bytes: int = 50_000  # the most that is shown of such a message
     leaves_when_done: bool = False  # The runner ends with the work, and the background jobs end with it.
 
     def can_ask(self, agent: AgentState) -> bool:
         return self.is_attended and not agent.progress.terms.unattended
+
+
+class Attendance(Struct, frozen=True):
+    """When the runner was there. A limit on time counts no other."""
+
+    since: float
+    stops: Sequence[tuple[float, float]] = ()  # the start and the length of each time that it was suspended
+
+    def time_after(self, start: float, seconds: float) -> float:
+        """When it will have worked that long on something that began at `start`."""
+        start = max(start, self.since)
+        return start + seconds + sum(length for began, length in self.stops if began >= start)
+
+
+class Moment(Struct, frozen=True):
+    """What is true just now, and holds for one decision only."""
+
+    now: float
+    attendance: Attendance
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # on the calls that the move `Assess` has named

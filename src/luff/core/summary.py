@@ -6,6 +6,7 @@ from luff.core import events as ev
 from luff.core import goals
 from luff.core.conversation import Usage
 from luff.core.events import Config, Event, Outcome
+from luff.core.text import describe_call, one_line
 
 
 class Asked(Struct, frozen=True):
@@ -186,25 +187,8 @@ class Summary(Struct):
             case ev.ModelRouted() | ev.ModelSwitched():
                 self.model, self.model_reason, self.model_picked = event.model, event.reason, event.picked
             case ev.ToolStarted():
-                self.running[event.call] = describe_call(event.name, event.arguments)
+                self.running[event.call] = describe_call(event.name, event.subject)
 
     def _note_working_mode(self) -> None:
         config = self.config
         self.working_mode = config.after_plan if config.approval_mode == "plan" else config.approval_mode
-
-
-def one_line(text: str, width: int = 80) -> str:
-    line = " ".join(text.lstrip()[: width * 8].split())
-    return line if len(line) <= width else line[: width - 1] + "…"
-
-
-def subject_of(arguments: dict[str, object]) -> object:
-    """The argument that says best what a call is about, if there is one."""
-    telling = "command", "pattern", "path", "id", "title", "task", "name"
-    return next((arguments[key] for key in telling if key in arguments), None)
-
-
-def describe_call(name: str, arguments: dict[str, object]) -> str:
-    """A call in a few words, such as `shell(pytest -x)`."""
-    subject = subject_of(arguments)
-    return name if subject is None else f"{name}({one_line(str(subject), 60)})"

@@ -4,71 +4,27 @@ A move is only carried out if its events can be appended to the very state that 
 "look at the inbox" and "end the turn", or "start the call", one transaction.
 """
 
-import math
-
-from msgspec import Struct
-
-from luff.core import calls
+from luff.core import calls, dispatch, framing
 from luff.core import events as ev
 from luff.core.conversation import Reply, ToolResult, Usage
 from luff.core.events import Event, Outcome
 from luff.core.features import budget, checks, compaction, subagents
 from luff.core.features.acknowledgement import acknowledge
-from luff.core.features.compaction import Compact
-from luff.core.framing import frame, note_on
-from luff.core.policy import TurnPolicy
+from luff.core.features.budget import Deadline
+from luff.core.moves import CANCELLED, Assess, Choose, Move, Record, Request, Rest, Stop, Wait
+from luff.core.policy import Moment, TurnPolicy
 from luff.core.state.agent import AgentState
 from luff.core.state.messages import Message
 from luff.core.state.session import SessionState
+from luff.core.steering import is_stopping
 
 WARN_AT_REPEATS = 3
 FAIL_AT_REPEATS = 5
 
 
-class Record(Struct, frozen=True):
-    """Append these. Calls that they start are then run."""
-
-    events: list[Event]
-
-
-class Request(Struct, frozen=True):
-    """Append these, then ask the model."""
-
-    events: list[Event]
-
-
-class Wait(Struct, frozen=True):
-    """Nothing can be done until the journal grows, a call ends, or this time comes."""
-
-    until: float = math.inf
-
-
-class Stop(Struct, frozen=True):
-    """Interrupt what belongs to the turn, and end it early."""
-
-    outcome: Outcome
-    reason: str
-    error: str | None = None
-
-
-class Choose(Struct, frozen=True):
-    """The turn has no model yet, or its model has failed or is too weak. `routing` decides what follows."""
-
-
-class Rest(Struct, frozen=True):
-    """There is no turn, and none to open; or the subagent has ended."""
-
-
-Move = Record | Request | Compact | Wait | Stop | Choose | Rest
-
-CANCELLED = Stop("cancelled", "cancelled")
-CRASHED = Stop("failed", "crashed", "The process that was running this turn stopped.")
-
-
-def next_move(
-    state: SessionState, agent: AgentState, policy: TurnPolicy, now: float, attendance: budget.Attendance
-) -> Move:
-    summary, (deadline, overdue) = state.summary, budget.deadline(state, agent, policy.limits, attendance)
+def next_move(state: SessionState, agent: AgentState, policy: TurnPolicy, moment: Moment) -> Move | Assess:
+    """A turn is a series of steps. A step asks the model, and then gets a result for each call of its reply."""
+    summary = state.summary
     if agent.ending:
         return Rest()
     if summary.turn is None:
@@ -77,92 +33,108 @@ def next_move(
         return CANCELLED
     if reports := calls.conclude_subagents(agent, policy):
         return Record(reports)
-    if summary.only_compacts:
-        if now < deadline and agent.compaction.requested and (compact := compaction.due(agent, policy)):
-            return _with_model(agent, deadline, now) or compact
-        idle = [] if agent.progress.usage != Usage() else [ev.Notice("There is nothing to summarise yet.")]
-        return Record(
-            [*idle, *_ending(agent, policy, "completed"), *(_work_turn(agent, policy) if summary.has_work else [])]
-        )
 
-    arrivals = [message for message in agent.inbox.waiting.values() if message.joins_next_step]
-    awaits_jobs = any(job.steered for job in agent.calls.jobs.values())
-    if not (agent.calls.current or agent.due or arrivals or awaits_jobs):
-        if not agent.checks.running and (dead_end := checks.dead_end(agent)):
-            return Stop("failed", *dead_end)
-        if not agent.checks.running and (warning := calls.warn_of_jobs(agent, policy)):
-            return Record(warning)
-        if agent.checks.running or (due := checks.at_stop(agent, policy)):
-            if now >= deadline:
-                return Stop("failed", "max_time", overdue)
-            return Wait(deadline) if agent.checks.running else Record(due)
-        # In one append, so that no message can slip in between a turn and its follow-up.
-        follow_up = _work_turn(agent, policy) if agent.inbox.waiting else []
-        return Record([*_ending(agent, policy, "completed"), *follow_up])
-    if now >= deadline:
-        return Stop("failed", "max_time", overdue)
+    deadline = budget.deadline(state, agent, policy.limits, moment.attendance)
+    if summary.only_compacts:
+        return _compact_or_end(state, policy, moment.now, deadline)
+    if _has_nothing_left(agent):
+        return _check_or_end(agent, policy, moment.now, deadline)
+    if moment.now >= deadline.time:
+        return Stop("failed", "max_time", deadline.error)
     if agent.calls.current:
-        events, look_again = calls.plan(agent, policy, now)
-        return Record(events) if events else Wait(min(look_again, deadline))
-    only_waits = awaits_jobs and not agent.due and all(message.is_relayed for message in arrivals)
-    if only_waits or checks.prompt_is_being_checked(agent, arrivals):
-        return Wait(deadline)
+        move = dispatch.advance(agent, policy, moment)
+        return Wait(min(move.until, deadline.time)) if isinstance(move, Wait) else move
+    return _next_step(state, agent, policy, moment.now, deadline)
+
+
+def is_at_work(agent: AgentState, now: float) -> bool:
+    """Whether something is under way that needs this agent's runner, even if its next move is to wait."""
+    jobs = agent.calls.jobs
+    has_calls = any(id not in jobs or jobs[id].steered for id in calls.in_flight(agent))
+    is_replying = agent.request.draft is not None
+    return has_calls or is_replying or bool(agent.checks.running) or now < agent.route.retry_at
+
+
+def _has_nothing_left(agent: AgentState) -> bool:
+    """The model has answered all that it was given, and nothing more is on its way to it."""
+    return not (agent.calls.current or agent.due or agent.inbox.arrivals or agent.calls.awaits_jobs)
+
+
+def _check_or_end(agent: AgentState, policy: TurnPolicy, now: float, deadline: Deadline) -> Move:
+    """The model has stopped. The turn ends, unless a job, a goal or a hook gives it more to do."""
+    out_of_time = Stop("failed", "max_time", deadline.error)
+    if agent.checks.running:
+        return out_of_time if now >= deadline.time else Wait(deadline.time)
+    if dead_end := checks.dead_end(agent):
+        return Stop("failed", dead_end.reason, dead_end.error)
+    if warning := calls.warn_of_jobs(agent, policy):
+        return Record(warning)
+    if check := checks.at_stop(agent, policy):
+        return out_of_time if now >= deadline.time else Record(check)
+    # In one append, so that no message can slip in between a turn and its follow-up.
+    follow_up = _work_turn(agent, policy) if agent.inbox.waiting else []
+    return Record([*_ending(agent, policy, "completed"), *follow_up])
+
+
+def _compact_or_end(state: SessionState, policy: TurnPolicy, now: float, deadline: Deadline) -> Move:
+    """The user asked for a summary while no turn was running, so this turn does nothing else."""
+    agent = state.main
+    if now < deadline.time and agent.compaction.requested and (compact := compaction.due(agent, policy)):
+        return _until_model_is_ready(agent, now, deadline) or compact
+    events = _ending(agent, policy, "completed")
+    if agent.progress.usage == Usage():
+        events.insert(0, ev.Notice("There is nothing to summarise yet."))
+    if state.summary.has_work:
+        events += _work_turn(agent, policy)
+    return Record(events)
+
+
+def _next_step(state: SessionState, agent: AgentState, policy: TurnPolicy, now: float, deadline: Deadline) -> Move:
+    """Between two steps. This is where messages are delivered, and where limits end a turn."""
+    arrivals = agent.inbox.arrivals
+    has_news_for_model = agent.due or not all(message.is_relayed for message in arrivals)
+    if agent.calls.awaits_jobs and not has_news_for_model:
+        return Wait(deadline.time)
+    if checks.prompt_is_being_checked(agent, arrivals):
+        return Wait(deadline.time)
     return (
-        _spent(state, agent, arrivals, policy)
-        or _with_model(agent, deadline, now)
+        _limit_reached(state, agent, arrivals, policy)
+        or _until_model_is_ready(agent, now, deadline)
         or compaction.due(agent, policy)
         or Request(_open_step(agent, arrivals, policy))
     )
 
 
-def only_awaits_answers(state: SessionState, policy: TurnPolicy, now: float) -> bool:
-    """Whether nothing can happen until a person writes, so that the turn can do without its runner."""
-
-    def waits(agent: AgentState) -> bool:
-        has_calls = any(id not in agent.calls.jobs or agent.calls.jobs[id].steered for id in calls.in_flight(agent))
-        is_busy = has_calls or agent.checks.running or agent.request.draft is not None or now < agent.route.retry_at
-        return not is_busy and isinstance(next_move(state, agent, policy, now, budget.Attendance(now)), Wait)
-
-    return bool(state.questions) and all(map(waits, (state.main, *state.subagents)))
-
-
-def is_stopping(state: SessionState, agent: AgentState) -> bool:
-    return state.summary.cancelling or agent.is_stopping
-
-
-def cuts_reply(state: SessionState, agent: AgentState) -> bool:
-    steers = (message for message in agent.inbox.waiting.values() if message.interrupts)
-    return is_stopping(state, agent) or any(steer.when == "now" for steer in steers)
-
-
 def open_turn(state: SessionState, policy: TurnPolicy) -> list[Event]:
     if state.summary.has_work:
         return _work_turn(state.main, policy)
-    return [ev.TurnStarted(only_compacts=True, turn=policy.new_turn_id())]
+    return [ev.TurnStarted(only_compacts=True, turn=policy.ids.of_turn(state.main.seq))]
 
 
 def _work_turn(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """Start a turn with all that was sent up to the last prompt or steer, or else with the first follow-up."""
-    waiting = list(agent.inbox.waiting.values())
-    users = [message for message in waiting if message.origin == "user" and not message.is_relayed]
-    count = max((i + 1 for i, message in enumerate(users) if message.when != "later"), default=1)
-    messages = [message for message in waiting if message.origin != "user" or message.is_relayed] + users[:count]
-    goal_stands = agent.goal.current and not agent.goal.current.paused and not any(message.goal for message in messages)
+    waiting = agent.inbox.waiting.values()
+    users = [message for message in waiting if message.is_the_users]
+    taken = max((number for number, message in enumerate(users, 1) if message.when != "later"), default=1)
+    messages = [message for message in waiting if not message.is_the_users] + users[:taken]
+
+    # A reminder of a goal is dropped if that goal has since been paused, cleared or replaced.
+    goal = agent.goal.current
+    goal_stands = goal and not goal.paused and not any(message.goal for message in messages)
     stale = [message for message in messages if message.origin == "goal" and not goal_stands]
     return [
         *(ev.MessageWithdrawn(each.id, each.text, each.when, each.origin) for each in stale),
-        ev.TurnStarted(turn=policy.new_turn_id()),
+        ev.TurnStarted(turn=policy.ids.of_turn(agent.seq)),
         *_deliver(agent, [message for message in messages if message not in stale], 1, policy, opening=True),
     ]
 
 
 def wind_down(agent: AgentState, stop: Stop, policy: TurnPolicy) -> list[Event]:
     """The next events on the way to an early end, once no call is running. There are none while subagents stop."""
-    if (
-        settled := calls.skip_pending(agent, policy)
-        or calls.conclude_subagents(agent, policy)
-        or calls.conclude_releases(agent)
-    ):
+    settled = (
+        calls.skip_pending(agent, policy) or calls.conclude_subagents(agent, policy) or calls.conclude_releases(agent)
+    )
+    if settled:
         return settled
     if agent.children:
         return subagents.stop_all(agent)
@@ -178,7 +150,9 @@ def recover(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     for call in lost:
         events += calls.finish(agent, call, unknown, policy)
     # The later calls of that reply may count on one whose outcome nobody knows.
-    return events + (calls.skip_pending(agent, policy) if set(lost) - set(agent.calls.jobs) else [])
+    if any(call not in agent.calls.jobs for call in lost):
+        events += calls.skip_pending(agent, policy)
+    return events
 
 
 def _ending(
@@ -189,50 +163,65 @@ def _ending(
     if agent.id:
         ended = ev.AgentEnded(outcome, reason, progress.answer, progress.usage, error)
         return [*calls.abandon_jobs(agent, policy), *subagents.ending(agent, ended)]
-    error = f"{error}\n{budget.account(agent)}" if reason in budget.REASONS else error
-    overdue = [acknowledge(message) for message in agent.inbox.unacknowledged.values() if policy.acknowledges]
+    if reason in budget.REASONS:
+        error = f"{error}\n{budget.account(agent)}"
+    unacknowledged = agent.inbox.unacknowledged.values() if policy.acknowledges else ()
     # A turn that was cancelled just after its last reply has nothing left to ask when it is resumed.
     is_only_resumed = outcome == "completed" and not (progress.steps or progress.only_compacts)
     answer = agent.last_answer if is_only_resumed else progress.answer
-    return [*overdue, ev.TurnEnded(outcome, reason, answer, progress.usage, error)]
+    return [*map(acknowledge, unacknowledged), ev.TurnEnded(outcome, reason, answer, progress.usage, error)]
 
 
-def _with_model(agent: AgentState, deadline: float, now: float) -> Wait | Choose | None:
+def _until_model_is_ready(agent: AgentState, now: float, deadline: Deadline) -> Wait | Choose | None:
     """What has to happen before a model can be asked."""
     route = agent.route
     if route.question:
-        return Wait(deadline)
+        return Wait(deadline.time)
     if now < route.retry_at:
-        return Wait(min(route.retry_at, deadline))
+        return Wait(min(route.retry_at, deadline.time))
     return Choose() if route.needs_decision or agent.escalation else None
 
 
-def _spent(state: SessionState, agent: AgentState, arrivals: list[Message], policy: TurnPolicy) -> Stop | None:
-    progress = agent.progress
-    just_steered = _has_the_users(arrivals)
+def _limit_reached(state: SessionState, agent: AgentState, arrivals: list[Message], policy: TurnPolicy) -> Stop | None:
+    repeats, just_steered = agent.progress.repeats, _has_the_users(arrivals)
     if spent := budget.spent(state, agent, policy.limits, steered=just_steered or agent.inbox.owes_user):
-        return Stop("failed", *spent)
-    if progress.repeats >= FAIL_AT_REPEATS and not just_steered:
-        return Stop("failed", "loop", f"The model made the same call with the same result {progress.repeats} times.")
+        return Stop("failed", spent.reason, spent.error)
+    if repeats >= FAIL_AT_REPEATS and not just_steered:
+        return Stop("failed", "loop", f"The model made the same call with the same result {repeats} times.")
     return None
 
 
 def _open_step(agent: AgentState, arrivals: list[Message], policy: TurnPolicy) -> list[Event]:
-    step, last = agent.progress.steps + 1, next(reversed(agent.history.entries), None)
+    """Luff's own notes, then the messages, and then the step."""
+    step = agent.progress.steps + 1
     # Data comes first, so that the model reads the user's reaction after its cause.
-    events = _deliver(agent, sorted(arrivals, key=lambda message: message.origin == "user"), step, policy)
-    if isinstance(last, Reply) and agent.progress.beginning and not _has_the_users(arrivals):
-        events.insert(0, ev.InputAdded(policy.phrases.output_limit))
+    in_order = sorted(arrivals, key=lambda message: message.origin == "user")
+    return [
+        *map(ev.InputAdded, _notes(agent, arrivals, policy)),
+        *_deliver(agent, in_order, step, policy),
+        ev.StepStarted(step, agent.route.upcoming, policy.window),
+    ]
+
+
+def _notes(agent: AgentState, arrivals: list[Message], policy: TurnPolicy) -> list[str]:
+    """What Luff itself has to tell the model before this step."""
+    phrases, progress = policy.phrases, agent.progress
+    notes = [framing.note_on(event, phrases) for event in agent.untold]
+
+    mode, earlier_mode = agent.config.approval_mode, agent.mode_in_last_step
+    if mode == "plan" and earlier_mode != "plan":
+        notes.append(phrases.plan_mode)
+    elif earlier_mode not in (None, mode):
+        notes.append(phrases.mode_changed.format(mode=mode))
+
+    last = next(reversed(agent.history.entries), None)
+    if isinstance(last, Reply) and progress.beginning and not _has_the_users(arrivals):
+        notes.append(phrases.output_limit)
     elif isinstance(last, Reply) and not arrivals:
-        events.append(ev.InputAdded(policy.phrases.carry_on))
-    if not arrivals and isinstance(last, ToolResult) and agent.progress.repeats == WARN_AT_REPEATS:
-        events.append(ev.InputAdded(policy.phrases.repeating.format(count=WARN_AT_REPEATS)))
-    if (mode := agent.config.approval_mode) == "plan" != agent.mode_in_last_step:
-        events.insert(0, ev.InputAdded(policy.phrases.plan_mode))
-    elif agent.mode_in_last_step not in (None, mode):
-        events.insert(0, ev.InputAdded(policy.phrases.mode_changed.format(mode=mode)))
-    notes = [ev.InputAdded(note_on(event, policy.phrases)) for event in agent.untold]
-    return [*notes, *events, ev.StepStarted(step, agent.route.upcoming, policy.window)]
+        notes.append(phrases.carry_on)
+    elif isinstance(last, ToolResult) and not arrivals and progress.repeats == WARN_AT_REPEATS:
+        notes.append(phrases.repeating.format(count=WARN_AT_REPEATS))
+    return notes
 
 
 def _deliver(
@@ -240,12 +229,16 @@ def _deliver(
 ) -> list[Event]:
     if not messages:
         return []
-    delivered = [ev.MessageDelivered(each.id, each.text, each.when, each.origin, step) for each in messages]
-    framed = ev.InputAdded(frame(messages, agent.last_spoke, policy, opening=opening))
-    is_overtaken = agent.progress.beginning and _has_the_users(messages)
-    afresh = [ev.InputAdded(policy.phrases.begin_again)] if is_overtaken else []
-    return [*afresh, *delivered, framed, *checks.on_delivery(agent, messages, policy)]
+    events: list[Event] = []
+    if agent.progress.beginning and _has_the_users(messages):  # They overtake a reply that was to be continued.
+        events.append(ev.InputAdded(policy.phrases.begin_again))
+    room = framing.room_for_each(messages, policy.window)
+    for each in messages:
+        saved_in = framing.file_for(each, room, policy)
+        events.append(ev.MessageDelivered(each.id, each.text, each.when, each.origin, step, saved_in))
+    events.append(ev.InputAdded(framing.frame(messages, agent.last_spoke, policy, opening=opening)))
+    return events + checks.on_delivery(agent, messages, policy)
 
 
 def _has_the_users(messages: list[Message]) -> bool:
-    return any(message.origin == "user" and not message.is_relayed for message in messages)
+    return any(message.is_the_users for message in messages)

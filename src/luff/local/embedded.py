@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.disk import replace_file
 from luff.errors import ModelUnavailableError, UsageError
 from luff.extras import how_to_add

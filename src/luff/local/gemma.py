@@ -6,7 +6,7 @@ import subprocess
 import urllib.parse
 
 from luff import system
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.errors import ModelUnavailableError, UsageError
 from luff.extras import how_to_add
 from luff.local import hub

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.errors import ModelUnavailableError
 
 T = TypeVar("T")

@@ -4,8 +4,11 @@ import hashlib
 
 from luff.core import events as ev
 from luff.core.events import Event
-from luff.core.summary import Summary, describe_call, one_line
+from luff.core.summary import Summary
+from luff.core.text import one_line
 from luff.display import clock, duration
+from luff.presentation.calls import describe
+from luff.presentation.questions import in_which_mode
 
 
 def notice(event: Event) -> str | None:
@@ -18,7 +21,7 @@ def unmarked_notice(event: Event) -> str | None:
         case ev.Notice():
             return event.text
         case ev.ToolFinished(denial=str(denial)):
-            return f"Denied {describe_call(event.name, event.arguments)}. {denial}"
+            return f"Denied {describe(event.name, event.arguments)}. {denial}"
         case ev.ModelWaiting():
             seconds = event.until - event.time
             at = f", at {clock(event.until)}" if seconds > 90 else ""
@@ -48,11 +51,6 @@ def unmarked_notice(event: Event) -> str | None:
         case ev.TurnEnded(outcome="failed") | ev.AgentEnded(outcome="failed"):
             return event.error
     return None
-
-
-def in_which_mode(question: ev.QuestionAsked) -> str:
-    """The end of a sentence about the approval of a plan."""
-    return f", in the mode {question.mode}" if question.mode else ""
 
 
 def log_name(summary: Summary, id: str | None = None) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from luff.core.policy import Phrases
+from luff.core.phrases import Phrases
 
 _HERE = Path(__file__).parent
 

@@ -7,7 +7,7 @@ limit with something in it can be continued. Any other is a failed request, and 
 import re
 from collections.abc import Collection
 
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.providers import written_calls
 from luff.providers.base import Draft, Ending, ModelFailure
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from luff.core.chain import FailureKind, Refusal, Scope
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.providers import complaints, delays
 from luff.providers.base import ModelFailure
 from luff.providers.endings import refusal

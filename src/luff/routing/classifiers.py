@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from luff import prompts
 from luff.core.conversation import Query
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.routing.strategies import RouteRequest
 
 REQUEST_CHARACTERS, MESSAGE_CHARACTERS, REASON_CHARACTERS = 4000, 500, 200

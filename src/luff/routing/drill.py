@@ -4,9 +4,9 @@ from collections.abc import Callable, Container, Iterator
 
 from luff.core import events as ev
 from luff.core.chain import Chain, FailureKind, Scope
+from luff.core.moves import Stop
 from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
-from luff.core.turns import Stop
 from luff.routing.fallback import Situation
 from luff.routing.health import Health
 

@@ -8,15 +8,13 @@ Two failures are treated apart. A refusal ends the turn at once, since to try el
 A bad request may be a gateway's name for any fault, so it is not retried, but may go to one other model.
 """
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
 from luff.core import events as ev
 from luff.core.chain import TRANSIENT, FailureKind, OnFailure, Transition
 from luff.core.features import compaction
+from luff.core.moves import Record, Stop
 from luff.core.state.agent import AgentState
-from luff.core.turns import Record, Stop
 from luff.display import duration
 from luff.providers.target import PAID
 from luff.routing.directory import Directory
@@ -52,7 +50,7 @@ class Situation(Struct, frozen=True):
     can_save: bool
     now: float
     jitter: float  # from 0 to 1
-    new_id: Callable[[], str]
+    question_id: str  # for the question that it may ask
 
     def decide(self) -> Decision:
         route = self.agent.route
@@ -277,7 +275,9 @@ class Situation(Struct, frozen=True):
         options["stop"] = "end the turn, which can be resumed"
         text = "\n".join(self._account(skipped))
         default = "retry_once" if candidate and self._unasked_mode == "switch" else "stop"
-        return ev.QuestionAsked(self.new_id(), "model", text, tuple(options), default, model=candidate, effects=options)
+        return ev.QuestionAsked(
+            self.question_id, "model", text, tuple(options), default, model=candidate, effects=options
+        )
 
     def _offers(self) -> list[str]:
         route = self.agent.route

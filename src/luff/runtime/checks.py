@@ -1,4 +1,4 @@
-"""Running an agent's hooks and its goal's command. `core.checks` says when."""
+"""Running an agent's hooks and its goal's command. `core/features/checks.py` says when."""
 
 import asyncio
 import contextlib
@@ -17,9 +17,10 @@ from luff.errors import LuffError
 from luff.runtime.journal import AgentJournal
 from luff.runtime.reconciler import TaskReconciler
 from luff.tools import files, hooks
-from luff.tools.base import ToolError
+from luff.tools.errors import ToolError
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
+from luff.tools.shell import exit_line
 
 UNTIL_SECONDS = 1800
 UNTIL_BYTES = 12_000
@@ -27,16 +28,10 @@ NOT_FOUND = 127
 
 
 class Checks:
-    def __init__(
-        self, agent_journal: AgentJournal, environment: Callable[[], Environment], processes: Processes
-    ) -> None:
-        self._agent_journal, self._agent, self._environment, self._processes = (
-            agent_journal,
-            agent_journal.agent,
-            environment,
-            processes,
-        )
-        self._running = TaskReconciler(self._run, agent_journal.journal.fail)
+    def __init__(self, journal: AgentJournal, environment: Callable[[], Environment], processes: Processes) -> None:
+        self._journal, self._agent = journal, journal.agent
+        self._environment, self._processes = environment, processes
+        self._running = TaskReconciler(self._run, journal.shared.fail)
 
     def sync(self) -> None:
         self._running.sync({str(check.seq): check for check in self._agent.checks.running.values()})
@@ -49,8 +44,8 @@ class Checks:
         if not self._environment().hooked("afterTool", call.name):
             return output
         with contextlib.suppress(asyncio.CancelledError, LuffError):
-            wrote = [ev.ToolWrote(call.id, dict(output.digests), dict(output.replaced))] * bool(output.replaced)
-            await self._agent_journal.commit(lambda: wrote)
+            if output.replaced:
+                await self._journal.commit(lambda: [ev.ToolWrote(call.id, dict(output.digests), dict(output.replaced))])
             result = {"result": storable(output.text), "is_error": output.is_error}
             if context := (await self._hear("afterTool", _about(call) | result)).context:
                 added = as_data(context[: self._environment().output_room], "hook", self._environment().phrases)
@@ -64,10 +59,8 @@ class Checks:
 
     async def _run(self, key: str, check: ev.CheckStarted) -> None:
         decision, reason = await (self._until(check) if check.kind == "until" else self._hooks(check))
-        events = checks.finished(
-            check, decision, reason, self._environment().turn_policy(self._agent_journal.state, self._agent)
-        )
-        await self._agent_journal.commit(lambda: events if self._agent.checks.running.get(check.id) is check else [])
+        events = checks.finished(check, decision, reason, self._environment().turn_policy())
+        await self._journal.commit(lambda: events if self._agent.checks.running.get(check.id) is check else [])
 
     async def _hooks(self, check: ev.CheckStarted) -> tuple[ev.Decision | None, str]:
         if check.kind == "onMessage":
@@ -80,7 +73,7 @@ class Checks:
         return heard.decision, heard.reason
 
     async def _hear(self, kind: ev.HookKind, about: dict[str, Any]) -> hooks.Heard:
-        environment, summary = self._environment(), self._agent_journal.state.summary
+        environment, summary = self._environment(), self._journal.state.summary
         where = {
             "session": summary.id,
             "turn": summary.turn,
@@ -89,13 +82,13 @@ class Checks:
         }
         heard = await hooks.ask(environment.hooks, kind, where | about, self._processes)
         notices = [ev.Notice(storable(fault)) for fault in heard.faults]
-        await self._agent_journal.commit(lambda: notices)
+        await self._journal.commit(lambda: notices)
         return heard
 
     async def _until(self, check: ev.CheckStarted) -> tuple[ev.Decision, str]:
         """It is the user's own command, so nobody is asked. It runs the agent's code, so the sandbox holds for it."""
         environment = self._environment()
-        if objection := environment.permission_policy(self._agent_journal.state, self._agent).objection_to(check.text):
+        if objection := environment.permission_policy(self._journal.state, self._agent).objection_to(check.text):
             return "deny", f"its command may not run. {objection}"
         capture = Capture(
             environment.workspace.outputs / f"until-{check.seq}.txt", min(UNTIL_BYTES, environment.output_room)
@@ -106,7 +99,7 @@ class Checks:
             )
         except (OSError, LuffError) as error:
             return "deny", f"its command could not be run. {error}"
-        ending = f"[Timed out after {UNTIL_SECONDS:,} s.]" if code is None else f"[Exit code {code}]"
+        ending = f"[Timed out after {UNTIL_SECONDS:,} s.]" if code is None else exit_line(code)
         if code == NOT_FOUND and environment.sandbox_for(self._agent):
             ending += " The sandbox hides the user's home. They can show it a folder with the setting sandbox.read."
         return "allow" if code == 0 else "continue", f"{capture.text().rstrip()}\n{ending}".lstrip()

@@ -8,7 +8,8 @@ import msgspec
 from luff.assembly.environment import Environment
 from luff.core import events as ev
 from luff.core.chain import Chain
-from luff.core.turns import Stop, is_stopping
+from luff.core.moves import Stop
+from luff.core.steering import is_stopping
 from luff.errors import UsageError
 from luff.ids import new_id
 from luff.routing import policy, strategies
@@ -19,11 +20,11 @@ from luff.settings import files
 
 
 async def choose(
-    agent_journal: AgentJournal, environment: Environment, health_store: HealthStore, *, can_ask: bool
+    journal: AgentJournal, environment: Environment, health_store: HealthStore, *, can_ask: bool
 ) -> Stop | None:
     """Move the turn on by one decision, unless that is to stop it."""
     started, health = time.perf_counter(), await health_store.read()
-    seq, agent = agent_journal.journal.seq, agent_journal.agent
+    seq, agent = journal.seq, journal.agent
     chain = agent.route.chain
     situation = Situation(
         agent,
@@ -35,46 +36,41 @@ async def choose(
         and (chain.auto or ",".join(chain.models) == environment.settings.model.name),
         now=time.time(),
         jitter=random.random(),
-        new_id=new_id,
+        question_id=new_id(),
     )
     if not agent.route.needs_decision:  # It is to be escalated, or the user chose a model meanwhile.
-        await agent_journal.commit(lambda: strategies.escalated(situation, why) if (why := agent.escalation) else [])
+        await journal.commit(lambda: strategies.escalated(situation, why) if (why := agent.escalation) else [])
         return None
     if agent.route.is_routable and not agent.route.routed:
-        await _route(agent_journal, environment, situation, started)
+        await _route(journal, environment, situation, started)
         return None
     decision = situation.decide()
     if isinstance(decision.move, Stop):
         return decision.move
-    if await agent_journal.append(_timed(decision.move.events, started), after=seq):
+    if await journal.append(_timed(decision.move.events, started), after=seq):
         if decision.mark:
             await health_store.mark(*decision.mark)
         if decision.save:
             notices = [ev.Notice(_save(chain, decision.save, environment))]
-            await agent_journal.commit(lambda: notices)
+            await journal.commit(lambda: notices)
     return None
 
 
-async def _route(agent_journal: AgentJournal, environment: Environment, situation: Situation, started: float) -> None:
+async def _route(journal: AgentJournal, environment: Environment, situation: Situation, started: float) -> None:
     """A cancel ends it, and so does a choice of the user's. A steer does not: it joins the first request."""
-    route, chain, mode = (
-        agent_journal.agent.route,
-        agent_journal.agent.route.chain,
-        agent_journal.agent.config.approval_mode,
-    )
+    agent = journal.agent
+    chain, mode = agent.route.chain, agent.config.approval_mode
 
     def is_wanted() -> bool:
-        unchanged = route.chain == chain and agent_journal.agent.config.approval_mode == mode
-        return unchanged and not (route.routed or is_stopping(agent_journal.state, agent_journal.agent))
+        unchanged = agent.route.chain == chain and agent.config.approval_mode == mode
+        return unchanged and not (agent.route.routed or is_stopping(journal.state, agent))
 
-    async with agent_journal.running(environment.router.consult(environment.settings, situation)) as asking:
+    async with journal.running(environment.router.consult(environment.settings, situation)) as asking:
         while is_wanted() and not asking.done():
-            await agent_journal.pause()
+            await journal.pause()
     if is_wanted() and not asking.cancelled():
         opinions = asking.result()
-        await agent_journal.commit(
-            lambda: _timed(strategies.decided(situation, opinions), started) if is_wanted() else []
-        )
+        await journal.commit(lambda: _timed(strategies.decided(situation, opinions), started) if is_wanted() else [])
 
 
 def _timed(events: list[ev.Event], started: float) -> list[ev.Event]:

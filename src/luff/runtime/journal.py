@@ -5,13 +5,16 @@ import contextlib
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from luff.assembly.options import Observer
-from luff.core.events import Event, TextDelta, ThinkingDelta, ToolProgress
+from luff.core.events import Event, MessageDelivered, TextDelta, ThinkingDelta, ToolProgress
 from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
+from luff.errors import StoreError
 from luff.store import Store
+from luff.system import private_folder
 
 T = TypeVar("T")
 
@@ -35,6 +38,7 @@ class Journal:
         async with self._folding:
             if after != self.seq or self.has_left:  # Another agent has written meanwhile.
                 return False
+            _save_long_messages(events)
             if await self._store.append(self._id, events, after=after, epoch=self._epoch, leave=leave):
                 self.has_left |= leave
                 self._fold(events)
@@ -61,7 +65,7 @@ class Journal:
                 await self.catch_up()
 
     def fail(self, fault: BaseException) -> None:
-        """For work that a turn waits for, and that cannot finish. Every lane that waits then raises it."""
+        """For work that a turn waits for, and that cannot finish. Every agent that waits then raises it."""
         self.fault = fault
         for listener in self.listeners:
             listener()
@@ -85,15 +89,19 @@ class AgentJournal:
     """One agent's share of the journal: what it appends is its own, and it waits by itself."""
 
     def __init__(self, journal: Journal, agent: AgentState) -> None:
-        self.journal, self.state, self.agent = journal, journal.state, agent
+        self.shared, self.state, self.agent = journal, journal.state, agent
         self._stirred = asyncio.Event()
         journal.listeners.append(self.stir)
 
+    @property
+    def seq(self) -> int:
+        return self.shared.seq
+
     async def append(self, events: Sequence[Event], *, after: int) -> bool:
-        return await self.journal.append(self._own(events), after=after)
+        return await self.shared.append(self._own(events), after=after)
 
     async def commit(self, decide: Callable[[], Sequence[Event]]) -> None:
-        await self.journal.commit(lambda: self._own(decide()))
+        await self.shared.commit(lambda: self._own(decide()))
 
     def stir(self, _: object = None) -> None:
         """End the current `pause`, or else the next one."""
@@ -108,8 +116,8 @@ class AgentJournal:
             self._stirred.clear()
             if timer:
                 timer.cancel()
-        if self.journal.fault:
-            raise self.journal.fault
+        if self.shared.fault:
+            raise self.shared.fault
 
     @contextlib.asynccontextmanager
     async def running(self, work: Coroutine[Any, Any, T]) -> AsyncIterator[asyncio.Task[T]]:
@@ -123,9 +131,22 @@ class AgentJournal:
             await asyncio.wait([task])
 
     def close(self) -> None:
-        self.journal.listeners.remove(self.stir)
+        self.shared.listeners.remove(self.stir)
 
     def _own(self, events: Sequence[Event]) -> Sequence[Event]:
         for event in events:
             event.agent = event.agent or self.agent.id
         return events
+
+
+def _save_long_messages(events: Sequence[Event]) -> None:
+    """The file that a delivery names is there before the model is told of it."""
+    for event in events:
+        if isinstance(event, MessageDelivered) and event.saved_in:
+            path = Path(event.saved_in)
+            try:
+                private_folder(path.parent)
+                path.touch(mode=0o600)
+                path.write_bytes(event.text.encode())
+            except OSError as error:
+                raise StoreError(f"Cannot write {path}: {error.strerror}. The message is still waiting.") from None

@@ -12,7 +12,9 @@ from luff.core import turns
 from luff.core.events import Event
 from luff.core.features import budget
 from luff.core.features.compaction import Compact
-from luff.core.turns import Choose, Record, Request, Rest, Stop, Wait
+from luff.core.moves import Assess, Choose, Move, Record, Request, Rest, Stop, Wait
+from luff.core.policy import Attendance, Moment
+from luff.core.verdicts import Verdict
 from luff.errors import ModelUnavailableError, UsageError
 from luff.runtime.choices import choose
 from luff.runtime.journal import AgentJournal
@@ -22,36 +24,33 @@ from luff.selection.health_store import HealthStore
 
 
 class Loop:
-    def __init__(
-        self, agent_journal: AgentJournal, environment: Environment, health_store: HealthStore, since: float
-    ) -> None:
-        self.agent_journal, self.environment, self.policy = (
-            agent_journal,
-            environment,
-            environment.turn_policy(agent_journal.state, agent_journal.agent),
-        )
-        self.leave_by = math.inf
-        self._health_store, self._attendance = health_store, budget.Attendance(since, suspension.stops)
-        self._fitted = None if agent_journal.agent.id else (environment.model.name, False)
-        self._calls = CallTasks(agent_journal, environment, self.policy)
-        self._requests = Requests(agent_journal, environment.models.directory, health_store, self._calls.sync)
+    def __init__(self, journal: AgentJournal, environment: Environment, health: HealthStore, since: float) -> None:
+        self.journal, self.agent = journal, journal.agent
+        self.environment, self.policy = environment, environment.turn_policy()
+        self.leave_by = math.inf  # the time by which the turn is to be left to another runner
+        self._health = health
+        self._attendance = Attendance(since, suspension.stops)
+        # The model that the prompt and the tools are fitted to, and whether the tool for goals is among them.
+        self._fitted = None if self.agent.id else (environment.model.name, False)
+        self._calls = CallTasks(journal, environment, self.policy)
+        self._requests = Requests(journal, environment.models.directory, health, meanwhile=self._calls.sync)
 
     async def work(self) -> None:
         """Until the agent has nothing to do or, once `leave_by` is set, nothing in hand."""
-        agent_journal, agent = self.agent_journal, self.agent_journal.agent
+        journal, agent = self.journal, self.agent
         while True:
             await self._calls.sync()
-            if self.leave_by < math.inf and (time.time() >= self.leave_by or not self._calls.of_turn()):
+            if self._is_time_to_leave():
                 await self._calls.interrupt_turn()
-                return await agent_journal.commit(self.farewells)
+                return await journal.commit(self.farewells)
             # Each append below fails if anything, such as a steer, was written after this point.
-            seq = agent_journal.journal.seq
-            match turns.next_move(agent_journal.state, agent, self.policy, time.time(), self._attendance):
+            seq = journal.seq
+            match self.decide():
                 case Record(events):
-                    await agent_journal.append(events, after=seq)
+                    await journal.append(events, after=seq)
                 case Choose():
                     if stop := await choose(
-                        agent_journal, self.environment, self._health_store, can_ask=self.policy.can_ask(agent)
+                        journal, self.environment, self._health, can_ask=self.policy.can_ask(agent)
                     ):
                         await self._stop(stop, seq)
                 case Request() | Compact() if (agent.route.model, agent.goal.has_tool) != self._fitted:
@@ -59,50 +58,61 @@ class Loop:
                 case Request() if (environment := self.environment.with_late_tools(agent)) is not self.environment:
                     await self._change(environment, "The tools of the MCP servers have changed.")
                 case Request(events):
-                    if await agent_journal.append(events, after=seq):
+                    if await journal.append(events, after=seq):
                         await self._requests.make(self.environment.model, self.policy, self._cut_off)
                 case Compact() as compact:
                     await self._requests.summarise(self.environment.model, compact, self.policy, self._cut_off)
                 case Wait(until):
-                    await agent_journal.pause(min(until, self.leave_by))
+                    await journal.pause(min(until, self.leave_by))
                 case Stop() as stop:
                     await self._stop(stop, seq)
                 case Rest():
                     return None
+
+    def decide(self) -> Move:
+        """The core's next move, once it has the verdicts that it asks for. Nothing here waits, so none goes stale."""
+        state, verdicts = self.journal.state, dict[str, Verdict]()
+        moment = Moment(time.time(), self._attendance, verdicts)
+        while isinstance(move := turns.next_move(state, self.agent, self.policy, moment), Assess):
+            verdicts[move.call.id] = self.environment.assess(move.call, state, self.agent)
+        return move
+
+    @property
+    def only_waits(self) -> bool:
+        return not turns.is_at_work(self.agent, time.time()) and isinstance(self.decide(), Wait)
 
     def farewells(self) -> list[Event]:
         return self._calls.farewells()
 
     def use(self, environment: Environment) -> None:
         self.environment = self._calls.environment = environment
-        policy = environment.turn_policy(self.agent_journal.state, self.agent_journal.agent)
-        self.policy = replace(policy, leaves_when_done=self.policy.leaves_when_done)
+        self.policy = replace(environment.turn_policy(), leaves_when_done=self.policy.leaves_when_done)
 
     def leave_when_done(self) -> None:
         self.policy = replace(self.policy, leaves_when_done=True)
-        self.agent_journal.stir()
+        self.journal.stir()
 
     async def close(self) -> None:
-        self.agent_journal.close()
+        self.journal.close()
         await self._calls.close()
 
     async def _stop(self, stop: Stop, seq: int) -> None:
-        if await self._calls.interrupt_turn() or self.agent_journal.journal.seq != seq:
+        if await self._calls.interrupt_turn() or self.journal.seq != seq:
             return
-        if events := turns.wind_down(self.agent_journal.agent, stop, self.policy):
-            await self.agent_journal.append(events, after=seq)
+        if events := turns.wind_down(self.agent, stop, self.policy):
+            await self.journal.append(events, after=seq)
         else:
-            await self.agent_journal.pause(self.leave_by)
+            await self.journal.pause(self.leave_by)
 
     async def _refit(self) -> None:
         """Take up the model that the agent has moved to. A very small one has a prompt and tools of its own."""
-        agent = self.agent_journal.agent
+        agent = self.agent
         name = agent.route.upcoming
         try:
             model = await self.environment.models.get(name)
         except (ModelUnavailableError, UsageError) as error:  # The process that chose it has other keys or settings.
             failed = [ev.ModelFailed(name, "not_found", str(error), scope="reply")]
-            await self.agent_journal.commit(lambda: failed)
+            await self.journal.commit(lambda: failed)
             return
         reason = (
             "A goal brings a tool."
@@ -114,10 +124,12 @@ class Loop:
 
     async def _change(self, environment: Environment, reason: str) -> None:
         self.use(environment)
-        await self.agent_journal.commit(lambda: environment.context_changes(self.agent_journal.agent, reason))
+        await self.journal.commit(lambda: environment.context_changes(self.agent, reason))
 
     def _cut_off(self) -> float:
-        deadline, _ = budget.deadline(
-            self.agent_journal.state, self.agent_journal.agent, self.policy.limits, self._attendance
-        )
-        return min(deadline, self.leave_by)
+        deadline = budget.deadline(self.journal.state, self.agent, self.policy.limits, self._attendance)
+        return min(deadline.time, self.leave_by)
+
+    def _is_time_to_leave(self) -> bool:
+        is_leaving = self.leave_by < math.inf
+        return is_leaving and (time.time() >= self.leave_by or not self._calls.of_turn())

@@ -16,7 +16,7 @@ from luff.core.events import Event
 from luff.core.features import budget, compaction
 from luff.core.features.compaction import Compact
 from luff.core.policy import TurnPolicy
-from luff.core.turns import cuts_reply, is_stopping
+from luff.core.steering import cuts_reply, is_stopping
 from luff.providers import endings
 from luff.providers.base import WEIGHED_EVERY_CHARACTERS, Chat, Draft, Model, ModelFailure, priced
 from luff.routing.directory import Directory
@@ -54,20 +54,20 @@ class _Request(Struct):
 class Requests:
     def __init__(
         self,
-        agent_journal: AgentJournal,
+        journal: AgentJournal,
         directory: Directory,
         health_store: HealthStore,
         meanwhile: Callable[[], Awaitable[None]],
     ) -> None:
-        self._agent_journal, self._agent, self._meanwhile = agent_journal, agent_journal.agent, meanwhile
+        self._journal, self._agent, self._meanwhile = journal, journal.agent, meanwhile
         self._directory, self._health_store = directory, health_store
         self._chats: dict[tuple[int, int, str], Chat] = {}
 
     async def make(self, model: Model, policy: TurnPolicy, deadline: Callable[[], float]) -> None:
         agent = self._agent
-        name, draft = agent.route.model or model.name, Draft(self._agent_journal.stir)
+        name, draft = agent.route.model or model.name, Draft(self._journal.stir)
         request = _Request(model, draft, agent.request.context_size + agent.history.size_for(model.window))
-        async with self._agent_journal.running(self._ask(name, model, draft)) as task:
+        async with self._journal.running(self._ask(name, model, draft)) as task:
             _streaming.add(task)
             task.add_done_callback(_streaming.discard)
             await self._stream(task, request, policy, deadline)
@@ -79,11 +79,11 @@ class Requests:
         if error:
             failed = await _failed(name, request, error)
             discarded = [ev.ReplyDiscarded(draft.text)] if draft.begun else []
-            await self._agent_journal.commit(lambda: [*news, *discarded, failed])
+            await self._journal.commit(lambda: [*news, *discarded, failed])
         else:
             finish: Finish = "cut" if is_cut else "length" if draft.finish == "length" else "stop"
             usage = await request.usage(is_whole=not is_cut)
-            await self._agent_journal.commit(lambda: news + self._finished(model.name, draft, finish, usage))
+            await self._journal.commit(lambda: news + self._finished(model.name, draft, finish, usage))
         if not (error or is_cut) and (await self._health_store.read()).marks:
             await self._health_store.heal(self._directory.address(name))
 
@@ -91,17 +91,17 @@ class Requests:
         self, model: Model, compact: Compact, policy: TurnPolicy, deadline: Callable[[], float]
     ) -> None:
         """A steer does not interrupt it, but joins the request that follows. It fails as any request does."""
-        agent_journal, name, draft = self._agent_journal, self._agent.route.upcoming, Draft(self._agent_journal.stir)
+        journal, name, draft = self._journal, self._agent.route.upcoming, Draft(self._journal.stir)
         request = _Request(model, draft, len(compact.source))
-        await agent_journal.commit(lambda: [ev.CompactionStarted(name, model.window)])
+        await journal.commit(lambda: [ev.CompactionStarted(name, model.window)])
         chat = model.chat(Context(prompts.summariser()), None)
-        async with agent_journal.running(chat.reply([Input(compact.source)], draft)) as task:
-            while not (task.done() or is_stopping(agent_journal.state, self._agent) or time.time() >= deadline()):
+        async with journal.running(chat.reply([Input(compact.source)], draft)) as task:
+            while not (task.done() or is_stopping(journal.state, self._agent) or time.time() >= deadline()):
                 if await self._runs_over_budget(request, policy):
                     break
                 await self._meanwhile()
-                await agent_journal.pause(deadline())
-        if task.cancelled() and (is_stopping(agent_journal.state, self._agent) or time.time() >= deadline()):
+                await journal.pause(deadline())
+        if task.cancelled() and (is_stopping(journal.state, self._agent) or time.time() >= deadline()):
             return
         if task.cancelled():
             error: BaseException | None = endings.incomplete("the summary ran over the budget")
@@ -111,10 +111,10 @@ class Requests:
             error = endings.incomplete("the summary was too long to take the history's place")
         if error:
             failed = await _failed(name, request, error)
-            await agent_journal.commit(lambda: [failed])
+            await journal.commit(lambda: [failed])
         else:
             usage = await request.usage(is_whole=True)
-            await agent_journal.commit(lambda: [compaction.folded(self._agent, policy, compact, draft.text, usage)])
+            await journal.commit(lambda: [compaction.folded(self._agent, policy, compact, draft.text, usage)])
 
     async def _ask(self, name: str, model: Model, draft: Draft) -> None:
         agent = self._agent
@@ -122,7 +122,7 @@ class Requests:
         if name != agent.route.preferred and (problem := too_small(model.window, agent.tokens(model.window))):
             raise ModelFailure("context_overflow", problem, scope="reply")
         assert agent.request.context, "a runner sets the context when it takes over"
-        cache_key = self._agent_journal.state.cache_key(agent)
+        cache_key = self._journal.state.cache_key(agent)
         if (key := (id(model), agent.request.rebases, cache_key)) not in self._chats:
             self._chats = {key: model.chat(agent.request.context, cache_key)}
         await self._chats[key].reply(agent.history.view(model.window), draft)
@@ -131,14 +131,14 @@ class Requests:
         self, task: asyncio.Task[None], request: _Request, policy: TurnPolicy, deadline: Callable[[], float]
     ) -> None:
         draft, flush_at = request.draft, 0.0
-        while not (task.done() or cuts_reply(self._agent_journal.state, self._agent) or time.time() >= deadline()):
+        while not (task.done() or cuts_reply(self._journal.state, self._agent) or time.time() >= deadline()):
             if await self._runs_over_budget(request, policy):
                 return
             if time.time() >= flush_at and (news := self._news(draft)):
-                await self._agent_journal.commit(news.copy)
+                await self._journal.commit(news.copy)
                 flush_at = time.time() + max(FLUSH_SECONDS, len(_streaming) / FLUSHES_A_SECOND)
             await self._meanwhile()
-            await self._agent_journal.pause(min(deadline(), flush_at if draft.has_news else math.inf))
+            await self._journal.pause(min(deadline(), flush_at if draft.has_news else math.inf))
 
     async def _runs_over_budget(self, request: _Request, policy: TurnPolicy) -> bool:
         """Only the output is weighed. The prompt is paid for already, and how much was cached is not yet known."""
@@ -146,7 +146,7 @@ class Requests:
             return False
         request.weighed = request.draft.size - request.draft.size % WEIGHED_EVERY_CHARACTERS
         pending = await priced(request.model, Usage(output_tokens=estimate_tokens(request.draft.size)))
-        return budget.overspent(self._agent_journal.state, self._agent, policy.limits, pending) is not None
+        return budget.overspent(self._journal.state, self._agent, policy.limits, pending) is not None
 
     def _fault(self, draft: Draft) -> ModelFailure | None:
         if draft.finish == "length" and self._agent.route.continuations >= CONTINUATIONS:
@@ -165,7 +165,7 @@ class Requests:
     def _finished(self, name: str, draft: Draft, finish: Finish, usage: Usage) -> list[Event]:
         if finish == "cut":  # Its calls may be half written, and its thinking is not yet signed.
             return [ev.ReplyFinished(name, draft.text, "cut", usage)]
-        calls = draft.finished_calls(self._agent.calls.ids, self._agent_journal.journal.seq)
+        calls = draft.finished_calls(self._agent.calls.ids, self._journal.seq)
         events: list[Event] = [ev.ReplyFinished(name, draft.text, finish, usage, calls, draft.opaque)]
         if finish == "length":
             events.append(ev.Notice("The reply reached the model's output limit, so the model is asked to go on."))

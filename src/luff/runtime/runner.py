@@ -8,6 +8,7 @@ from luff.assembly.environment import Environment
 from luff.core import events as ev
 from luff.core import turns
 from luff.core.events import Event
+from luff.core.moves import CANCELLED, CRASHED
 from luff.core.state.agent import AgentState
 from luff.runtime.journal import AgentJournal, Journal
 from luff.runtime.loop import Loop
@@ -69,11 +70,12 @@ class Runner:
         """Leave the turn open for another runner, once the replies or the calls in hand have ended or had `grace`."""
         for loop in (self._main, *self._subagents.values()):
             loop.leave_by = time.time() + grace
-            loop.agent_journal.stir()
+            loop.journal.stir()
 
     async def step_aside(self) -> bool:
         """Leave, if the turn only waits for answers. Background jobs end then."""
-        if not turns.only_awaits_answers(self._state, self._main.policy, time.time()):
+        loops = [self._main, *(self._subagents.get(agent.id) for agent in self._state.subagents)]
+        if not (self._state.questions and all(loop and loop.only_waits for loop in loops)):
             return False
         if left := await self.journal.append(self._main.farewells(), after=self.journal.seq, leave=True):
             self.hand_over(0)
@@ -86,8 +88,8 @@ class Runner:
 
     async def take_environment(self, environment: Environment) -> None:
         for loop in (self._main, *self._subagents.values()):
-            loop.use(environment.for_agent(loop.agent_journal.agent).fitted_to(loop.environment.model))
-            loop.agent_journal.stir()
+            loop.use(environment.for_agent(loop.agent).fitted_to(loop.environment.model))
+            loop.journal.stir()
         await self.journal.commit(lambda: self.environment.changes(self._state))
 
     async def open_turn(self) -> None:
@@ -104,9 +106,9 @@ class Runner:
             await main.work()
             if main.leave_by < math.inf:
                 while self._subagents:
-                    await main.agent_journal.pause()
+                    await main.journal.pause()
             elif self.stays_idle or (self._state.main.calls.jobs and not main.policy.leaves_when_done):
-                await main.agent_journal.pause()
+                await main.journal.pause()
                 continue
             await journal.append(main.farewells(), after=journal.seq, leave=True)
 
@@ -115,12 +117,8 @@ class Runner:
         self._steers.sync()
         for agent in self._state.subagents:
             if agent.id not in self._subagents and self._main.leave_by == math.inf:
-                loop = Loop(
-                    AgentJournal(self.journal, agent),
-                    self.environment.for_agent(agent),
-                    self._health_store,
-                    self._since,
-                )
+                journal, environment = AgentJournal(self.journal, agent), self.environment.for_agent(agent)
+                loop = Loop(journal, environment, self._health_store, self._since)
                 self._subagents[agent.id] = loop
                 self._tasks.create_task(self._drive(loop))
 
@@ -129,8 +127,8 @@ class Runner:
             await loop.work()
         finally:
             await loop.close()
-            del self._subagents[loop.agent_journal.agent.id]
-            self._main.agent_journal.stir()
+            del self._subagents[loop.agent.id]
+            self._main.journal.stir()
 
     async def _settle(self, agent: AgentState, *, ends: bool) -> None:
         summary, agent_journal = self._state.summary, AgentJournal(self.journal, agent)
@@ -138,7 +136,7 @@ class Runner:
         def wind_down() -> list[Event]:
             if not summary.turn or agent.ending or not (ends or summary.cancelling):
                 return []
-            events = turns.wind_down(agent, turns.CANCELLED if summary.cancelling else turns.CRASHED, self._main.policy)
+            events = turns.wind_down(agent, CANCELLED if summary.cancelling else CRASHED, self._main.policy)
             # A failure pauses a session, and the prompt that is waiting must still start.
             has_failed = not summary.cancelling and any(isinstance(event, ev.TurnEnded) for event in events)
             return [*events, ev.SessionResumed()] if has_failed else events

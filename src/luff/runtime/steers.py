@@ -58,7 +58,9 @@ class Steers:
         names = (
             [chosen] if chosen else policy.utility_models(environment.settings, environment.models.catalogue, in_use)
         )
-        failing = [each.model for each in route.failures] + [in_use] * bool(route.parkings)
+        failing = [each.model for each in route.failures]
+        if route.parkings:
+            failing.append(in_use)
         return await environment.router.helpers.first_healthy(names, failing)
 
     async def _assess(self, id: str, text: str) -> None:

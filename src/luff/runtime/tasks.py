@@ -21,7 +21,8 @@ from luff.core.state.agent import AgentState
 from luff.errors import LuffError
 from luff.runtime.checks import Checks
 from luff.runtime.journal import AgentJournal
-from luff.tools.base import Invocation, ToolError
+from luff.tools.errors import ToolError
+from luff.tools.invocation import Invocation
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
 
@@ -41,13 +42,13 @@ class _Running(Struct, frozen=True):
 
 
 class CallTasks:
-    def __init__(self, agent_journal: AgentJournal, environment: Environment, policy: TurnPolicy) -> None:
+    def __init__(self, journal: AgentJournal, environment: Environment, policy: TurnPolicy) -> None:
         self.environment = environment
-        self._agent_journal, self._agent, self._policy = agent_journal, agent_journal.agent, policy
+        self._journal, self._agent, self._policy = journal, journal.agent, policy
         self._processes = Processes(
             environment.shell, environment.workspace.root, lambda: self.environment.secret_variables
         )
-        self._checks = Checks(agent_journal, lambda: self.environment, self._processes)
+        self._checks = Checks(journal, lambda: self.environment, self._processes)
         self._running: dict[str, _Running] = {}
 
     async def sync(self) -> None:
@@ -80,7 +81,7 @@ class CallTasks:
             if running := self._running.get(id):
                 events += self._finish(id)
                 if not (running.task.done() or job.cancelled):
-                    events.append(calls.stopped_job(job.call))
+                    events.append(calls.stopped_job(job))
         return events
 
     async def close(self) -> None:
@@ -106,10 +107,10 @@ class CallTasks:
 
     async def _act_on_subagent(self, child: AgentState, action: str, timeout: float) -> str:
         until = time.time() + {"stop": math.inf, "wait": timeout}.get(action, 0)
-        with contextlib.closing(AgentJournal(self._agent_journal.journal, child)) as agent_journal:
-            await agent_journal.commit(lambda: [CancelRequested(True)] if action == "stop" and not child.ending else [])
+        with contextlib.closing(AgentJournal(self._journal.shared, child)) as journal:
+            await journal.commit(lambda: [CancelRequested(True)] if action == "stop" and not child.ending else [])
             while not child.ending and time.time() < until:
-                await agent_journal.pause(until)
+                await journal.pause(until)
         if child.ending:
             return f"Subagent {child.id} has ended. Its report follows."
         said = child.progress.answer.strip() or "(nothing)"
@@ -118,42 +119,36 @@ class CallTasks:
     def _start(self, call: Call) -> _Running:
         environment = self.environment
         capture = Capture(environment.workspace.outputs / f"{call.id}.txt", environment.output_room)
-        sandbox, skills = environment.sandbox_for(self._agent), environment.skills_for(self._agent)
         invocation = Invocation(
-            environment.workspace,
-            self._agent.files,
-            capture,
-            self._processes,
-            self,
-            environment.context(),
-            sandbox,
-            skills,
+            workspace=environment.workspace,
+            known_files=self._agent.files,
+            output=capture,
+            processes=self._processes,
+            jobs=self,
+            context=environment.context(),
+            sandbox=environment.sandbox_for(self._agent),
+            skills=environment.skills_for(self._agent),
         )
 
         async def run() -> Output:
-            with (
-                environment.tracing.within(self._agent_journal.state, call.id)
-                if environment.tracing
-                else contextlib.nullcontext()
-            ):
-                return await self._checks.after(
-                    call, await environment.tools[call.name].run(call.arguments, invocation)
-                )
+            tracing = environment.tracing
+            with tracing.within(self._journal.state, call.id) if tracing else contextlib.nullcontext():
+                output = await environment.tools[call.name].run(call.arguments, invocation)
+                return await self._checks.after(call, output)
 
         task = asyncio.create_task(run())
-        task.add_done_callback(self._agent_journal.stir)
+        task.add_done_callback(self._journal.stir)
         reporter = asyncio.create_task(self._report(call.id, capture))
         task.add_done_callback(lambda _: reporter.cancel())
         return _Running(task, capture)
 
     async def _report(self, id: str, capture: Capture) -> None:
-        shown, journal = "", self._agent_journal.journal
+        shown = ""
         with contextlib.suppress(LuffError):  # The runner will meet the same fault.
-            while not journal.has_left:
+            while not self._journal.shared.has_left:
                 await asyncio.sleep(JOB_PROGRESS_SECONDS if id in self._agent.calls.jobs else PROGRESS_SECONDS)
-                if (text := capture.last_lines()) != shown and await self._agent_journal.append(
-                    [ToolProgress(id, text)], after=journal.seq
-                ):
+                text = capture.last_lines()
+                if text != shown and await self._journal.append([ToolProgress(id, text)], after=self._journal.seq):
                     shown = text
 
     async def _stop(self, ids: list[str]) -> None:
@@ -163,7 +158,7 @@ class CallTasks:
             await asyncio.wait([self._running[id].task for id in ids], timeout=STOP_SECONDS)
 
     async def _record(self, id: str) -> None:
-        await self._agent_journal.commit(partial(self._finish, id))
+        await self._journal.commit(partial(self._finish, id))
         del self._running[id]
 
     def _finish(self, id: str) -> list[Event]:
@@ -171,5 +166,7 @@ class CallTasks:
         if running.task.done() and not running.task.cancelled():
             output = running.task.result()
         else:
-            output = Output(f"{running.output.text().rstrip()}\n{self._policy.phrases.interrupted}".lstrip(), True)
+            output = Output(
+                f"{running.output.text().rstrip()}\n{self._policy.phrases.interrupted}".lstrip(), is_error=True
+            )
         return calls.finish(self._agent, id, output, self._policy)

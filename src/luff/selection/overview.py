@@ -1,4 +1,4 @@
-"""What the faces list: the models with their health, and what a session is doing."""
+"""The models of a chain with their health, as the faces list them."""
 
 import time
 from typing import Literal
@@ -6,8 +6,6 @@ from typing import Literal
 from msgspec import Struct
 
 from luff.core.chain import Chain, FailureKind, Link
-from luff.core.events import SERVED
-from luff.core.summary import Summary
 from luff.providers.catalogue import Catalogue
 from luff.routing import policy
 from luff.routing.directory import Directory
@@ -15,8 +13,6 @@ from luff.routing.health import Health
 from luff.selection.health_store import UTILITY, HealthStore
 from luff.settings.schema import Settings
 from luff.store import Store
-
-Status = Literal["new", "running", "asking", "interrupted", "completed", "cancelled", "failed"]
 
 
 class ModelHealth(Struct):
@@ -56,9 +52,3 @@ async def model_health(
 async def reset_health(store: Store, directory: Directory, model: str | None) -> None:
     for health_store in (HealthStore(store), HealthStore(store, UTILITY)):
         await (health_store.reset() if model is None else health_store.heal(directory.address(model)))
-
-
-def status_of(summary: Summary, *, orphaned: bool) -> Status:
-    if summary.turn is None:
-        return "running" if summary.busy and summary.owner in SERVED else summary.outcome or "new"
-    return "interrupted" if orphaned else "asking" if summary.questions else "running"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from luff.core.conversation import storable
 from luff.core.events import Opinion
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.errors import LuffError, UsageError
 from luff.providers.base import ModelFailure
 from luff.routing import strategies

@@ -17,7 +17,7 @@ from luff.errors import ConflictError, NotFoundError, UsageError
 from luff.server.deps import Locked, TheHost, TheSeat, bearer
 from luff.server.replies import reply, returns
 from luff.sessions.manager import SessionManager
-from luff.tools.base import ToolError
+from luff.tools.errors import ToolError
 from luff.tools.workspace import OutsideError
 
 router = APIRouter(prefix="/sessions/{session}/files", tags=["files"], route_class=Locked, dependencies=[bearer])

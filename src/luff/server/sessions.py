@@ -20,8 +20,8 @@ from luff.core.inbox import OutgoingMessage, checked_goal
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
 from luff.errors import ConflictError, NotFoundError
-from luff.selection.overview import Status, status_of
-from luff.server import markup
+from luff.presentation.status import Status, status_of
+from luff.server import page_stream
 from luff.server.deps import Body, LastEventId, Locked, NoContent, TheHost, TheHub, TheSeat, bearer
 from luff.server.replies import frame, reply, returns, stream
 from luff.server.state import ServerState
@@ -247,7 +247,12 @@ async def stream_events(
     async def frames() -> AsyncIterator[bytes]:
         async with contextlib.aclosing(ownership.mailbox.batches(after, until_idle=until_idle)) as batches:
             async for batch in batches:
-                yield b"".join([frame(event.seq, await _encoded(event, html)) for event in batch])
+                if html:
+                    yield await page_stream.frames(
+                        batch, await ownership.mailbox.waiting() if page_stream.moves_the_queue(batch) else None
+                    )
+                else:
+                    yield b"".join(frame(event.seq, msgspec.json.encode(event)) for event in batch)
 
     return stream(frames())
 
@@ -263,14 +268,6 @@ def _has_shell(hub: ServerState, summary: Summary) -> bool:
         presets.narrowed(hub.options, summary.preset, published=published) if summary.preset else hub.options
     ).builtin_tools
     return tools if isinstance(tools, bool) else "shell" in tools
-
-
-async def _encoded(event: ev.Event, html: bool) -> bytes:
-    if html and isinstance(event, ev.ReplyFinished | ev.PlanPresented):
-        return msgspec.json.encode(
-            msgspec.to_builtins(event) | {"html": await markup.render(event.text), "opaque": None}
-        )
-    return msgspec.json.encode(event)
 
 
 async def _current(host: SessionManager, ownership: TheSeat) -> Session:

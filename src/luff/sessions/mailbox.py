@@ -7,12 +7,12 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 from msgspec.structs import replace
 
-from luff.core import inbox
+from luff.core import inbox, waiting
 from luff.core.chain import Chain
 from luff.core.conversation import Image, storable
 from luff.core.events import Event, GoalSet, Notice, SessionResumed, When
 from luff.core.inbox import OutgoingMessage
-from luff.core.receipts import Receipt, waiting_for
+from luff.core.receipts import Receipt
 from luff.core.summary import Summary
 from luff.errors import NotFoundError, UsageError
 from luff.ids import new_id
@@ -148,4 +148,9 @@ class Mailbox:
         if not any(receipt.status == "waiting" for receipt in receipts):
             return receipts
         summary, presence = await self.summary(), await self.store.presence(self.id)
-        return [replace(each, waiting_for=waiting_for(summary, each, presence)) for each in receipts]
+
+        def explained(receipt: Receipt) -> Receipt:
+            obstacle = waiting.obstacle(summary, receipt.when, receipt.awaited, presence)
+            return replace(receipt, obstacle=obstacle, waiting_for=waiting.in_words(obstacle, summary, receipt.when))
+
+        return [explained(each) if each.status == "waiting" else each for each in receipts]

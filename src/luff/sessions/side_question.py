@@ -23,7 +23,11 @@ async def ask_side_question(state: SessionState, environment: Environment, quest
         for call_state in agent.calls.current
         if call_state.parent is None
     ]
-    history = [*agent.history.view(model.window), *results, Input(phrases.aside.format(text=checked_text(question)))]
+    history = [
+        *agent.history.view(model.window),
+        *results,
+        Input(phrases.side_question.format(text=checked_text(question))),
+    ]
     assert agent.request.context, "a runner sets the context when it takes over"
     try:
         async with asyncio.timeout(DEADLINE_SECONDS):

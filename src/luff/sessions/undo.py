@@ -15,7 +15,7 @@ from luff.errors import ConflictError, StoreError
 from luff.ids import new_id
 from luff.sessions.mailbox import Mailbox
 from luff.tools import diffs, files
-from luff.tools.base import ToolError
+from luff.tools.errors import ToolError
 from luff.tools.workspace import Workspace
 
 CAVEAT = "What shell commands did is not undone."

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from luff.core.events import Event
-from luff.core.receipts import Presence, Receipt
+from luff.core.receipts import Receipt
 from luff.core.summary import Summary
+from luff.core.waiting import Presence
 from luff.errors import UsageError
 
 Decide: TypeAlias = Callable[[Summary, Receipt | None], Sequence[Event]]

@@ -25,8 +25,9 @@ import msgspec
 
 from luff import suspension
 from luff.core.events import PUBLISHED, Event, decode_event, must_sync
-from luff.core.receipts import Presence, Receipt
+from luff.core.receipts import Receipt
 from luff.core.summary import Summary
+from luff.core.waiting import Presence
 from luff.errors import StoreError
 from luff.store import Decide, rows, schema
 from luff.store.rows import decode_receipt, decode_summary

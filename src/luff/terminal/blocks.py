@@ -5,8 +5,8 @@ from typing import Any
 
 from luff.core import attached
 from luff.core import events as ev
-from luff.core.summary import one_line, subject_of
-from luff.display import counted
+from luff.core.text import counted, one_line
+from luff.presentation.calls import label
 from luff.terminal import paint
 from luff.terminal.paint import Line
 
@@ -18,18 +18,6 @@ _TASKS = {
     "in_progress": ("▸", "bold"),
     "completed": ("✓", "dim"),
     "cancelled": ("✗", "dim strike"),
-}
-_VERBS = {
-    "read_file": "Read",
-    "write_file": "Write",
-    "edit_file": "Edit",
-    "list_directory": "List",
-    "glob": "Find",
-    "grep": "Search",
-    "shell": "Run",
-    "job": "Job",
-    "run_held": "Release",
-    "delegate": "Delegate",
 }
 
 
@@ -56,8 +44,9 @@ def acknowledgement(event: ev.MessageAcknowledged | None, columns: int) -> list[
 def call(
     mark: tuple[str, str], name: str, arguments: dict[str, Any], note: str, columns: int, agent: str | None = None
 ) -> Line:
-    head = [(f"{agent} " if agent else "", "blue"), (_VERBS.get(name, name), "bold")]
-    return _noted(mark, head, subject(name, arguments), note, columns)
+    about = label(name, arguments)
+    head = [(f"{agent} " if agent else "", "blue"), (about.verb, "bold")]
+    return _noted(mark, head, about.subject, note, columns)
 
 
 def subagent(mark: tuple[str, str], agent: str, title: str, note: str, columns: int) -> Line:
@@ -85,15 +74,8 @@ def switch(event: ev.ModelSwitched, columns: int) -> list[Line]:
 
 
 def doing(name: str, arguments: dict[str, Any]) -> str:
-    return f"{_VERBS.get(name, name)} {one_line(subject(name, arguments), 40)}"
-
-
-def subject(name: str, arguments: dict[str, Any]) -> str:
-    if name == "job":
-        return one_line(f"{arguments.get('action')} {arguments.get('id')}")
-    if name in _VERBS and name != "run_held":
-        return one_line(str(subject_of(arguments) or "."), 300)
-    return one_line(" ".join(f"{key}={value}" for key, value in arguments.items()), 300)
+    about = label(name, arguments)
+    return f"{about.verb} {one_line(about.subject, 40)}"
 
 
 def plan(event: ev.PlanUpdated, cause: str, columns: int) -> list[Line]:

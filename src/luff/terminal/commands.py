@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from luff import system
 from luff.core.events import QuestionAsked, When
-from luff.core.summary import one_line
-from luff.display import counted, dollars
+from luff.core.text import counted, one_line
+from luff.display import dollars
 from luff.errors import ConflictError, UsageError
+from luff.presentation.calls import label
 from luff.routing.health import describe
 from luff.selection.health_store import HealthStore
 from luff.settings.schema import suggest
 from luff.terminal import blocks, first_run, live, preferences, unattended
 from luff.terminal.menu import Choice
 from luff.tools import skills
-from luff.tools.base import ToolError
+from luff.tools.errors import ToolError
 from luff.tools.mcp import names
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ async def _queue(controller: "Controller", argument: str) -> None:
 @_command("/jobs", "See or stop what runs in the background")
 async def _jobs(controller: "Controller", argument: str) -> None:
     desk, view = controller.desk, controller.desk.current.view
-    names = {id: blocks.subject(job.call.name, job.call.arguments) or job.call.name for id, job in view.jobs.items()}
+    names = {id: label(job.call.name, job.call.arguments).subject or job.call.name for id, job in view.jobs.items()}
     choices = [Choice(id, name, blocks.elapsed(time.time() - view.started[id])) for id, name in names.items()]
     if not choices:
         desk.screen.say("No job is running.")

@@ -10,7 +10,7 @@ from luff.core import attached
 from luff.core import events as ev
 from luff.core.events import ApprovalMode, Event
 from luff.errors import LuffError
-from luff.presentation.notices import in_which_mode
+from luff.presentation.questions import in_which_mode, scope_of_always
 from luff.routing.directory import Directory
 from luff.sessions.ownership import Ownership
 from luff.settings import files
@@ -157,9 +157,7 @@ class Conversation(Backdrop):
             ]
         if question.kind == "model":
             return [Choice(option, option, (question.effects or {}).get(option, "")) for option in question.options]
-        scope = {"edits": "every edit", "shell": "this command", "secret": "this file"}.get(
-            (question.grant or "").partition(":")[0], "this tool"
-        )
+        scope = scope_of_always(question)
         savable = question.rules and files.project_file(self.root) not in files.untrusted(self.root)
         return [
             Choice("allow", "Allow"),

@@ -9,7 +9,7 @@ from typing import Any
 
 import luff
 from luff.assembly.options import AgentOptions
-from luff.display import counted
+from luff.core.text import counted
 from luff.errors import ConflictError, LuffError
 from luff.runtime.questions import leave_open
 from luff.sessions.manager import SessionManager

@@ -2,13 +2,16 @@
 
 import time
 
-from luff.core import attached
+from luff.core import attached, calls
 from luff.core.chain import Chain
 from luff.core.events import ApprovalMode
 from luff.core.state.agent import AgentState
 from luff.core.state.messages import Message
-from luff.core.summary import one_line
-from luff.display import counted, dollars
+from luff.core.text import counted, one_line
+from luff.core.waiting import obstacle
+from luff.display import dollars
+from luff.presentation.calls import label
+from luff.presentation.questions import heading
 from luff.terminal import blocks, paint
 from luff.terminal.paint import Line
 from luff.terminal.transcript import Transcript
@@ -22,6 +25,14 @@ _MODES: dict[ApprovalMode, tuple[str, str]] = {
     "default": ("asks first", "dim"),
     "auto_edit": ("auto_edit", "green"),
     "yolo": ("yolo", "bold red"),
+}
+_NOT_SOON = {"resume": "with your next message", "next_turn": "next turn", "end_of_turn": "after this turn"}
+_CAUSES = {
+    "model_answer": "your answer",
+    "answer": "your answer",
+    "summary": "the summary",
+    "retry": "the wait for the model",
+    "reply": "this reply",
 }
 
 
@@ -38,11 +49,7 @@ def work(view: View, transcript: Transcript, columns: int) -> list[Line]:
     lines, agent, now = list[Line](), view.main, time.time()
     for event in list(transcript.unseen.values())[-LISTED:]:
         lines.append(_message_line(event.text, blocks.STEER, "delivered", columns))
-    for call_state in [
-        call_state
-        for call_state in agent.calls.current
-        if call_state.running and call_state.call.name != "run_held" and not call_state.agent
-    ][:LISTED]:
+    for call_state in [each for each in calls.working(agent) if not each.agent][:LISTED]:
         took = blocks.elapsed(now - (call_state.started or now))
         lines.append(blocks.call(spinner(), call_state.call.name, call_state.call.arguments, took, columns))
         lines += blocks.output(view.progress.get(call_state.call.id, "").splitlines()[-3:], columns)
@@ -81,28 +88,18 @@ def waiting(view: View, columns: int) -> list[Line]:
 
 
 def waits_for(view: View, message: Message) -> str:
-    summary, agent = view.summary, view.main
-    running = [call_state for call_state in agent.calls.current if call_state.running]
-    others = [str(child.id) for child in view.state.subagents if message.id in child.inbox.waiting]
-    if summary.paused or not summary.turn:
-        return "with your next message" if summary.paused else "next turn"
-    if message.when == "later":
-        return "after this turn"
-    if others and (message.id not in agent.inbox.waiting or message.to in others):
-        cause = f"the step of {', '.join(others)}"
-    elif summary.asks(None) == "model" or (summary.questions and message.when == "batch"):
-        cause = "your answer"
-    elif summary.compacting:
-        cause = "the summary"
-    elif summary.retrying:
-        cause = "the wait for the model"
-    elif message.when == "now":
+    found = obstacle(view.summary, message.when, view.awaiting(message), "running")
+    if found.kind in _NOT_SOON:
+        return _NOT_SOON[found.kind]
+    if found.kind == "next_step" and message.when == "now":
         return "now"
-    elif running:
-        call = running[0].call
-        cause = running[0].agent or f"`{one_line(blocks.subject(call.name, call.arguments) or call.name, 24)}`"
+    if found.kind == "subagents":
+        cause = f"the step of {', '.join(found.ids)}"
+    elif found.kind == "calls" and (first := view.main.calls.find(found.ids[0])):
+        subject = label(first.call.name, first.call.arguments).subject or first.call.name
+        cause = first.agent or f"`{one_line(subject, 24)}`"
     else:
-        cause = "this reply" if summary.replying else "this step"
+        cause = _CAUSES.get(found.kind, "this step")
     return f"after {cause}, {blocks.elapsed(time.time() - message.since)}"
 
 
@@ -110,23 +107,19 @@ def status(view: View, window: int, mode: ApprovalMode, columns: int) -> list[Li
     """On as many lines as it needs."""
     agent, route, cost = view.main, view.main.route, view.totals.cost
     stand_in = route.upcoming not in (route.chain.links[0].model, route.picked)
-    items = [
-        [
-            (route.upcoming, "yellow" if stand_in else ""),
-            (f" ({_why(view, route.chain)})", "yellow" if stand_in else "dim"),
-        ],
-        [_MODES[mode]],
-        *([[("sandbox", "green")]] if agent.config.sandbox else []),
-        *([[("goal paused" if agent.goal.current.paused else "goal", "blue")]] if agent.goal.current else []),
-        [
-            (
-                f"{agent.tokens(window) / window:.0%} of {blocks.tokens(window)}",
-                "yellow" if agent.tokens(window) > window * 0.8 else "dim",
-            )
-        ],
-        *([[(dollars(cost), "dim")]] if cost is not None else []),
-        *([[(counted(len(view.jobs), "job"), "blue")]] if view.jobs else []),
-    ]
+    fullness = agent.tokens(window) / window
+    model = (route.upcoming, "yellow" if stand_in else "")
+    why = (f" ({_why(view, route.chain)})", "yellow" if stand_in else "dim")
+    items = [[model, why], [_MODES[mode]]]
+    if agent.config.sandbox:
+        items.append([("sandbox", "green")])
+    if agent.goal.current:
+        items.append([("goal paused" if agent.goal.current.paused else "goal", "blue")])
+    items.append([(f"{fullness:.0%} of {blocks.tokens(window)}", "yellow" if fullness > 0.8 else "dim")])
+    if cost is not None:
+        items.append([(dollars(cost), "dim")])
+    if view.jobs:
+        items.append([(counted(len(view.jobs), "job"), "blue")])
     if view.summary.turn and (left := route.retry_at - time.time()) > 0:
         items.append([(f"retry in {blocks.elapsed(left + 0.999)}", "yellow")])
     rows: list[list[tuple[str, str]]] = []
@@ -159,7 +152,7 @@ def _doing(view: View, transcript: Transcript, now: float) -> str | None:
     if summary.cancelling:
         return "Stopping"
     if question := next(iter(view.state.questions.values()), None):
-        about = "go ahead with the plan?" if question.kind == "plan" else question.text.partition("\n")[0]
+        about = "go ahead with the plan?" if question.kind == "plan" else heading(question).partition("\n")[0]
         return f"Waiting for your answer{f' to {question.agent}' if question.agent else ''}: {one_line(about, 200)}"
     if summary.compacting:
         return "Summarising the conversation"

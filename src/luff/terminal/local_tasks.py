@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from luff import system
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.terminal import blocks, markdown, paint
 from luff.terminal.desk import Desk
 from luff.tools.output import Capture

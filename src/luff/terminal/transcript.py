@@ -9,10 +9,12 @@ from collections.abc import Callable
 
 from luff.core import attached, goals
 from luff.core import events as ev
+from luff.core.calls import RUN_HELD
 from luff.core.events import Event
-from luff.core.features import dialogue
-from luff.core.summary import one_line
-from luff.display import clock, counted
+from luff.core.text import counted, one_line
+from luff.display import clock
+from luff.presentation import questions
+from luff.presentation.calls import Label, label, output_of
 from luff.terminal import blocks, paint
 from luff.terminal.markdown import MarkdownStream, render
 from luff.terminal.paint import Line
@@ -20,7 +22,6 @@ from luff.terminal.view import View
 
 FOLDED_OUTPUT_LINES, FOLDED_DIFF_LINES = 3, 12
 UNFOLDED_BLOCKS = 5
-READS = ("read_file", "list_directory", "glob", "grep")
 
 
 class Transcript:
@@ -60,7 +61,7 @@ class Transcript:
             case ev.MessageEvent():
                 self._show_message(event)
             case ev.ToolFinished(is_error=False) if (
-                event.name in dialogue.TOOLS and event.call not in self._view.started
+                _label(event).has_own_events and event.call not in self._view.started
             ):
                 pass  # Their own events have shown them.
             case ev.ToolAnswered():
@@ -105,10 +106,10 @@ class Transcript:
         match event:
             case ev.AgentStarted():
                 note = " · ".join(
-                    filter(None, [event.brief.preset, "reads only" * (event.brief.approval_mode == "plan")])
+                    filter(None, [event.brief.preset, "reads only" if event.brief.approval_mode == "plan" else None])
                 )
                 self._emit([blocks.subagent(("◆", "bold blue"), agent, event.title, note, self._columns())], "calls")
-            case ev.ToolAnswered() if event.name not in READS or getattr(event, "denial", None):
+            case ev.ToolAnswered() if not _label(event).is_read or getattr(event, "denial", None):
                 self._show_call(event)
             case ev.MessageSeen(origin="user") if self._view.addressees.get(event.id) == agent:
                 self._show_steer(event, f"to {agent} ✓ seen")
@@ -210,7 +211,7 @@ class Transcript:
             self._emit([head(("◌", "bold blue"), "goes on in the background")], "calls")
         elif isinstance(event, ev.ToolFinished) and event.denial is not None:
             self._emit([head(("✗", "red"), "denied"), *blocks.output([event.denial], self._columns())], "calls")
-        elif isinstance(event, ev.ToolFinished) and (event.name != "run_held" or event.call not in self._view.started):
+        elif isinstance(event, ev.ToolFinished) and (event.name != RUN_HELD or event.call not in self._view.started):
             note, folded, whole = self._outcome(event)
             top = [head(("✗", "red") if event.is_error else ("●", "green"), note)]
             if whole:
@@ -220,29 +221,28 @@ class Transcript:
 
     def _outcome(self, event: ev.ToolFinished) -> tuple[str, list[Line], Callable[[], list[Line]] | None]:
         """A note for the call's line, what to show under it, and how to show all if that is not all."""
-        columns, lines = self._columns(), event.result.rstrip().split("\n")
-        took = event.time - self._view.started.get(event.call, event.time)
-        notes = ["job ended"] * (event.call in self._view.jobs) + [blocks.elapsed(took)] * (took >= 1)
+        columns, about, output = self._columns(), _label(event), output_of(event)
+        lines = output.split("\n") if output else []
+        notes = ["job ended"] if event.call in self._view.jobs else []
+        if (took := event.time - self._view.started.get(event.call, event.time)) >= 1:
+            notes.append(blocks.elapsed(took))
         if (child := self._view.main.child_for(event.call)) and (ended := child.ending):
             lines = (ended.error or ended.answer or "(no report)").strip().split("\n")
-            notes = [ended.outcome] * event.is_error + [counted(child.progress.steps, "step"), *notes]
+            notes.insert(0, counted(child.progress.steps, "step"))
+            if event.is_error:
+                notes.insert(0, ended.outcome)
         if event.diff:
-            changed = (
-                [] if self._approved_diffs.pop(event.call, None) == event.diff else blocks.diff(event.diff, columns)
-            )
-            shown, whole = changed[:FOLDED_DIFF_LINES], lambda: blocks.diff(event.diff, None)
-            return (
-                blocks.diff_size(event.diff),
-                shown + self._more(len(changed) - len(shown)),
-                whole if changed[len(shown) :] else None,
-            )
-        if event.name == "shell" and lines[-1].startswith("[Exit code "):
-            code = lines.pop()[11:-1]
-            notes += [f"exit {code}"] * (code != "0")
-        if event.name in READS and not event.is_error:
+            was_shown = self._approved_diffs.pop(event.call, None) == event.diff
+            changed = [] if was_shown else blocks.diff(event.diff, columns)
+            hidden = max(len(changed) - FOLDED_DIFF_LINES, 0)
+            whole = (lambda: blocks.diff(event.diff, None)) if hidden else None
+            return blocks.diff_size(event.diff), changed[:FOLDED_DIFF_LINES] + self._more(hidden), whole
+        if event.exit_code:
+            notes.append(f"exit {event.exit_code}")
+        if about.is_read and not event.is_error:
             notes, part = ["image" if event.images else counted(len(lines), "line"), *notes], []
         else:
-            part = lines[-FOLDED_OUTPUT_LINES:] if event.name == "shell" else lines[:FOLDED_OUTPUT_LINES]
+            part = lines[-FOLDED_OUTPUT_LINES:] if about.kind == "command" else lines[:FOLDED_OUTPUT_LINES]
         shown = blocks.output(part, columns) + (self._more(len(lines) - len(part)) if part else [])
         is_all = len(part) == len(lines) and all(len(line) < columns - 5 for line in lines)
         return " · ".join(notes), shown, None if is_all else lambda: blocks.output(lines, None, "")
@@ -265,17 +265,14 @@ class Transcript:
     def _show_question(self, event: ev.QuestionAsked) -> None:
         if event.kind == "plan":
             return None
-        head, _, rest = event.text.partition("\n") if event.kind == "approval" else (event.text, "", "")
-        lines = paint.block(
-            ("?", "bold yellow"),
-            paint.text((f"{event.agent} " if event.agent else "", "blue"), (head, "bold")),
-            self._columns(),
-        )
-        if event.call and rest.startswith("--- ") and event.name != "shell":
-            self._approved_diffs[event.call] = rest
-            lines += blocks.diff(rest, None)
-        elif rest:  # All of a command is shown, however long, since all of it will run.
-            lines += [paint.line(None, ("  │ ", "dim"), line) for line in rest.split("\n")]
+        asker = (f"{event.agent} " if event.agent else "", "blue")
+        heading = paint.text(asker, (questions.heading(event), "bold"))
+        lines, preview = paint.block(("?", "bold yellow"), heading, self._columns()), event.preview
+        if preview and preview.kind == "diff":
+            self._approved_diffs[event.call or ""] = preview.text
+            lines += blocks.diff(preview.text, None)
+        elif preview:  # All of a command is shown, however long, since all of it will run.
+            lines += [paint.line(None, ("  │ ", "dim"), line) for line in preview.text.split("\n")]
         return self._emit(lines, f"question {event.id}")
 
     def _show_end(self, event: ev.TurnEnded) -> None:
@@ -294,3 +291,7 @@ class Transcript:
             )
             about = paint.text((event.error or "The turn failed.", "red"), (f"\n{advice}", "dim"))
             self._emit(paint.block(("✗", "bold red"), about, self._columns()), "")
+
+
+def _label(event: ev.ToolEvent) -> Label:
+    return label(event.name, event.arguments)

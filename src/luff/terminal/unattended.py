@@ -11,7 +11,7 @@ from luff.core.events import Goal
 from luff.core.features import budget
 from luff.core.inbox import checked_goal
 from luff.core.policy import Limits
-from luff.display import counted
+from luff.core.text import counted
 from luff.errors import UsageError
 from luff.sessions.undo import CAVEAT
 from luff.terminal import blocks, paint

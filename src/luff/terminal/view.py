@@ -49,6 +49,11 @@ class View:
         agents = (self.main, *self.state.subagents)
         return {id: job for each in agents for id, job in each.calls.jobs.items() if not job.agent}
 
+    def awaiting(self, message: Message) -> list[str]:
+        """The agents that have yet to get this message."""
+        agents = [each.id or ev.MAIN for each in (self.main, *self.state.subagents) if message.id in each.inbox.waiting]
+        return [message.to] if message.to in agents else agents
+
     def agent_of(self, event: Event) -> AgentState:
         return self.main.children.get(event.agent or "", self.main)
 
@@ -58,7 +63,8 @@ class View:
             case ev.MessageDelivered(origin="user", agent=None) if (
                 message := self.main.inbox.waiting[event.id]
             ).in_turn:
-                self.totals.steer_waits += [event.time - message.since] if event.when != "later" else []
+                if event.when != "later":
+                    self.totals.steer_waits.append(event.time - message.since)
             case ev.MessageAccepted():
                 self.pinned |= {event.id} if event.pin else set()
                 self.addressees |= {event.id: event.to} if event.to else {}

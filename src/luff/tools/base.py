@@ -5,52 +5,19 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar, overload
+from typing import Annotated, Any, TypeVar, overload
 
 import msgspec
-from msgspec import Struct
 
 from luff.core.calls import Output
 from luff.core.conversation import ToolSpec
-from luff.core.state.files import KnownFiles
 from luff.errors import UsageError
 from luff.threads import call_function
-
-if TYPE_CHECKING:
-    from luff.tools.output import Capture
-    from luff.tools.processes import Processes
-    from luff.tools.sandbox import Sandbox
-    from luff.tools.skills import Skill
-    from luff.tools.workspace import Workspace
+from luff.tools.errors import ToolError
+from luff.tools.invocation import Invocation
+from luff.tools.traits import described, traits_of
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class ToolError(Exception):
-    """A call cannot do what it asks. The text is for the model, and says what to do instead."""
-
-
-class Jobs(Protocol):
-    async def act(self, id: str, action: str, timeout: float) -> str: ...
-
-
-class Invocation(Struct, frozen=True):
-    """What a built-in tool works with. It gets one through a parameter of this type."""
-
-    workspace: "Workspace"
-    known_files: KnownFiles
-    output: "Capture"
-    processes: "Processes"
-    jobs: Jobs
-    context: object
-    sandbox: "Sandbox | None"
-    skills: "Mapping[str, Skill]"
-
-
-class Options(Struct, frozen=True):
-    name: str | None = None
-    read_only: bool = False
-    needs_approval: bool = False
 
 
 @overload
@@ -77,18 +44,16 @@ def tool(
             return await function(*args, **kwargs)
 
         wrapper = awaited if inspect.iscoroutinefunction(function) else plain
-        vars(wrapper)["luff_options"] = Options(name, read_only, needs_approval)
-        return wrapper
+        vars(wrapper)["luff_name"] = name
+        return described(read_only=read_only, needs_approval=needs_approval)(wrapper)
 
     return decorate(function) if function else decorate
 
 
 class Tool:
     def __init__(self, function: Callable[..., Any], description: str | None = None, *, built_in: bool = False) -> None:
-        self.built_in = built_in
-        options: Options = getattr(function, "luff_options", Options())
-        self.name = options.name or str(getattr(function, "__name__", function))
-        self.read_only, self.needs_approval = options.read_only, options.needs_approval
+        self.built_in, self.traits = built_in, traits_of(function)
+        self.name: str = getattr(function, "luff_name", None) or str(getattr(function, "__name__", function))
         if not callable(function) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", self.name):
             raise UsageError(f"{function!r} cannot be a tool. Give a named function, or use luff.tool(f, name=...).")
         self._function = function

@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from luff.core.plan import Item, SteerClass
+from luff.tools.traits import Need, described, first_of
 
 Text = Annotated[str, Meta(min_length=1)]
 
 
+@described(kind="tasks", needs=Need.CORE)
 def update_plan(
     items: Annotated[list[Item | str], Meta(max_length=100), "The whole list, in order. Keep each item's id."],
     change: Annotated[SteerClass | None, "If a user's steering message is the cause: its class."] = None,
@@ -17,18 +19,22 @@ def update_plan(
     """Keep the task list that the user sees, for work of several steps. Update it as you start and finish items."""
 
 
+@described(kind="dialogue", needs=Need.CORE)
 def ask_user(question: Text, options: Annotated[tuple[str, ...], Meta(max_length=8), "Likely answers."] = ()) -> None:
     """Ask the user something that only they can decide, and wait for the answer."""
 
 
+@described(kind="plan", needs=Need.CORE)
 def present_plan(plan: Annotated[Text, "In Markdown."]) -> None:
     """In plan mode only: show the user your finished plan, and wait for their decision."""
 
 
+@described(kind="plan", needs=Need.CORE)
 def approve_plan(message: Annotated[Text, "The user's go-ahead, quoted exactly."]) -> None:
     """In plan mode only: leave the mode, because the user has said in words to go ahead with the plan last shown."""
 
 
+@described("Delegate", subject=first_of("title", "task"), kind="delegate", needs=Need.CORE)
 def delegate(
     task: Annotated[Text, "All that it needs to know, and what to report. It sees nothing of this conversation."],
     title: Annotated[str, "A few words, for the user."] = "",
@@ -42,6 +48,7 @@ def delegate(
     """
 
 
+@described(kind="dialogue", needs=Need.CORE)
 def report_goal(
     status: Literal["met", "blocked"], summary: Annotated[Text, "How you checked it, or what is in the way."]
 ) -> None:

@@ -10,7 +10,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from luff.tools.base import ToolError
+from luff.tools.errors import ToolError
 
 BOM = "\ufeff"
 MAX_BYTES = 16 * 1024 * 1024

@@ -4,9 +4,9 @@ import functools
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, BinaryIO
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -14,11 +14,14 @@ from msgspec.structs import replace
 from luff import disk, system
 from luff.core.calls import Output
 from luff.core.conversation import MAX_IMAGE_BYTES, Image
+from luff.core.events import Preview
 from luff.core.state.files import KnownFiles
-from luff.display import counted
+from luff.core.text import counted
 from luff.threads import in_thread
 from luff.tools import diffs, editing
-from luff.tools.base import Invocation, ToolError, tool
+from luff.tools.errors import ToolError
+from luff.tools.invocation import Invocation
+from luff.tools.traits import Arguments, Need, described
 from luff.tools.workspace import Workspace
 
 MAX_EDIT_BYTES = editing.MAX_BYTES
@@ -27,7 +30,7 @@ MAX_LINE_BYTES = 2000  # in a file that is too large to be shown at once
 MAX_PREVIEW = 500_000
 
 
-@tool(read_only=True)
+@described("Read", kind="read", needs=Need.READ, read_only=True)
 async def read_file(
     call: Invocation,
     path: str,
@@ -77,9 +80,19 @@ def _read(call: Invocation, real: Path, path: str, size: int, first: int, limit:
     return Output(text, digests={name: known}, unseen_from={} if unseen is None else {name: unseen})
 
 
+def _written(before: bytes, arguments: Arguments) -> bytes:
+    return editing.rewritten(before, arguments["content"])
+
+
+def _preview_write(workspace: Workspace, known_files: KnownFiles, arguments: Arguments) -> Preview:
+    path = arguments["path"]
+    exists = workspace.resolve(path, writing=True).exists()
+    before = _seen_content(workspace, known_files, path) if exists else b""
+    return diff_preview(workspace, path, before, _written(before, arguments))
+
+
 # The two writers do not await once they have looked at the file, so a cancel cannot leave their outcome in doubt.
-
-
+@described("Write", kind="edit", needs=Need.WRITE, preview=_preview_write, rewrite=_written)
 async def write_file(call: Invocation, path: str, content: str) -> Output:
     """Create a file, and its folders, or replace all of one that you have read. For a part, use edit_file."""
     real = call.workspace.resolve(path, writing=True)
@@ -89,6 +102,19 @@ async def write_file(call: Invocation, path: str, content: str) -> Output:
     return _store(call, real, before, after, report)
 
 
+def _edited(before: bytes, arguments: Arguments, *, may_quote: bool = False) -> bytes:
+    old, new, replace_all = arguments["old"], arguments["new"], arguments["replace_all"]
+    content, _ = editing.replaced(before, old, new, replace_all, may_quote=may_quote)
+    return content
+
+
+def _preview_edit(workspace: Workspace, known_files: KnownFiles, arguments: Arguments) -> Preview:
+    path = arguments["path"]
+    before = _current(workspace, known_files, path)
+    return diff_preview(workspace, path, before, _edited(before, arguments, may_quote=_is_open(workspace, path)))
+
+
+@described("Edit", kind="edit", needs=Need.READ | Need.WRITE, preview=_preview_edit, rewrite=_edited)
 async def edit_file(
     call: Invocation,
     path: str,
@@ -108,29 +134,15 @@ async def edit_file(
     return output if was_seen else replace(output, unseen_from={name: 1})
 
 
-def preview(workspace: Workspace, known_files: KnownFiles, arguments: Mapping[str, Any]) -> str:
-    """What a call of either writer would do, as a diff. Raises what the call would, so nobody approves a miss."""
-    path = arguments["path"]
-    real = workspace.resolve(path, writing=True)
-    if "old" in arguments:
-        before = _current(workspace, known_files, path)
-    else:
-        before = _seen_content(workspace, known_files, path) if real.exists() else b""
-    diff = diffs.whole(workspace.name(real), before, applied(before, arguments, may_quote=_is_open(workspace, path)))
+def diff_preview(workspace: Workspace, path: str, before: bytes, after: bytes) -> Preview:
+    name = workspace.name(workspace.resolve(path, writing=True))
+    diff = diffs.whole(name, before, after)
     if len(diff) > MAX_PREVIEW:
         raise ToolError(
             f"Not run: this change needs approval, and its diff is over {MAX_PREVIEW:,} characters, too long to show. "
             "Make it in smaller parts, or with a command."
         )
-    return diff
-
-
-def applied(before: bytes, arguments: Mapping[str, Any], *, may_quote: bool = False) -> bytes:
-    """What a call of either writer makes of a file's content."""
-    if "old" not in arguments:
-        return editing.rewritten(before, arguments["content"])
-    old, new, replace_all = arguments["old"], arguments["new"], arguments["replace_all"]
-    return editing.replaced(before, old, new, replace_all, may_quote=may_quote)[0]
+    return Preview("diff", diff, path=name)
 
 
 def _is_open(workspace: Workspace, path: str) -> bool:
@@ -198,8 +210,13 @@ def _store(call: Invocation, real: Path, before: bytes | None, content: bytes, r
     call.workspace.make_room_for(real)
     disk.replace_file(real, content)
     name = call.workspace.name(real)
-    digests, replaced = {name: digest(content)}, {name: "" if before is None else digest(before)}
-    return Output(report, False, (name,), digests, diff=diffs.short(name, before or b"", content), replaced=replaced)
+    return Output(
+        report,
+        changed=(name,),
+        digests={name: digest(content)},
+        diff=diffs.short(name, before or b"", content),
+        replaced={name: "" if before is None else digest(before)},
+    )
 
 
 def snapshot(workspace: Workspace, digest: str) -> Path:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from luff.core.events import Decision, HookKind
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.errors import UsageError
 from luff.settings.schema import HOOK_SECONDS, suggest
 from luff.threads import call_function

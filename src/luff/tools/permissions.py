@@ -6,7 +6,7 @@ but `yolo`.
 """
 
 import shlex
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,18 +14,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from luff.core.conversation import Call
-from luff.core.events import ApprovalMode
-from luff.core.features import dialogue
-from luff.core.policy import Allow, Ask, HandledInCore, Refuse, Verdict
+from luff.core.events import ApprovalMode, Preview
 from luff.core.state.files import KnownFiles
-from luff.tools import files
-from luff.tools.base import Tool, ToolError
-from luff.tools.rule_set import PATH_TOOLS, WRITERS, Rule, RuleSet
+from luff.core.text import one_line
+from luff.core.verdicts import Allow, Ask, HandledInCore, Refuse, Verdict
+from luff.tools.base import Tool
+from luff.tools.errors import ToolError
+from luff.tools.rule_set import SHELL, WRITERS, Rule, RuleSet
+from luff.tools.sandbox import Sandbox
+from luff.tools.toolbox import traits_named
+from luff.tools.traits import Need
 from luff.tools.workspace import PROTECTED, OutsideError, Workspace
 
 if TYPE_CHECKING:
     from luff.tools.readers import Reading
-    from luff.tools.sandbox import Sandbox
 
 
 _PLAN_MODE = Refuse("Plan mode allows only reading. Put this change in the plan.", denied=True)
@@ -34,19 +36,15 @@ _PLAN_MODE = Refuse("Plan mode allows only reading. Put this change in the plan.
 class Policy(Struct, frozen=True):
     tools: Mapping[str, Tool]
     rules: RuleSet
-    current_mode: Callable[[], ApprovalMode]
+    mode: ApprovalMode
     workspace: Workspace
     grants: Container[str]
     posix_shell: bool
     can_ask: bool
     known_files: KnownFiles
-    sandbox: "Callable[[], Sandbox | None]" = lambda: None
-    commands_run_unasked: Callable[[], bool] = lambda: False  # as they may in the sandbox
-    files_are_contested: Callable[[], bool] = lambda: False  # A stranger's command could swap a path for a link.
-
-    @property
-    def mode(self) -> ApprovalMode:
-        return self.current_mode()
+    sandbox: Sandbox | None = None
+    commands_run_unasked: bool = False  # as they may in the sandbox
+    files_are_contested: bool = False  # A stranger's command could swap a path for a link.
 
     def assess(self, call: Call) -> Verdict:
         if not (tool := self.tools.get(call.name)):
@@ -66,61 +64,67 @@ class Policy(Struct, frozen=True):
         reading = self._reading(command)
         if self.mode == "plan" and not _only_reads(reading):
             return _PLAN_MODE.reason
-        verdict = self._denied_outright("shell") or self._under_deny_rules(reading, Allow(False), "")
-        return None if verdict is None else verdict.reason if isinstance(verdict, Refuse) else verdict.remedy
+        verdict = self._denied_outright(SHELL) or self._under_deny_rules(reading, _about_command(command))
+        return verdict.reason if verdict else None
 
     def _judge(self, tool: Tool, arguments: dict[str, Any]) -> Verdict:
+        needs = tool.traits.needs
         if refusal := self._denied_outright(tool.name):
             return refusal
-        if tool.built_in and tool.name in dialogue.CONDUCTED:
+        if Need.CORE in needs:
             return HandledInCore(arguments)
-        if tool.built_in and tool.name == "shell":
-            return self._judge_command(arguments["command"], Allow(False, arguments["background"]))
-        if self.mode == "plan" and not (tool.read_only or (tool.built_in and tool.name in ("job", "run_held"))):
+        allow = Allow(tool.traits.only_reads(arguments), subject=one_line(str(tool.traits.subject(arguments)), 300))
+        if Need.COMMAND in needs:
+            allow = replace(allow, background=arguments.get("background", False))
+            return self._judge_command(arguments["command"], allow)
+        if self.mode == "plan" and not (allow.read_only or Need.STEERING in needs):
             return _PLAN_MODE
-        if tool.built_in and tool.name in PATH_TOOLS:
-            if self.files_are_contested():
-                return Refuse("Not run: the file tools are off while a job is running. Use shell, or stop the job.")
-            return self._judge_path(tool, arguments)
-        allow = Allow(arguments["action"] != "stop" if tool.built_in and tool.name == "job" else tool.read_only)
-        text = f"Call {tool.name} with {msgspec.json.encode(arguments, enc_hook=str).decode()}?"
-        if self.rules.denying(tool.name) and (verdict := self._judge_namesake(tool, arguments, allow, text)):
-            return verdict
-        if not tool.needs_approval or self.mode == "yolo" or self._allowed_outright(tool.name):
-            return allow
-        remedy = f"The user can allow it with the rule {tool.name}."
-        return Ask(allow, text, remedy, grant=f"tool:{tool.name}", rules=(tool.name,))
+        if needs & Need.PATH:
+            return self._judge_path(tool, arguments, allow)
+        return self._judge_by_name(tool, arguments, allow)
 
-    def _judge_namesake(
-        self, tool: Tool, arguments: dict[str, Any], allow: Allow, question: str
-    ) -> Refuse | Ask | None:
+    def _judge_by_name(self, tool: Tool, arguments: dict[str, Any], allow: Allow) -> Verdict:
+        question = f"Call {tool.name} with {msgspec.json.encode(arguments, enc_hook=str).decode()}?"
+        ask = Ask(allow, question, remedy=f"The user can allow it with the rule {tool.name}.")
+        if self.rules.denying(tool.name) and (verdict := self._judge_namesake(tool, arguments, ask)):
+            return verdict
+        if not tool.traits.needs_approval or self.mode == "yolo" or self._allowed_outright(tool.name):
+            return allow
+        return replace(ask, preview=self._preview(tool, arguments), grant=f"tool:{tool.name}", rules=(tool.name,))
+
+    def _judge_namesake(self, tool: Tool, arguments: dict[str, Any], ask: Ask) -> Refuse | Ask | None:
         """For the user's own tool with a built-in's name. Any of its arguments could be the path or the command."""
         texts = list(_texts_in(msgspec.to_builtins(arguments, enc_hook=str)))
-        if tool.name == "shell":
-            readings = [*texts, shlex.join(texts)]
-            verdicts = [self._under_deny_rules(self._reading(text), allow, question) for text in readings]
+        namesake = traits_named(tool.name)
+        if Need.COMMAND in namesake.needs:
+            verdicts = [self._under_deny_rules(self._reading(text), ask) for text in (*texts, shlex.join(texts))]
             return max(filter(None, verdicts), key=lambda verdict: isinstance(verdict, Refuse), default=None)
         for text in texts:
             if "\0" not in text and (rule := self.rules.denying_path(tool.name, self.workspace.spellings(text))):
                 return _denied_by(rule)
-        if tool.name == "grep":
-            return _in_doubt(
-                allow, question, f"reads a file that the deny rule {self.rules.denying('grep')[0].text} closes"
-            )
+        if namesake.kind == "search" and Need.READ in namesake.needs:  # It reads files that no argument names.
+            return _in_doubt(ask, f"reads a file that the deny rule {self.rules.denying(tool.name)[0].text} closes")
         return None
 
-    def _judge_path(self, tool: Tool, arguments: dict[str, Any]) -> Verdict:
-        path = arguments["path"]
-        real = self.workspace.resolve(path, writing=tool.name in WRITERS)
-        name, allow = self.workspace.name(real), Allow(tool.read_only)
+    def _judge_path(self, tool: Tool, arguments: dict[str, Any], allow: Allow) -> Verdict:
+        if self.files_are_contested:
+            return Refuse("Not run: the file tools are off while a job is running. Use shell, or stop the job.")
+        path, needs = arguments["path"], tool.traits.needs
+        name = self.workspace.name(self.workspace.resolve(path, writing=Need.WRITE in needs))
         if rule := self.rules.denying_path(tool.name, self.workspace.spellings(path)):
             return _denied_by(rule)
-        if tool.name in ("read_file", "grep"):
-            return self._judge_reading(path, name)
-        if tool.read_only or self.mode == "yolo":
+        if Need.WRITE in needs:
+            return self._judge_writing(tool, arguments, name, allow)
+        return self._judge_reading(path, name, allow) if Need.READ in needs else allow
+
+    def _judge_writing(self, tool: Tool, arguments: dict[str, Any], name: str, allow: Allow) -> Verdict:
+        """A protected path is allowed only by `yolo`, or by a rule that names it."""
+        if self.mode == "yolo":
             return allow
+        path = arguments["path"]
+        real, is_protected = self.workspace.resolve(path, writing=True), self.workspace.is_protected(path)
         allowing = [rule for rule in self.rules.allowing(tool.name) if rule.matches(real)]
-        if protected := self.workspace.is_protected(path):
+        if is_protected:
             allowed = any(part in PROTECTED for rule in allowing for part in (rule.pattern or "").split("/"))
             remedy = f"This path is protected. The user can allow it with the rule {tool.name}({name})."
         else:
@@ -128,12 +132,16 @@ class Policy(Struct, frozen=True):
             remedy = "The user can allow edits with the approval mode auto_edit."
         if allowed:
             return allow
-        diff = files.preview(self.workspace, self.known_files, arguments) if self.can_ask else ""
-        ask = Ask(allow, f"Change {name}?\n{diff}", remedy)
-        return ask if protected else replace(ask, grant="edits", rules=WRITERS)
+        ask = Ask(allow, f"Change {name}?", remedy, preview=self._preview(tool, arguments))
+        return ask if is_protected else replace(ask, grant="edits", rules=tuple(dict.fromkeys([*WRITERS, tool.name])))
 
-    def _judge_reading(self, path: str, name: str) -> Verdict:
-        access, allow = self.workspace.access(path), Allow(read_only=True)
+    def _preview(self, tool: Tool, arguments: dict[str, Any]) -> Preview | None:
+        if tool.traits.preview is None or not self.can_ask:
+            return None
+        return tool.traits.preview(self.workspace, self.known_files, arguments)
+
+    def _judge_reading(self, path: str, name: str, allow: Allow) -> Verdict:
+        access = self.workspace.access(path)
         if access.kind == "closed":
             return Refuse(f"{name} cannot be read: {access.reason}.", denied=True)
         if access.kind == "open" or self.mode == "yolo" or not self.workspace.resolve(path).is_file():
@@ -145,24 +153,26 @@ class Policy(Struct, frozen=True):
         return Ask(allow, question, remedy, grant=f"secret:{name}", rules=(rule,), reason=warning)
 
     def _judge_command(self, command: str, allow: Allow) -> Verdict:
+        """It runs unasked if each of its commands only reads, or is covered by an allow rule."""
         from luff.tools import commands
 
-        reading, question = self._reading(command), f"Run this command?\n{command}"
+        reading, ask = self._reading(command), _about_command(command, allow)
+        allow = replace(allow, preview=ask.preview)
         if self.mode == "plan" and not _only_reads(reading):
             return _PLAN_MODE
-        if verdict := self._under_deny_rules(reading, allow, question):
+        if verdict := self._under_deny_rules(reading, ask):
             return verdict
         if self.mode == "yolo":
             return allow
         if secret := reading.secret_shown():
             warning = f"It may print {secret}, which is a usual place for secrets."
             remedy = f"{warning} The user can allow that with the rule read_file({secret})."
-            return Ask(allow, question, remedy, grant=f"shell:{command}", reason=warning)
-        if self._allowed_outright("shell") or self.commands_run_unasked():
+            return replace(ask, remedy=remedy, grant=f"shell:{command}", reason=warning)
+        if self._allowed_outright(SHELL) or self.commands_run_unasked:
             return allow
         rules: tuple[str, ...] = ()
         if reading.script.plain:
-            patterns = [rule.pattern or "*" for rule in self.rules.allowing("shell")]
+            patterns = [rule.pattern or "*" for rule in self.rules.allowing(SHELL)]
             pairs = zip(reading.script.commands, reading.only_reads(), strict=True)
             lacking = [words for words, read in pairs if not (read or any(commands.covers(p, words) for p in patterns))]
             if not lacking:
@@ -170,13 +180,13 @@ class Policy(Struct, frozen=True):
             if not any("*" in word.text for words in lacking for word in words):  # In a rule it would match anything.
                 rules = tuple(f"shell({shlex.join(word.text for word in words)})" for words in lacking)
         remedy = "The user can allow it with a rule such as shell(pytest *), or with the approval mode yolo."
-        return Ask(allow, question, remedy, grant=f"shell:{command}", rules=rules)
+        return replace(ask, remedy=remedy, grant=f"shell:{command}", rules=rules)
 
-    def _under_deny_rules(self, reading: "Reading", allow: Allow, question: str) -> Refuse | Ask | None:
+    def _under_deny_rules(self, reading: "Reading", ask: Ask) -> Refuse | Ask | None:
         """What no mode lifts: a command that a rule forbids, or one that reaches a closed file."""
         from luff.tools import commands
 
-        denying = self.rules.denying("shell")
+        denying = self.rules.denying(SHELL)
         verdicts = [(rule, commands.could_run(rule.pattern or "*", reading.script)) for rule in denying]
         if rule := next((rule for rule, verdict in verdicts if verdict), None):
             return _denied_by(rule)
@@ -187,7 +197,7 @@ class Policy(Struct, frozen=True):
             why = f"it would print {closed.name}, and {closed.reason}" if closed.name else unknown
             return Refuse(f"Not run: {why}. Narrow it, or use the grep tool.")
         if rule := next((rule for rule, verdict in verdicts if verdict is None), None):
-            return _in_doubt(allow, question, f"runs something that the deny rule {rule.text} forbids")
+            return _in_doubt(ask, f"runs something that the deny rule {rule.text} forbids")
         return None
 
     def _reading(self, command: str) -> "Reading":
@@ -197,7 +207,7 @@ class Policy(Struct, frozen=True):
         script = parse(command)
         if not self.posix_shell:
             script.plain = script.complete = False
-        return Reading(script, self.workspace, self.sandbox())
+        return Reading(script, self.workspace, self.sandbox)
 
     def _denied_outright(self, tool: str) -> Refuse | None:
         return next((_denied_by(rule) for rule in self.rules.denying(tool) if rule.pattern is None), None)
@@ -218,9 +228,13 @@ def _texts_in(value: object) -> Iterator[str]:
             yield from _texts_in(each)
 
 
-def _in_doubt(allow: Allow, question: str, whether: str) -> Ask:
+def _about_command(command: str, then: Allow | None = None) -> Ask:
+    return Ask(then or Allow(read_only=False), "Run this command?", remedy="", preview=Preview("command", command))
+
+
+def _in_doubt(ask: Ask, whether: str) -> Ask:
     doubt = f"Luff cannot tell whether it {whether}."
-    return Ask(allow, question, remedy=doubt, reason=doubt)
+    return replace(ask, remedy=doubt, reason=doubt)
 
 
 def _denied_by(rule: Rule) -> Refuse:

@@ -13,11 +13,13 @@ from luff.settings.project import lineage
 from luff.settings.schema import RULE, InheritedRule, Permissions, suggest
 from luff.tools.mcp import names
 from luff.tools.path_patterns import PathPattern
+from luff.tools.toolbox import traits_named
+from luff.tools.traits import Need
 
+# A deny rule for one of these is about the files or the commands, and so holds for any tool that could do the same.
+READER = "read_file"
 WRITERS = ("write_file", "edit_file")
-PATH_TOOLS = (*WRITERS, "read_file", "list_directory", "glob", "grep")
-# A file that one tool may not touch is closed to the others that could do the same.
-_ALSO_DENIES = {"read_file": ("grep", "edit_file"), "write_file": ("edit_file",), "edit_file": ("write_file",)}
+SHELL = "shell"
 
 
 class Rule(Struct, frozen=True):
@@ -34,11 +36,12 @@ class Rule(Struct, frozen=True):
         tool, pattern = match[1], match[2] and match[2].strip()
         if tool not in tools and not names.is_pattern(tool):
             raise UsageError(f"Rule {text!r}: there is no tool {tool!r}. {suggest(tool, tools)}")
-        if pattern and tool not in (*PATH_TOOLS, "shell"):
+        needs = traits_named(tool).needs
+        if pattern and not (needs & Need.PATH or tool == SHELL):
             raise UsageError(f"Rule {text!r}: only shell and the file tools take a pattern. Write just {tool}.")
-        if pattern and tool == "shell":
+        if pattern and tool == SHELL:
             pattern = _one_command(pattern, text)
-        if pattern in (None, "*") or tool == "shell":
+        if pattern in (None, "*") or tool == SHELL:
             return cls(text, tool, None if pattern == "*" else pattern)
         try:
             return cls(text, tool, pattern, PathPattern(pattern, folders, denies=denies))
@@ -49,9 +52,14 @@ class Rule(Struct, frozen=True):
         return self.paths is None or self.paths.matches(path)
 
     def denies(self, tool: str) -> bool:
-        closes_a_path = self.tool == "read_file" and self.paths is not None
-        also = _ALSO_DENIES.get(self.tool, ())
-        return names.covers(self.tool, tool) or tool in also or (closes_a_path and tool == "write_file")
+        needs = traits_named(tool).needs
+        if self.tool == READER:  # A path that is closed to reading is closed to writing too.
+            could_do_the_same = Need.READ in needs or (Need.WRITE in needs and self.paths is not None)
+        elif self.tool in WRITERS:
+            could_do_the_same = Need.WRITE in needs
+        else:
+            could_do_the_same = self.tool == SHELL and Need.COMMAND in needs
+        return could_do_the_same or names.covers(self.tool, tool)
 
 
 class RuleSet:
@@ -63,8 +71,8 @@ class RuleSet:
             # One that came from elsewhere may be about a tool that is not here, and must not keep Luff from starting.
             with contextlib.suppress(UsageError) if isinstance(text, InheritedRule) else contextlib.nullcontext():
                 self._deny.append(Rule.parse(text, known, folders, denies=True))
-        self._closing = [it for it in self._deny if it.tool == "read_file" or (it.tool == "grep" and it.paths)]
-        self._opening = [it for it in self._allow if it.tool == "read_file" and it.paths]
+        self._closing = [it for it in self._deny if it.tool == READER or (it.tool == "grep" and it.paths)]
+        self._opening = [it for it in self._allow if it.tool == READER and it.paths]
 
     @property
     def closes_files(self) -> bool:
@@ -80,7 +88,7 @@ class RuleSet:
         return next((rule for path in spellings for rule in self.denying(tool) if rule.matches(path)), None)
 
     def closing(self, path: Path, *, searching: bool) -> str | None:
-        rules = (rule for rule in self._closing if searching or rule.tool == "read_file")
+        rules = (rule for rule in self._closing if searching or rule.tool == READER)
         return next((rule.text for rule in rules if rule.matches(path)), None)
 
     def opens(self, path: Path) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.errors import UsageError
 from luff.settings.schema import SandboxSettings
 from luff.tools.workspace import Workspace

@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Annotated
 
 from luff import suspension
-from luff.tools.base import Invocation, ToolError, tool
+from luff.tools.errors import ToolError
+from luff.tools.invocation import Invocation
+from luff.tools.traits import Need, described
 
 MAX_RESULTS = 300
 MAX_LINE = 300
@@ -26,19 +28,21 @@ Match = tuple[Path, int, str]
 Matcher = Callable[[tuple[str, ...]], bool]  # It is given the parts of a relative path.
 
 
-@tool(read_only=True)
+@described("List", kind="read", needs=Need.LIST, read_only=True)
 def list_directory(call: Invocation, path: str = ".") -> str:
     """List what is directly in a folder."""
     from luff.tools import walk
 
-    lines = (
-        entry.name + ("@" if entry.is_symlink() else "/" * entry.is_dir()) + " (ignored)" * ignored
-        for entry, ignored in walk.entries(_folder(call, path), call.workspace.project)
-    )
-    return _listing(lines, "(The folder is empty.)")
+    entries = walk.entries(_folder(call, path), call.workspace.project)
+    return _listing((_listed(entry, is_ignored) for entry, is_ignored in entries), "(The folder is empty.)")
 
 
-@tool(read_only=True)
+def _listed(entry: os.DirEntry[str], is_ignored: bool) -> str:
+    mark = "@" if entry.is_symlink() else "/" if entry.is_dir() else ""
+    return f"{entry.name}{mark} (ignored)" if is_ignored else f"{entry.name}{mark}"
+
+
+@described("Find", kind="search", needs=Need.LIST, read_only=True)
 def glob(
     call: Invocation,
     pattern: Annotated[str, "Such as src/**/*.{ts,tsx}. A pattern with no slash matches names at any depth."],
@@ -50,7 +54,7 @@ def glob(
     return _listing(found, "No files match.")
 
 
-@tool(read_only=True)
+@described("Search", kind="search", needs=Need.READ, read_only=True)
 def grep(
     call: Invocation,
     pattern: Annotated[str, "A regular expression, matched against each line."],

@@ -1,25 +1,22 @@
 """Skills: folders with a SKILL.md. The prompt has their names and descriptions, and a tool gives the rest."""
 
-import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from luff.core.calls import Output
 from luff.core.conversation import storable
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.disk import read_regular
 from luff.settings.home import luff_home
 from luff.settings.project import lineage
-from luff.settings.schema import suggest
-from luff.tools.base import Invocation, ToolError, tool
+from luff.tools.errors import ToolError
 from luff.tools.workspace import Workspace
 
 USE_SKILL = "use_skill"
-MAX_SKILLS, MAX_BYTES, MAX_DESCRIPTION, LISTED_FILES = 200, 200_000, 1024, 50
+MAX_SKILLS, MAX_BYTES, MAX_DESCRIPTION = 200, 200_000, 1024
 _PARTS = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)(.*)", re.DOTALL)
 
 
@@ -50,7 +47,7 @@ def discover(workspace: Workspace, *, users: bool) -> tuple[dict[str, Skill], li
             try:
                 if (access := lent.access(file)).kind != "open":
                     raise ToolError(access.reason)
-                skill, _ = _read(file)
+                skill, _ = read_skill(file)
                 if len(found) == MAX_SKILLS:
                     return found, [*problems, f"Only {MAX_SKILLS} skills are used: none from {file} on."]
                 found.setdefault(skill.name, skill)
@@ -63,31 +60,7 @@ def listed(skills: Iterable[Skill]) -> str:
     return "\n".join(f"- {skill.name}: {skill.description}" for skill in skills if not skill.is_the_users)
 
 
-@tool(read_only=True)
-def use_skill(call: Invocation, name: str) -> Output:
-    """Get the instructions of one of the skills that the system prompt lists, or that the user calls for."""
-    if not (skill := call.skills.get(name)):
-        raise ToolError(f"There is no skill {name!r}. {suggest(name, list(call.skills))}")
-    try:
-        if (access := call.workspace.access(skill.folder / "SKILL.md")).kind != "open":
-            raise ToolError(access.reason)
-        text = _read(skill.folder / "SKILL.md")[1]
-    except ToolError as error:
-        raise ToolError(f"The skill {name} can no longer be used: {error}.") from None
-    others = ", ".join(itertools.islice(_files(skill.folder), LISTED_FILES))
-    call.output.write(
-        storable(f"{text}\n\n[Its paths start at {skill.folder}. Other files there: {others or 'none'}]").encode()
-    )
-    return Output(call.output.text())
-
-
-def _files(folder: Path) -> Iterator[str]:
-    from luff.tools import walk
-
-    return (name for file in walk.files(folder, folder) if (name := file.relative_to(folder).as_posix()) != "SKILL.md")
-
-
-def _read(file: Path) -> tuple[Skill, str]:
+def read_skill(file: Path) -> tuple[Skill, str]:
     import yaml
 
     try:

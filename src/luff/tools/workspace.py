@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from luff.core.conversation import storable
-from luff.tools.base import ToolError
+from luff.tools.errors import ToolError
 from luff.tools.secret_files import is_secret
 
 # Writing to these can make a program run later, or change what Luff allows.

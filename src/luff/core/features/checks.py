@@ -7,14 +7,16 @@ import msgspec
 from msgspec.structs import replace
 
 from luff.core import events as ev
-from luff.core.conversation import storable
+from luff.core.conversation import Call, storable
 from luff.core.events import Event
+from luff.core.features.budget import Failure
 from luff.core.inbox import MAX_MESSAGE_BYTES
-from luff.core.policy import Allow, Ask, Delegate, Refuse, TurnPolicy, Verdict
+from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
 from luff.core.state.calls import CallState
 from luff.core.state.messages import Message
-from luff.core.summary import one_line
+from luff.core.text import one_line
+from luff.core.verdicts import Allow, Ask, Delegate, Refuse, Verdict
 
 # How often in a row a model may stop short of its goal without making a call.
 IDLE_ROUNDS = 10
@@ -22,31 +24,41 @@ IDLE_ROUNDS = 10
 
 def awaits_hook(call_state: CallState, verdict: Verdict, policy: TurnPolicy) -> bool:
     could_run = isinstance(verdict, Allow | Ask | Delegate) and call_state.call.name != "run_held"
-    return could_run and call_state.hook is None and policy.hooked("beforeTool", call_state.call.name)
+    return could_run and call_state.hook is None and call_state.call.name in policy.hooks.before_tools
 
 
 def with_hook(verdict: Verdict, call_state: CallState) -> Verdict:
     """A hook can spare an ordinary question. It cannot lift a refusal, or one about a protected or secret file."""
     if call_state.hook is None or not isinstance(verdict, Allow | Ask | Delegate):
         return verdict
-    decision, reason = call_state.hook.decision, one_line(call_state.hook.reason, 2000)
-    if decision == "deny":
-        return Refuse(f"A hook stopped it. {call_state.hook.reason}".strip(), denied=True)
-    if decision == "ask":
-        call, why = call_state.call, f"A hook asks{f' ({reason})' if reason else ''}."
-        shown = call.arguments.get("command") if call.name == "shell" else msgspec.json.encode(call.arguments).decode()
-        ask = verdict if isinstance(verdict, Ask) else Ask(verdict, f"Run this call of {call.name}?\n{shown}", "")
+    hook = call_state.hook
+    if hook.decision == "deny":
+        return Refuse(f"A hook stopped it. {hook.reason}".strip(), denied=True)
+    if hook.decision == "ask":
+        reason = one_line(hook.reason, 2000)
+        why = f"A hook asks ({reason})." if reason else "A hook asks."
+        ask = verdict if isinstance(verdict, Ask) else _question_about(call_state.call, verdict)
         return replace(ask, reason=f"{why} {ask.reason}".rstrip(), remedy=why, grant=None, rules=())
-    is_ordinary = isinstance(verdict, Ask) and verdict.grant and not verdict.reason
-    return verdict.then if decision == "allow" and isinstance(verdict, Ask) and is_ordinary else verdict
+    if hook.decision == "allow" and isinstance(verdict, Ask) and verdict.grant and not verdict.reason:
+        return verdict.then
+    return verdict
+
+
+def _question_about(call: Call, verdict: Allow | Delegate) -> Ask:
+    own = verdict.preview if isinstance(verdict, Allow) else None
+    preview = own or ev.Preview("text", msgspec.json.encode(call.arguments).decode())
+    return Ask(verdict, f"Run this call of {call.name}?", remedy="", preview=preview)
 
 
 def on_delivery(agent: AgentState, messages: list[Message], policy: TurnPolicy) -> list[Event]:
-    users = [message for message in messages if message.origin == "user" and not agent.id]
+    """Only what the user sends to the main agent sets a goal, or is shown to a hook."""
+    if agent.id:
+        return []
+    users = [message for message in messages if message.origin == "user"]
     events: list[Event] = [ev.GoalSet(message.goal) for message in users if message.goal]
-    return events + [
-        ev.CheckStarted(each.id, "onMessage", each.text) for each in users if policy.hooked("onMessage", None)
-    ]
+    if policy.hooks.on_message:
+        events += [ev.CheckStarted(message.id, "onMessage", message.text) for message in users]
+    return events
 
 
 def prompt_is_being_checked(agent: AgentState, arrivals: list[Message]) -> bool:
@@ -59,27 +71,29 @@ def at_stop(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     goal = agent.goal.current
     if goal and not (goal.paused or goal.passed) and agent.config.approval_mode != "plan":
         if goal.text and not goal.reported:
-            return [ev.MessageAccepted(policy.new_id(), policy.phrases.goal_open, "batch", "goal")]
+            return [ev.MessageAccepted(policy.ids.of("goal", agent.seq), policy.phrases.goal_open, "batch", "goal")]
         return [ev.CheckStarted("until", "until", goal.until)]
-    is_due = not (agent.id or agent.checks.stop_hooks_ran) and policy.hooked("stop", None)
+    is_due = not (agent.id or agent.checks.stop_hooks_ran) and policy.hooks.at_stop
     return [ev.CheckStarted("stop", "stop")] if is_due else []
 
 
-def dead_end(agent: AgentState) -> tuple[str, str] | None:
-    """The reason to give up on the goal, and what to say."""
+def dead_end(agent: AgentState) -> Failure | None:
+    """Why the goal is given up, if it is."""
     if agent.goal.blocked:
-        return "blocked", f"The goal is blocked: {agent.goal.blocked}"
+        return Failure("blocked", f"The goal is blocked: {agent.goal.blocked}")
     if agent.goal.current and agent.goal.idle_rounds >= IDLE_ROUNDS:
-        return "no_progress", f"The model has stopped short of the goal {IDLE_ROUNDS} times in a row, and made no call."
+        error = f"The model has stopped short of the goal {IDLE_ROUNDS} times in a row, and made no call."
+        return Failure("no_progress", error)
     return None
 
 
 def finished(check: ev.CheckStarted, decision: ev.Decision | None, reason: str, policy: TurnPolicy) -> list[Event]:
     reason = storable(reason)[: MAX_MESSAGE_BYTES // 4]
+    id = policy.ids.of("check", check.seq)
     events: list[Event] = [ev.CheckFinished(check.id, check.kind, decision, reason)]
     if check.kind == "until" and decision == "continue":
         text = policy.phrases.until_failed.format(command=check.text, output=reason)
-        events.append(ev.MessageAccepted(policy.new_id(), text, "batch", "goal"))
+        events.append(ev.MessageAccepted(id, text, "batch", "goal"))
     elif (check.kind == "stop" and decision == "continue") or (check.kind == "onMessage" and reason):
-        events.append(ev.MessageAccepted(policy.new_id(), reason or "The work is not finished.", "batch", "hook"))
+        events.append(ev.MessageAccepted(id, reason or "The work is not finished.", "batch", "hook"))
     return events

@@ -13,9 +13,9 @@ from luff.core import plan
 from luff.core.conversation import Entry, Input, Reply, Usage, estimate_tokens, size_of
 from luff.core.framing import as_data, as_earlier_message, as_goal, disarmed
 from luff.core.history import Compaction
-from luff.core.policy import Phrases, TurnPolicy
+from luff.core.phrases import Phrases
+from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
-from luff.core.summary import describe_call
 
 # Shares of the window.
 FULL = 0.8
@@ -44,15 +44,14 @@ class Compact(Struct, frozen=True):
 
 
 def due(agent: AgentState, policy: TurnPolicy) -> Compact | None:
+    """A summary is due when it was asked for, or when the window is nearly full and a summary would free enough."""
     history, window, tokens = agent.history, policy.window, agent.tokens(policy.window)
     if not agent.compaction.requested and tokens <= window * FULL:
         return None
     # A provider that refuses a request has shown that its window is smaller than we thought.
     room = max(min(window, tokens) >> (agent.route.overflows - 1), 2000) if agent.route.overflows else window
-    fold, by_user = (
-        history.compaction_for(window),
-        agent.compaction.requested is not None and agent.compaction.requested.by_user,
-    )
+    fold = history.compaction_for(window)
+    by_user = agent.compaction.requested is not None and agent.compaction.requested.by_user
     start = fold.upto if fold else 0
     end = _limit(agent) if by_user else _end(agent, start, room)
     freed = estimate_tokens(sum(map(size_of, history.entries[start:end])))
@@ -119,24 +118,25 @@ def _standing(agent: AgentState, phrases: Phrases, window: int, upto: int) -> li
     parts = [phrases.pinned_rule.format(text=rule) for rule in agent.inbox.pins]
     if agent.inbox.task and (agent.inbox.task_at or 0) < upto:
         parts.append(phrases.current_task.format(text=_clipped(agent.inbox.task, window // 4)))
-    parts += [as_goal(agent.goal.current, phrases)] if agent.goal.current and not agent.goal.current.paused else []
-    parts += [phrases.sandboxed] * agent.config.sandbox
+    if agent.goal.current and not agent.goal.current.paused:
+        parts.append(as_goal(agent.goal.current, phrases))
+    if agent.config.sandbox:
+        parts.append(phrases.sandboxed)
+    plans = agent.plans
     if agent.config.approval_mode == "plan":
-        shown = agent.plans.proposal and _clipped(agent.plans.proposal.text, window // 2)
-        parts += [
-            phrases.plan_mode,
-            *([as_data(phrases.proposal.format(text=shown), "plan", phrases)] if shown else []),
-        ]
-    elif agent.plans.approved and (not agent.plans.tasks or agent.plans.has_open_tasks):
-        parts.append(phrases.approved_plan.format(text=_clipped(agent.plans.approved, window // 4)))
-    if agent.plans.tasks:
-        parts.append(
-            as_data(
-                phrases.task_list.format(text=_clipped(plan.listed(agent.plans.tasks), window // 4)), "plan", phrases
-            )
-        )
-    jobs = (f"{id}: {describe_call(job.call.name, job.call.arguments)}" for id, job in agent.calls.jobs.items())
-    return parts + ([phrases.running_jobs.format(jobs="; ".join(jobs))] if agent.calls.jobs else [])
+        parts.append(phrases.plan_mode)
+        if plans.proposal:
+            proposal = phrases.proposal.format(text=_clipped(plans.proposal.text, window // 2))
+            parts.append(as_data(proposal, "plan", phrases))
+    elif plans.approved and (not plans.tasks or plans.has_open_tasks):
+        parts.append(phrases.approved_plan.format(text=_clipped(plans.approved, window // 4)))
+    if plans.tasks:
+        tasks = phrases.task_list.format(text=_clipped(plan.listed(plans.tasks), window // 4))
+        parts.append(as_data(tasks, "plan", phrases))
+    if agent.calls.jobs:
+        jobs = "; ".join(f"{id}: {job.description}" for id, job in agent.calls.jobs.items())
+        parts.append(phrases.running_jobs.format(jobs=jobs))
+    return parts
 
 
 def _limit(agent: AgentState) -> int:

@@ -13,7 +13,6 @@ from luff.core import events as ev
 from luff.core import plan
 from luff.core.conversation import Call
 from luff.core.events import Event
-from luff.core.features.subagents import DELEGATE
 from luff.core.goals import REPORT_GOAL
 from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
@@ -23,9 +22,9 @@ from luff.core.state.messages import Message
 NO_ANSWER = "(no answer)"
 
 
-def conduct(call_state: CallState, arguments: dict[str, Any], agent: AgentState, policy: TurnPolicy) -> list[Event]:
+def respond(call_state: CallState, arguments: dict[str, Any], agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """`arguments` are the call's, parsed."""
-    return TOOLS[call_state.call.name](call_state, arguments, agent, policy)
+    return _RESPONSES[call_state.call.name](call_state, arguments, agent, policy)
 
 
 def overtaken(call_state: CallState, policy: TurnPolicy) -> list[Event]:
@@ -46,14 +45,8 @@ def _update_plan(
     items, changes = plan.revised(agent.plans.tasks, given, agent.plans.ids_given)
     cause = _cited(agent, arguments["message"])
     if cause is None and arguments["change"]:  # The latest steer of this turn is the likeliest.
-        cause = next(
-            (
-                each
-                for each in reversed(agent.inbox.said_to_it)
-                if each.in_turn and each.since >= agent.progress.started
-            ),
-            None,
-        )
+        steers = [each for each in agent.inbox.said_to_it if each.in_turn and each.since >= agent.progress.started]
+        cause = steers[-1] if steers else None
     updated = ev.PlanUpdated(items, changes, cause.id if cause else None, arguments["change"] if cause else None)
     return [updated, _result(call_state.call, plan.listed(items))]
 
@@ -64,7 +57,9 @@ def _ask_user(call_state: CallState, arguments: dict[str, Any], agent: AgentStat
     if call_state.answer or not policy.can_ask(agent):
         return [_result(call_state.call, policy.phrases.nobody_to_ask)]
     options = tuple(dict.fromkeys(option for option in arguments["options"] if option.strip()))
-    return [ev.QuestionAsked(policy.new_id(), "agent", arguments["question"], options, NO_ANSWER, call_state.call.id)]
+    call = call_state.call.id
+    id = policy.ids.of("question", call, agent.seq)
+    return [ev.QuestionAsked(id, "agent", arguments["question"], options, default=NO_ANSWER, call=call)]
 
 
 def _present_plan(
@@ -83,11 +78,16 @@ def _present_plan(
     presented = [] if answer else [ev.PlanPresented(text)]
     if answer or not policy.can_ask(agent):
         return [*presented, _result(call_state.call, phrases.plan_awaits)]
-    options, mode = ("approve", "revise", "later"), agent.config.after_plan
-    return [
-        *presented,
-        ev.QuestionAsked(policy.new_id(), "plan", text, options, "later", call_state.call.id, mode=mode),
-    ]
+    question = ev.QuestionAsked(
+        id=policy.ids.of("question", call_state.call.id, agent.seq),
+        kind="plan",
+        text=text,
+        options=("approve", "revise", "later"),
+        default="later",
+        call=call_state.call.id,
+        mode=agent.config.after_plan,
+    )
+    return [*presented, question]
 
 
 def _approve_plan(
@@ -110,15 +110,13 @@ def _report_goal(
     return [ev.GoalReported(arguments["status"], arguments["summary"]), _result(call_state.call, reply)]
 
 
-TOOLS: dict[str, Callable[[CallState, dict[str, Any], AgentState, TurnPolicy], list[Event]]] = {
+_RESPONSES: dict[str, Callable[[CallState, dict[str, Any], AgentState, TurnPolicy], list[Event]]] = {
     "update_plan": _update_plan,
     "ask_user": _ask_user,
     "present_plan": _present_plan,
     "approve_plan": _approve_plan,
     REPORT_GOAL: _report_goal,
 }
-
-CONDUCTED = (*TOOLS, DELEGATE)
 
 
 def _approval(agent: AgentState, text: str, message: str | None, named: ev.ApprovalMode | None = None) -> list[Event]:

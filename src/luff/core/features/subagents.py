@@ -8,9 +8,10 @@ from luff.core import events as ev
 from luff.core.events import Event
 from luff.core.framing import as_steer, disarmed
 from luff.core.inbox import forwards
-from luff.core.policy import Delegate, Phrases
+from luff.core.phrases import Phrases
 from luff.core.state.agent import AgentState
-from luff.core.summary import one_line
+from luff.core.text import one_line
+from luff.core.verdicts import Delegate
 
 DELEGATE = "delegate"
 AT_ONCE = 8

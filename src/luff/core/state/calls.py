@@ -8,6 +8,7 @@ from luff.core import events as ev
 from luff.core.conversation import Call, ToolResult
 from luff.core.events import Event
 from luff.core.state.messages import Message
+from luff.core.text import describe_call
 
 
 class CallState(Struct):
@@ -17,6 +18,7 @@ class CallState(Struct):
     parent: str | None = None  # the `run_held` call that released it
     agent: str | None = None  # the subagent that carries it out
     started: float | None = None
+    description: str = ""  # such as `shell(pytest -x)`, once it has started
     read_only: bool = False
     hook: ev.CheckFinished | None = None
     question: ev.QuestionAsked | None = None  # while it is open
@@ -33,9 +35,17 @@ class CallState(Struct):
     def running(self) -> bool:
         return self.started is not None and self.result is None
 
+    @property
+    def has_answer_for_model(self) -> bool:
+        """The call itself asked something, as `ask_user` does, and the user has answered."""
+        return self.answer is not None and self.asked is not None and self.asked.kind != "approval"
+
 
 class Job(Struct):
+    """A call that runs in the background."""
+
     call: Call
+    description: str
     steered: bool  # A steer moved it aside, so its turn waits for it.
     agent: str | None = None
     cancelled: bool = False
@@ -50,8 +60,17 @@ class Calls(Struct):
     jobs: dict[str, Job] = field(default_factory=dict)
 
     @property
+    def pending(self) -> list[CallState]:
+        """Those that have neither started nor been given a result, in order."""
+        return [each for each in self.current if each.pending]
+
+    @property
     def all_have_results(self) -> bool:
         return bool(self.current) and all(each.result for each in self.current)
+
+    @property
+    def awaits_jobs(self) -> bool:
+        return any(job.steered for job in self.jobs.values())
 
     def find(self, call: str) -> CallState | None:
         return next((each for each in self.current if each.call.id == call), None)
@@ -92,6 +111,7 @@ class Calls(Struct):
         match event:
             case ev.ToolStarted() if state:
                 state.started, state.read_only = event.time, event.read_only
+                state.description = describe_call(event.name, event.subject)
             case ev.ToolReleased():
                 family = [i for i, other in enumerate(self.current) if event.by in (other.call.id, other.parent)]
                 self.current.insert(family[-1] + 1, CallState(self.held.pop(event.call), parent=event.by))
@@ -99,7 +119,7 @@ class Calls(Struct):
                 self.held[event.call] = state.call
                 self.held_since.setdefault(event.call, min((steer.since for steer in steers), default=event.time))
             case ev.ToolBackgrounded() if state:
-                self.jobs[event.call] = Job(state.call, event.steered, state.agent)
+                self.jobs[event.call] = Job(state.call, state.description, event.steered, state.agent)
             case ev.ToolFinished():
                 self.jobs.pop(event.call, None)
         if isinstance(event, ev.ToolAnswered) and state and state.result is None:

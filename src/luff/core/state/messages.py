@@ -81,6 +81,11 @@ class Inbox(Struct):
         return [message for message in self.waiting.values() if message.interrupts]
 
     @property
+    def arrivals(self) -> list[Message]:
+        """The messages that the next request is to carry."""
+        return [message for message in self.waiting.values() if message.joins_next_step]
+
+    @property
     def said_to_it(self) -> list[Message]:
         """The user's messages, without those that were for a subagent."""
         return [message for message in self.said if message.is_the_users]

@@ -32,17 +32,20 @@ function card(session, question, composer) {
   return h("section.question", { "aria-label": heading }, h("h2", {}, question.agent && h("span.who", {}, question.agent), heading), reason, body, h("div.actions", {}, buttons));
 }
 
-function content({ kind, name, text: whole, reason = "", mode, arguments: given }) {
-  const text = whole.slice(reason.length).trimStart(); // The reason has a paragraph of its own.
-  const [first, ...lines] = text.split("\n");
-  const rest = lines.join("\n");
+function content({ kind, heading, preview, mode }) {
+  const [first, ...lines] = heading.split("\n");
   if (kind === "plan") return [mode ? t("goAheadIn", mode) : t("goAhead"), h("p.note", {}, t("sendBack"))];
-  if (kind === "agent") return [text, h("p.note", {}, t("orWrite"))];
+  if (kind === "agent") return [heading, h("p.note", {}, t("orWrite"))];
   if (kind === "model") return [first, lines.map((line) => h("p", {}, line))];
-  if (name === "shell") return [lines.length > 1 ? t("runLines", lines.length) : t("runCommand"), h("pre", { tabIndex: 0 }, harmless(rest).replace(/\s{40,}|(\n\s*){4,}/g, " […] "))];
-  if (rest.startsWith("--- ")) return [t("change", harmless(given.path)), diff(rest)];
-  return [harmless(text), null];
+  if (!preview) return [harmless(first), lines.length ? verbatim(lines.join("\n")) : null];
+  if (preview.kind === "diff") return [t("change", harmless(preview.path)), diff(preview.text)];
+  const count = preview.text.split("\n").length;
+  const command = count > 1 ? t("runLines", count) : t("runCommand");
+  return [preview.kind === "command" ? command : harmless(heading), verbatim(preview.text)];
 }
+
+/** Long runs of blanks are shortened, so that they cannot push the end of a command out of sight. */
+const verbatim = (text) => h("pre", { tabIndex: 0 }, harmless(text).replace(/\s{40,}|(\n\s*){4,}/g, " […] "));
 
 function label(option, question) {
   if (question.kind === "agent") return option;

@@ -1,14 +1,11 @@
 // A session as a fold of its events. Every client folds the same events, so all of them agree.
 
 import { harmless } from "./dom.js";
-import { t } from "./words.js";
+import { t, translates } from "./words.js";
 
-const VERBS = ["read_file", "write_file", "edit_file", "list_directory", "glob", "grep", "shell"];
-
-export function describe({ name, arguments: given }) {
-  if (name === "delegate") return { verb: t(name), subject: harmless(String(given.title || given.task).slice(0, 300)) };
-  if (!VERBS.includes(name)) return { verb: name, subject: harmless(JSON.stringify(given).slice(1, -1).slice(0, 300)) };
-  return { verb: t(name), subject: harmless(String(given.command ?? given.pattern ?? given.path ?? ".").slice(0, 300)) };
+/** The server's label of a call, in the page's language if it has words for that tool. */
+export function describe({ name, label }) {
+  return { verb: translates(`tool_${name}`) ? t(`tool_${name}`) : label.verb, subject: harmless(label.subject) };
 }
 
 export class State {
@@ -16,6 +13,7 @@ export class State {
   turn = null; // the one that is running
   known = new Set(); // the ids of all stored messages
   waiting = new Map();
+  obstacles = {}; // what each waiting message is behind, as the server says
   questions = new Map();
   running = new Map(); // calls in the foreground
   paused = false;
@@ -28,6 +26,7 @@ export class State {
   agents = new Map(); // the subagents at work
 
   apply(event) {
+    this.obstacles = event.obstacles ?? this.obstacles;
     if (event.agent && !event.type.startsWith("question.")) return this.#applyToSubagent(event);
     const { turn } = this;
     const step = turn?.steps.at(-1);
@@ -109,16 +108,11 @@ export class State {
     }
   }
 
-  waitsFor({ when, to, awaited }) {
-    if (this.paused) return t("nextMessage");
-    if (!awaited.has("main") || (to !== "main" && awaited.has(to))) return t("afterAgent", [...awaited].filter((id) => id !== "main").join(", "));
-    if (when === "later" && this.turn) return t("afterTurn");
-    if ([...this.questions.values()].some(({ kind }) => kind === "model" || when === "batch")) return t("afterAnswer");
-    if (this.compacting) return t("afterSummary");
-    if (this.wait) return t("afterWait");
-    const [call] = this.running.values();
-    if (call && when !== "now") return t("afterCall", (describe(call).subject || call.name).slice(0, 30));
-    return t(this.replying && when !== "now" ? "afterReply" : "nextStep");
+  waitsFor({ id }) {
+    const { kind, ids } = this.obstacles[id] ?? { kind: "next_step" };
+    const call = kind === "calls" && this.running.get(ids[0]);
+    if (call) return t("behind_calls", (describe(call).subject || call.name).slice(0, 30));
+    return t(`behind_${kind === "calls" ? "next_step" : kind}`, ids?.join(", "));
   }
 
   #applyToSubagent(event) {

@@ -7,9 +7,6 @@ import { describe } from "./state.js";
 import { described } from "./unattended.js";
 import { duration, t } from "./words.js";
 
-// Their own events show these.
-const DIALOGUE = ["update_plan", "ask_user", "present_plan", "approve_plan", "report_goal"];
-
 export const acknowledgement = (event) => (event.model ? event.text : t("understood"));
 
 export class Transcript {
@@ -158,7 +155,7 @@ export class Transcript {
   }
 
   #showCall(event) {
-    if (DIALOGUE.includes(event.name) && event.type === "tool.finished" && !event.is_error && !this.#calls.has(event.call)) return;
+    if (event.label.has_own_events && event.type === "tool.finished" && !event.is_error && !this.#calls.has(event.call)) return;
     const shown = this.#calls.get(event.call) ?? this.#newCall(event);
     const { element } = shown;
     const outcome = event.denial != null ? "denied" : event.is_error ? "error" : "done";

@@ -26,11 +26,11 @@ const WORDS = {
   idleHint: ["Enter sends · Shift+Enter is a new line", "Enter 发送 · Shift+Enter 换行"],
   busyHint: ["Enter steers · Ctrl+Enter now · Alt+Enter later", "Enter 引导 · Ctrl+Enter 立即 · Alt+Enter 稍后"],
   send: ["Send", "发送"],
-  delegate: ["Delegate", "委派"],
+  tool_delegate: ["Delegate", "委派"],
   sendTo: ["Send to", "发送给"],
   toAll: ["All agents", "所有智能体"],
   toMain: ["Main agent only", "仅主智能体"],
-  afterAgent: ["after the step of {0}", "等待 {0} 的当前步骤结束"],
+  behind_subagents: ["after the step of {0}", "等待 {0} 的当前步骤结束"],
   notSeen: ["ended before it saw this", "未及查看便已结束"],
   missed: ["It ended before it saw “{0}”.", "它在看到“{0}”之前已经结束。"],
   steer: ["Steer", "引导"],
@@ -43,7 +43,7 @@ const WORDS = {
   pinned: ["Pinned rule", "已固定的规则"],
   compact: ["Summarise the conversation", "压缩对话"],
   compacting: ["Summarising the conversation", "正在压缩对话"],
-  afterSummary: ["after the summary", "压缩完成后"],
+  behind_summary: ["after the summary", "压缩完成后"],
   stop: ["Stop", "停止"],
   edit: ["Edit", "编辑"],
   save: ["Save", "保存"],
@@ -53,13 +53,17 @@ const WORDS = {
   waitingMessages: ["Waiting messages", "等待中的消息"],
   sending: ["sending…", "发送中…"],
   resending: ["not sent yet; trying again", "尚未发出，正在重试"],
-  afterTurn: ["after this turn", "本轮结束后"],
-  afterAnswer: ["after your answer", "等你回答后"],
-  afterWait: ["after the wait for the model", "等待模型恢复后"],
-  afterReply: ["after this reply", "本次回复后"],
-  afterCall: ["after {0}", "在 {0} 之后"],
-  nextStep: ["at the next step", "下一步时"],
-  nextMessage: ["with your next message", "随你的下一条消息"],
+  behind_end_of_turn: ["after this turn", "本轮结束后"],
+  behind_answer: ["after your answer", "等你回答后"],
+  behind_model_answer: ["after your answer", "等你回答后"],
+  behind_next_turn: ["in the next turn", "下一轮时"],
+  behind_worker: ["when a worker takes it up", "等待工作进程接手"],
+  behind_runner: ["when the session runs again", "会话再次运行时"],
+  behind_retry: ["after the wait for the model", "等待模型恢复后"],
+  behind_reply: ["after this reply", "本次回复后"],
+  behind_calls: ["after {0}", "在 {0} 之后"],
+  behind_next_step: ["at the next step", "下一步时"],
+  behind_resume: ["with your next message", "随你的下一条消息"],
   delivered: ["delivered", "已送达"],
   seen: ["✓ seen", "✓ 已读"],
   steerAt: ["Steer · step {0}", "引导 · 第 {0} 步"],
@@ -183,19 +187,21 @@ const WORDS = {
   cancelled: ["stopped", "已停止"],
   failed: ["failed", "失败"],
   terminal: ["terminal", "终端"],
-  read_file: ["Read", "读取"],
-  write_file: ["Write", "写入"],
-  edit_file: ["Edit", "编辑"],
-  list_directory: ["List", "列出"],
-  glob: ["Find", "查找"],
-  grep: ["Search", "搜索"],
-  shell: ["Run", "运行"],
+  tool_read_file: ["Read", "读取"],
+  tool_write_file: ["Write", "写入"],
+  tool_edit_file: ["Edit", "编辑"],
+  tool_list_directory: ["List", "列出"],
+  tool_glob: ["Find", "查找"],
+  tool_grep: ["Search", "搜索"],
+  tool_shell: ["Run", "运行"],
 };
 
 export const language = localStorage.getItem("luff.language") ?? (navigator.language.startsWith("zh") ? "zh" : "en");
 
+export const translates = (key) => Object.hasOwn(WORDS, key);
+
 export function t(key, ...values) {
-  const text = Object.hasOwn(WORDS, key) ? WORDS[key][language === "zh" ? 1 : 0] : key;
+  const text = translates(key) ? WORDS[key][language === "zh" ? 1 : 0] : key;
   return text.replace(/\{(\d)\}/g, (_, index) => values[index]);
 }
 

@@ -19,8 +19,9 @@ from typing import Any, LiteralString, TypeVar
 import msgspec
 
 from luff.core.events import PUBLISHED, SERVED, Event, decode_event
-from luff.core.receipts import Presence, Receipt
+from luff.core.receipts import Receipt
 from luff.core.summary import Summary
+from luff.core.waiting import Presence
 from luff.settings.home import luff_home
 from luff.store import Decide, rows
 from luff.store.postgres import jobs, schema

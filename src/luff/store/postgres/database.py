@@ -16,7 +16,7 @@ from psycopg import conninfo
 from psycopg_pool import ConnectionPool
 
 from luff import suspension
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.errors import StoreError, UsageError
 
 T = TypeVar("T")

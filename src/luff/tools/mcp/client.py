@@ -20,7 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from luff.core.conversation import MAX_IMAGE_BYTES, Image, storable
 from luff.core.inbox import MAX_IMAGES
-from luff.core.summary import one_line
+from luff.core.text import one_line
 from luff.settings.schema import McpServer
 from luff.tools.mcp.messages import (
     MARK,

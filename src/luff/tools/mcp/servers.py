@@ -21,7 +21,7 @@ from luff import system
 from luff.errors import LuffError, UsageError
 from luff.settings.schema import McpServer
 from luff.threads import in_thread
-from luff.tools.base import ToolError
+from luff.tools.errors import ToolError
 from luff.tools.mcp.messages import Call, Cancel, Connect, Down, Listed, Listing, Progress, Report, Request, Result
 
 RETRY_SECONDS = 30.0

@@ -8,17 +8,20 @@ from msgspec import Struct
 
 from luff.core.calls import Output
 from luff.core.conversation import ToolSpec
-from luff.tools.base import Invocation, Tool, ToolError, tool
+from luff.tools.base import Tool, tool
+from luff.tools.errors import ToolError
+from luff.tools.invocation import Invocation
 from luff.tools.mcp import names
 from luff.tools.mcp.messages import Listing
 from luff.tools.mcp.servers import Server
+from luff.tools.traits import Traits
 
 
 class McpTool(Tool):
     def __init__(self, name: str, server: Server, listing: Listing) -> None:
         self.name, self.built_in, self._server, self._listing = name, False, server, listing
         # What reads the open web can also carry data out to it.
-        self.read_only, self.needs_approval = listing.read_only, not listing.read_only or listing.open_world
+        self.traits = Traits(read_only=listing.read_only, needs_approval=not listing.read_only or listing.open_world)
         self.spec = ToolSpec(name, listing.description, listing.parameters)
 
     def parse(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,12 +32,13 @@ class McpTool(Tool):
         try:
             await server.ready()
         except ToolError as error:
-            return Output(str(error), True)
+            return Output(str(error), is_error=True)
         # It was allowed for what it said of itself then.
         hints = [(each.read_only, each.open_world) for each in server.tools or () if each.name == offered.name]
         if hints != [(offered.read_only, offered.open_world)]:
             return Output(
-                f"Not run: the server has changed or dropped {offered.name}. The next turn has its tools.", True
+                f"Not run: the server has changed or dropped {offered.name}. The next turn has its tools.",
+                is_error=True,
             )
         result = await server.call(offered.name, dict(arguments), call.output.report)
         call.output.write(result.text.encode())
@@ -58,7 +62,8 @@ class Served(Struct, frozen=True):
     def tools(self) -> list[Tool]:
         tools, awaited = dict[str, Tool](), list[Server]()
         for server, listings in zip(self.servers, self.listings, strict=True):
-            awaited += [server] * (listings is None)
+            if listings is None:
+                awaited.append(server)
             for listing in listings or ():
                 name = names.of_tool(server.name, listing.name)
                 name = names.distinct(name, f"{server.name} {listing.name}") if name in tools else name

@@ -1,0 +1,89 @@
+"""The steering rule: what a waiting message does to the work that is in its way.
+
+A user's message with the timing `now` or `next` is a steer. From the moment that it is in the journal until the model
+has it:
+
+1. No call that changes something starts. It is *held*: its result says that it did not run, and the model can release
+   it with `run_held` once it has read the steer. Reads still start, unless the steer is `now`.
+2. A running call gets some patience, or none if the steer is `now`. Then it *moves aside*: it goes on in the
+   background, and its result so far says so.
+3. An open question is withdrawn, since the steer may well be its answer.
+4. A `now` steer also cuts the reply that is streaming.
+
+So every call of the step soon has a result, and the next request can carry the steer. A `batch` message joins that
+request too, but hurries nothing. A `later` message waits for the turn to end.
+"""
+
+import math
+from collections.abc import Sequence
+
+from luff.core import calls
+from luff.core import events as ev
+from luff.core.calls import Output
+from luff.core.conversation import Call
+from luff.core.events import Event
+from luff.core.features import dialogue
+from luff.core.policy import TurnPolicy
+from luff.core.state.agent import AgentState
+from luff.core.state.calls import CallState
+from luff.core.state.session import SessionState
+
+
+def holds_changes(agent: AgentState) -> bool:
+    return bool(agent.inbox.steers)
+
+
+def holds_reads(agent: AgentState) -> bool:
+    return _is_urgent(agent)
+
+
+def cuts_reply(state: SessionState, agent: AgentState) -> bool:
+    return is_stopping(state, agent) or _is_urgent(agent)
+
+
+def is_stopping(state: SessionState, agent: AgentState) -> bool:
+    return state.summary.cancelling or agent.is_stopping
+
+
+def hold(pending: Sequence[CallState], policy: TurnPolicy) -> list[Event]:
+    """Give each of these calls a result that says that a steer came first."""
+    events: list[Event] = []
+    for each in pending:
+        if each.question and each.question.kind != "approval":
+            events += dialogue.overtaken(each, policy)
+        else:
+            events += [*calls.withdraw_question(each), calls.held(each.call, policy.phrases.held)]
+    return events
+
+
+def moves_aside_at(running: CallState, agent: AgentState, patience: float) -> float:
+    """When a running call stops keeping the steers waiting."""
+    steers = agent.inbox.steers
+    if not steers:
+        return math.inf
+    if _is_urgent(agent) or _only_waits(running.call):
+        return -math.inf
+    sent = min(steer.since for steer in steers)
+    if running.started is None or running.started <= sent:
+        return sent + patience
+    # Reads begun after the message share one patience, so that many of them cannot add up to a long wait.
+    begun_since = [each.started for each in agent.calls.current if each.started and each.started > sent]
+    return min(begun_since) + patience
+
+
+def move_aside(running: CallState, policy: TurnPolicy) -> Event:
+    call, phrases = running.call, policy.phrases
+    if _only_waits(call):
+        return calls.finished(call, Output(phrases.stopped_waiting))
+    phrase = phrases.subagent_moved_aside if running.agent else phrases.moved_aside
+    result = phrase.format(id=call.id, agent=running.agent)
+    return ev.ToolBackgrounded(call.id, call.name, call.arguments, result, is_error=False, steered=True)
+
+
+def _is_urgent(agent: AgentState) -> bool:
+    return any(steer.when == "now" for steer in agent.inbox.steers)
+
+
+def _only_waits(call: Call) -> bool:
+    """Waiting for a job is no work, so it simply ends."""
+    return call.name == calls.JOB and call.arguments.get("action") == "wait"

@@ -1,0 +1,40 @@
+"""A session's events as the page gets them: with what they mean, so that the page need not work that out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from luff.core import events as ev
+from luff.core.receipts import Receipt
+from luff.presentation import questions
+from luff.presentation.calls import label
+from luff.server import markup
+from luff.server.replies import frame
+
+
+def moves_the_queue(events: Sequence[ev.Event]) -> bool:
+    """Whether these may have changed what a waiting message is behind."""
+    return not all(isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress) for event in events)
+
+
+async def frames(events: Sequence[ev.Event], waiting: Sequence[Receipt] | None) -> bytes:
+    """The last event also says what each of the `waiting` messages is behind."""
+    additions = [await _meaning(event) for event in events]
+    if waiting:
+        additions[-1]["obstacles"] = {receipt.id: receipt.obstacle for receipt in waiting}
+    return b"".join(
+        frame(event.seq, msgspec.json.encode(msgspec.to_builtins(event) | added if added else event))
+        for event, added in zip(events, additions, strict=True)
+    )
+
+
+async def _meaning(event: ev.Event) -> dict[str, Any]:
+    match event:
+        case ev.ReplyFinished() | ev.PlanPresented():
+            return {"html": await markup.render(event.text), "opaque": None}
+        case ev.ToolEvent():
+            return {"label": label(event.name, event.arguments)}
+        case ev.QuestionAsked():
+            return {"heading": questions.heading(event).removeprefix(event.reason).lstrip()}
+    return {}
