@@ -71,7 +71,7 @@ async def test_a_slow_server_holds_up_nothing_and_joins_at_the_next_turn(start, 
     await rig.session.send("first")
     await gate.reached()
     (workspace / "up").touch()
-    (server,) = rig.agent._host._builder.servers._servers.values()
+    (server,) = rig.agent._manager.builder.servers._servers.values()
     await server.settled.wait()
     gate.open()
     assert await rig.journal("context.rebased") == []

@@ -175,7 +175,7 @@ class Machine(RuleBasedStateMachine):
         id, text = self.new_message()
         to = [*(event.agent for event in self.of_type("agent.started")[-2:]), "main"]
         letter = OutgoingMessage(text, when, id, to=to[pick % len(to)])
-        self.do(self.rig.session._ownership.send(letter) if here else self.other.accept(letter))
+        self.do(self.rig.session.ownership.send(letter) if here else self.other.accept(letter))
         self.settle()
 
     @precondition(lambda self: self.of_type("agent.started"))

@@ -137,7 +137,7 @@ async def test_a_steer_that_races_the_last_reply_of_a_subagent_is_never_left_uns
         cast._scripts["main"] = itertools.chain([call("delegate", task="alpha", agent="brief")], itertools.repeat("ok"))
         session = await rig.agent.session()
         await session.send("go")
-        while not (await session._mailbox.summary()).delegations:
+        while not (await session.summary()).delegations:
             await asyncio.sleep(0)
         for _ in range(round % 25):
             await asyncio.sleep(0)
@@ -363,7 +363,7 @@ async def test_the_background_jobs_of_a_subagent_end_with_it(start, workspace):
     gate.open()
     await end.reached()
     await eventually(lambda: not is_alive(pid))
-    assert not (await rig.session._mailbox.summary()).jobs
+    assert not (await rig.session.summary()).jobs
 
 
 async def test_a_message_that_its_subagent_never_sees_becomes_a_steer_of_the_main_agent(start):

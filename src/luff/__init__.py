@@ -13,18 +13,19 @@ from luff.version import VERSION
 if TYPE_CHECKING:
     from luff.agent import Agent
     from luff.core.conversation import Usage
-    from luff.core.events import Event
+    from luff.core.events import Budget, Event
+    from luff.core.features.undo import Undo
     from luff.core.receipts import Receipt
     from luff.core.result import Result
     from luff.routing.strategies import RouteChoice, RouteRequest
     from luff.session import Session
-    from luff.sessions.undo import Undo
     from luff.tools.base import tool
     from luff.tools.hooks import Hook
 
 __version__ = VERSION
 __all__ = [
     "Agent",
+    "Budget",
     "ConflictError",
     "Event",
     "Hook",
@@ -45,6 +46,7 @@ __all__ = [
 
 _MODULES = {
     "Agent": "luff.agent",
+    "Budget": "luff.core.events",
     "Event": "luff.core.events",
     "Hook": "luff.tools.hooks",
     "Receipt": "luff.core.receipts",
@@ -52,7 +54,7 @@ _MODULES = {
     "RouteChoice": "luff.routing.strategies",
     "RouteRequest": "luff.routing.strategies",
     "Session": "luff.session",
-    "Undo": "luff.sessions.undo",
+    "Undo": "luff.core.features.undo",
     "Usage": "luff.core.conversation",
     "tool": "luff.tools.base",
 }

@@ -1,29 +1,52 @@
-"""A conversation, as the library's users hold it."""
+"""A conversation, as the library's users and every face hold it.
 
-from collections.abc import AsyncIterator, Sequence
+A method here becomes a command of every face by a line in `commands.py`, which reads its fields from the signature.
+"""
 
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
-from luff.core.events import ApprovalMode, Event, When
-from luff.core.inbox import OutgoingMessage, checked_goal
+from luff.core import inbox
+from luff.core.conversation import Usage
+from luff.core.events import ApprovalMode, Budget, Event, Terms, When
+from luff.core.features.undo import Step, Undo
+from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
 from luff.core.receipts import Receipt
 from luff.core.result import Result, tally
-from luff.errors import StoreError
+from luff.core.state.session import SessionState
+from luff.core.summary import Summary
+from luff.errors import ConflictError, NotFoundError, StoreError, UsageError
+from luff.images import ImageSource, load_images
 from luff.selection.models import ModelChoice
-from luff.sessions.images import ImageSource, load_images
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.ownership import Ownership
-from luff.sessions.undo import Undo
+from luff.sessions.side_question import ask_side_question
+from luff.sessions.undo import Undoing
+from luff.tools.workspace import Workspace
+
+# How long a deletion waits for the session's runner to leave.
+LEAVING_SECONDS = 5
 
 
 class Session:
-    """Get one from `Agent.session`. Every method works whether this process runs the session or another does."""
+    """Get one from `Agent.session`. Its methods work whether this process runs the session or another does."""
 
-    def __init__(self, ownership: Ownership, cursor: int) -> None:
-        self._ownership, self._mailbox, self._cursor = ownership, ownership.mailbox, cursor
+    def __init__(self, mailbox: Mailbox, ownership: Ownership, builder: EnvironmentBuilder, cursor: int) -> None:
+        self.ownership = ownership
+        self._mailbox, self._builder, self._cursor = mailbox, builder, cursor
 
     @property
     def id(self) -> str:
         return self._mailbox.id
+
+    # Messages
 
     async def send(
         self,
@@ -46,28 +69,80 @@ class Session:
         subagent, unless `to` is "main" or one subagent's id. From its delivery on, the work goes on until the model
         reports the `goal` met or blocked, and `until` that command passes.
         """
-        aim, shown = checked_goal(goal, until), load_images(images)
-        return await self._ownership.send(OutgoingMessage(text, when, id, expect_turn, shown, pin=pin, to=to, goal=aim))
+        outgoing = OutgoingMessage(
+            text=text,
+            when=when,
+            id=id,
+            expect_turn=expect_turn,
+            images=load_images(images),
+            pin=pin,
+            to=to,
+            goal=checked_goal(goal, until),
+        )
+        return await self.ownership.send(outgoing)
 
     async def run(
         self, text: str, *, images: Sequence[ImageSource] = (), goal: str | None = None, until: str | None = None
     ) -> Result:
         """Give `text` a turn of its own, after any that is running, and wait for the end of it."""
-        receipt, before = await self._ownership.send_for_own_turn(
-            text, load_images(images), goal=checked_goal(goal, until)
-        )
-        return await result_of(self._mailbox, receipt.id, self.events(after=before, until_idle=True))
+        receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until)
+        return await self.result_of(receipt.id, after=before)
 
-    def events(self, *, after: int | None = None, until_idle: bool = False) -> AsyncIterator[Event]:
-        """The events that this object has not yet yielded or, with `after`, all that follow that seq.
+    async def queue_turn(
+        self,
+        text: str,
+        *,
+        id: str | None = None,
+        images: Sequence[ImageSource] = (),
+        goal: str | None = None,
+        until: str | None = None,
+        terms: Terms | None = None,
+    ) -> tuple[Receipt, int]:
+        """The first half of `run`: send a message that steers nothing. Returns its receipt, and an earlier seq."""
+        outgoing = OutgoingMessage(text, id=id, images=load_images(images), terms=terms, goal=checked_goal(goal, until))
+        before = await self.summary()
+        goes_on = self._builder.options.role.adopts(before.owner) or await self.is_attended()
 
-        With `until_idle` it ends when no turn is running or about to. Otherwise it ends when the agent closes.
-        """
-        return self._events(self._cursor if after is None else after, until_idle)
+        def when(now: Summary) -> When:
+            """A turn that nothing will carry on is not one to wait behind."""
+            is_behind_a_turn = now.busy and not now.cancelling and (goes_on or now.seq != before.seq)
+            return "later" if is_behind_a_turn else "next"
 
-    async def edit(self, id: str, text: str | None = None, *, when: When | None = None) -> Receipt:
+        return await self.ownership.send(replace(outgoing, when=when)), before.seq
+
+    async def result_of(self, message: str, *, after: int) -> Result:
+        """The second half of `run`: wait for the end of the turn that this message reaches."""
+        result, delivered = Result(self.id), False
+        async with contextlib.aclosing(self.events(after=after, until_idle=True)) as events:
+            async for event in events:
+                if isinstance(event, ev.MessageWithdrawn) and event.id == message:
+                    return Result(self.id, "cancelled", reason="withdrawn")
+                delivered |= isinstance(event, ev.MessageDelivered) and event.id == message
+                if delivered:
+                    tally(result, event)
+                elif isinstance(event, ev.TurnEnded):  # An earlier turn's end may be why this one never starts.
+                    result.outcome, result.reason, result.error = event.outcome, event.reason, event.error
+                if delivered and isinstance(event, ev.TurnEnded):
+                    return result
+        if delivered or result.outcome == "completed":  # The session fell idle, and no turn's end says why.
+            stopped = (await self.summary()).paused
+            result.outcome, result.reason = ("cancelled", "cancelled") if stopped else ("failed", "crashed")
+        return result
+
+    async def post(self, text: str) -> None:
+        """Store a steer, and leave it to whoever runs the session, now or later."""
+        await self._mailbox.accept(OutgoingMessage(text, "next"))
+
+    async def edit(
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        when: When | None = None,
+        images: Sequence[ImageSource] | None = None,
+    ) -> Receipt:
         """Change a waiting message, which keeps its place. Raises `ConflictError` if it is too late."""
-        return await self._mailbox.edit(id, text, when)
+        return await self._mailbox.edit(id, text, when, None if images is None else load_images(images))
 
     async def withdraw(self, id: str) -> Receipt:
         """Take back a waiting message. Raises `ConflictError` if it is too late."""
@@ -81,6 +156,25 @@ class Session:
         """The messages that are not yet delivered, in order."""
         return await self._mailbox.waiting()
 
+    # Questions
+
+    async def answer(self, id: str, answer: str, *, reason: str | None = None) -> None:
+        """Answer an open question. The `reason` is why a call is denied, or a plan sent back; or the plan, edited."""
+        await self._mailbox.answer(id, answer, reason)
+
+    async def leave_unanswered(self, question: ev.QuestionAsked, why: str) -> None:
+        """Give a question its default answer, because nobody could be asked."""
+        await self._mailbox.answer(question.id, question.default, why, unasked=True)
+
+    async def side_question(self, text: str) -> tuple[str, Usage]:
+        """The model's answer from the conversation so far, and what it used. The turn and its history are untouched."""
+        if environment := self.ownership.environment:
+            return await ask_side_question(self.ownership.state, environment, text)
+        state = await self._folded()
+        return await ask_side_question(state, await self._builder.build(self.id, state.summary, first=False), text)
+
+    # Stopping and going on
+
     async def cancel(self, turn: str | None = None, *, agent: str | None = None) -> bool:
         """Ask a turn to stop or, if none is named, whatever is running, background jobs too.
 
@@ -91,63 +185,152 @@ class Session:
 
     async def resume(self) -> None:
         """Carry on after a crash, a cancel or a failure, with no new prompt."""
-        await self._ownership.resume()
+        await self.ownership.start_with(self._mailbox.resume)
+
+    async def stop_job(self, call: str) -> None:
+        """Stop a background job, which has the id of its call. Raises `NotFoundError` if it is not running."""
+        if not await self._mailbox.stop_job(call):
+            raise NotFoundError(f"Session {self.id} has no running job {call!r}.")
 
     async def clear_goal(self) -> bool:
         """Drop the goal, and let the turn end when the model stops. Returns whether there was one."""
         return await self._mailbox.clear_goal()
 
-    async def undo(self, step: int | None = None, *, turn: str | None = None, preview: bool = False) -> Undo:
-        """Put back what the file tools have changed from a step on: by default, the last that changed a file.
-
-        A file that has been changed since is refused, and what commands did is not undone. With `preview`, nothing
-        is touched. Raises `NotFoundError` if there is nothing to undo.
-        """
-        undoing = await self._ownership.undo()
-        return undoing.preview(turn, step) if preview else await undoing.apply(turn, step)
-
     async def compact(self, focus: str = "") -> None:
         """Have the conversation summarised: before the next request or, if no turn is running, now."""
-        await self._ownership.compact(focus)
+        await self.ownership.start_with(lambda: self._mailbox.compact(focus))
+
+    async def delete(self) -> None:
+        """Cancel what it is doing, and delete it for good. Raises `ConflictError` if another program has it open."""
+        store = self._mailbox.store
+        if self.ownership.runs_here or self._builder.options.role.adopts((await self.summary()).owner):
+            await self.cancel()
+            deadline = time.monotonic() + LEAVING_SECONDS
+            while time.monotonic() < deadline:
+                with contextlib.suppress(ConflictError):
+                    return await store.delete(self.id)
+                await asyncio.sleep(0.02)
+        return await store.delete(self.id)
+
+    # How it is run
+
+    async def configure(
+        self,
+        *,
+        model: ModelChoice | None = None,
+        approval_mode: ApprovalMode | None = None,
+        sandbox: bool = False,
+        budget: Budget | None = None,
+    ) -> None:
+        """Change these together or, if any is refused, none. The sandbox cannot be turned off again.
+
+        The `budget` is for each turn, within the agent's own limits.
+        """
+        stored, budget = await self.summary(), checked_budget(budget)
+        chain = None if model is None else await self._builder.chain(model, stored)
+        # A change of mode alone reads no file, so nothing can keep the user from narrowing it.
+        could_be_refused = budget or sandbox or (chain and stored.budget.cost)
+        if could_be_refused and self._builder.options.role.runs_turns:
+            config = replace(
+                stored.config, chain=chain or stored.config.chain, sandbox=sandbox or stored.config.sandbox
+            )
+            await self._builder.build(
+                self.id, replace(stored, config=config, budget=budget or stored.budget), first=False
+            )
+        await self._mailbox.record(
+            lambda summary: inbox.change(summary, chain=chain, mode=approval_mode, budget=budget, sandbox=sandbox)
+        )
+        self.ownership.has_model |= chain is not None
+        if approval_mode:
+            self._builder.chosen_modes.add(self.id)
 
     async def set_mode(self, mode: ApprovalMode) -> None:
         """Change the approval mode at once. The approval of a plan leads back to the mode before `plan`."""
-        await self._ownership.change(mode=mode)
+        await self.configure(approval_mode=mode)
 
     async def set_model(self, model: ModelChoice) -> None:
         """Use this model, or chain, from the next request on. Any wait for the old one ends."""
-        await self._ownership.change(model=model)
+        await self.configure(model=model)
 
-    async def answer(self, id: str, answer: str, *, reason: str | None = None) -> None:
-        """Answer an open question. The `reason` is why a call is denied, or a plan sent back; or the plan, edited."""
-        await self._mailbox.answer(id, answer, reason)
+    # Files
 
-    async def _events(self, after: int, until_idle: bool) -> AsyncIterator[Event]:
+    async def undo(
+        self, step: int | None = None, *, turn: str | None = None, preview: bool = False, digest: str | None = None
+    ) -> Undo:
+        """Put back what the file tools have changed from a step on: by default, the last that changed a file.
+
+        A file that has been changed since is refused, and what commands did is not undone. With `preview`, nothing
+        is touched. With the `digest` of a preview, it does exactly that, or raises `ConflictError`. Raises
+        `NotFoundError` if there is nothing to undo.
+        """
+        if step is not None and step < 1:
+            raise UsageError(f"Steps are counted from 1, so `step` cannot be {step}.")
+        undoing = await self._undoing()
+        return undoing.preview(turn, step) if preview else await undoing.apply(turn, step, digest)
+
+    async def undo_steps(self) -> list[Step]:
+        """The steps that changed a file and can be undone, the latest first."""
+        return (await self._undoing()).steps()
+
+    async def workspace(self) -> Workspace:
+        """Its folder, with the rules that say what may be read there."""
+        return self._builder.stored_workspace(await self.summary())
+
+    async def has_shell(self) -> bool:
+        return self._builder.has_shell(await self.summary())
+
+    # Watching
+
+    async def summary(self) -> Summary:
+        """Where the session stands. It is stored beside the events, so this reads none of them."""
+        return await self._mailbox.summary()
+
+    async def is_attended(self) -> bool:
+        """Whether some process is running it, or a queue will bring one."""
+        return await self._mailbox.store.presence(self.id) is not None
+
+    def events(self, *, after: int | None = None, until_idle: bool = False) -> AsyncGenerator[Event, None]:
+        """The events that this object has not yet yielded or, with `after`, all that follow that seq.
+
+        With `until_idle` it ends when no turn is running or about to. Otherwise it ends when the agent closes.
+        """
+        return self._events(self._cursor if after is None else after, until_idle)
+
+    def batches(
+        self, after: int, *, until_idle: bool = False, on_silence: Callable[[], None] = lambda: None
+    ) -> AsyncGenerator[list[Event], None]:
+        """The events after that seq, as many at a time as there are. `on_silence` may raise, to end the wait."""
+        return self._mailbox.batches(after, until_idle=until_idle, on_silence=on_silence)
+
+    def stored(self, after: int = 0) -> AsyncIterator[list[Event]]:
+        """As `batches`, but it waits for nothing new."""
+        return self._mailbox.stored(after)
+
+    async def wait_for_event(self, after: int) -> None:
+        await self._mailbox.store.wait(self.id, after)
+
+    async def notify(self, text: str) -> None:
+        """Tell everyone who watches the session something. The model is not told."""
+        await self._mailbox.notify(text)
+
+    async def _events(self, after: int, until_idle: bool) -> AsyncGenerator[Event, None]:
+        events = self._mailbox.events(after, until_idle=until_idle, on_silence=self.ownership.raise_failure)
         try:
-            async for event in self._mailbox.events(
-                after, until_idle=until_idle, on_silence=self._ownership.raise_failure
-            ):
-                self._cursor = max(self._cursor, event.seq)
-                yield event
+            async with contextlib.aclosing(events):
+                async for event in events:
+                    self._cursor = max(self._cursor, event.seq)
+                    yield event
         except StoreError:
-            if not self._ownership.is_gone:
+            if not self.ownership.is_gone:
                 raise
 
+    async def _undoing(self) -> Undoing:
+        root = Path((await self.summary()).workspace)
+        return await Undoing.of(self._mailbox, self._builder.workspace(self.id, root, rules=None))
 
-async def result_of(mailbox: Mailbox, message: str, events: AsyncIterator[Event]) -> Result:
-    """Of the turn that a message reaches. The `events` start before it, and end when the session is idle."""
-    result, delivered = Result(mailbox.id), False
-    async for event in events:
-        if isinstance(event, ev.MessageWithdrawn) and event.id == message:
-            return Result(mailbox.id, "cancelled", reason="withdrawn")
-        delivered |= isinstance(event, ev.MessageDelivered) and event.id == message
-        if delivered:
-            tally(result, event)
-        elif isinstance(event, ev.TurnEnded):  # An earlier turn's end may be why this one never starts.
-            result.outcome, result.reason, result.error = event.outcome, event.reason, event.error
-        if delivered and isinstance(event, ev.TurnEnded):
-            return result
-    if delivered or result.outcome == "completed":  # The session fell idle, and no turn's end says why.
-        stopped = (await mailbox.summary()).paused
-        result.outcome, result.reason = ("cancelled", "cancelled") if stopped else ("failed", "crashed")
-    return result
+    async def _folded(self) -> SessionState:
+        state = SessionState(self.id)
+        async for events in self.stored():
+            for event in events:
+                state.apply(event)
+        return state

@@ -112,7 +112,7 @@ class LaggingStore(SQLiteStore):
         return result
 
 
-class SessionManager:
+class Host:
     """A process with an agent in it. When it dies, another takes its place."""
 
     def __init__(self, world, lifetime):
@@ -169,7 +169,7 @@ class World:
             lifetime = self.random.randint(1, 400) if self._is_mortal and not self.is_calm else None
         else:
             lifetime = None if self.all_hosts else self._crash_at
-        self.all_hosts.append(host := SessionManager(self, lifetime))
+        self.all_hosts.append(host := Host(self, lifetime))
         return host
 
     async def open_store(self, location):
@@ -293,7 +293,7 @@ def history(seed, crash_at=None):
             loop.run_until_complete(world.live())
             world.errors = [str(context.get("exception") or context["message"]) for context in loop.errors]
             world.errors += [repr(task.exception()) for task in world.tasks if task.done() and task.exception()]
-            seats = [host._session._ownership for host in world.hosts if host._session]
+            seats = [host._session.ownership for host in world.hosts if host._session]
             world.errors += [repr(seat.failure) for seat in seats if seat.failure]
         finally:
             _clear_away(world)

@@ -13,16 +13,15 @@ from msgspec.structs import replace
 
 from luff.acp.content import message_of, servers_of
 from luff.acp.conversation import Conversation
-from luff.assembly.builder import checked_folder
-from luff.assembly.options import AgentOptions
+from luff.agent import Agent
 from luff.core.events import ApprovalMode
 from luff.errors import LuffError, NotFoundError, UsageError
-from luff.runtime.questions import leave_open
-from luff.sessions.manager import SessionManager
+from luff.options import AgentOptions, Role, leave_open
+from luff.settings.project import checked_folder
 from luff.store import Store
 from luff.version import VERSION
 
-OWNER, PAGE = "editor", 100
+PAGE = 100
 _MODES = {
     "default": ("Ask", "Asks before it changes a file or runs a command"),
     "auto_edit": ("Edit", "Changes files, and asks before it runs a command"),
@@ -39,11 +38,11 @@ _STOPS = {
 
 
 class EditorAgent:
-    """Each session has a host of its own, since the editor names a folder and MCP servers for each."""
+    """Each session has an `Agent` of its own, since the editor names a folder and MCP servers for each."""
 
     def __init__(self, store: Store, options_for: Callable[[Path, Callable[[str], None]], AgentOptions]) -> None:
         self._store, self._options_for = store, options_for
-        self._open: dict[str, tuple[Conversation, SessionManager]] = {}
+        self._open: dict[str, tuple[Conversation, Agent]] = {}
         self._client: Client
 
     def on_connect(self, conn: Client) -> None:
@@ -106,12 +105,13 @@ class EditorAgent:
 
     async def close_session(self, session_id: str, **_: Any) -> None:
         if opened := self._open.pop(session_id, None):
-            await opened[1].close()
-            await opened[0].close()
+            conversation, agent = opened
+            await agent.close()
+            await conversation.close()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         with _explained():
-            await self._conversation(session_id).ownership.change(mode=cast(ApprovalMode, mode_id))
+            await self._conversation(session_id).session.set_mode(cast(ApprovalMode, mode_id))
 
     async def prompt(self, session_id: str, prompt: list[object], **_: Any) -> schema.PromptResponse:
         with _explained():
@@ -151,19 +151,17 @@ class EditorAgent:
             options = self._options_for(checked_folder(Path(stored.workspace if stored else cwd)), notices.append)
             settings = replace(options.settings, mcp_servers=options.settings.mcp_servers | dict(servers_of(servers)))
             options = dataclasses.replace(
-                options, owner=OWNER, settings=settings, interactive=True, on_question=leave_open
+                options, role=Role.EDITOR, settings=settings, interactive=True, on_question=leave_open
             )
-            host = SessionManager(options, self._store)
+            agent = Agent.of(options, self._store)
             try:
-                ownership = await (host.open(id) if id else host.create())
-                conversation = Conversation(
-                    self._client, ownership, host.workspace(await ownership.mailbox.summary()), notices
-                )
+                session = await agent.session(id or None)
+                conversation = Conversation(self._client, session, await session.workspace(), notices)
                 await conversation.open()
             except BaseException:
-                await host.close()
+                await agent.close()
                 raise
-        self._open[ownership.mailbox.id] = conversation, host
+        self._open[session.id] = conversation, agent
         return conversation
 
 

@@ -10,7 +10,7 @@ from acp import schema
 from luff.core import attached
 from luff.core.conversation import Image
 from luff.errors import UsageError
-from luff.sessions.images import from_base64
+from luff.images import from_base64
 from luff.settings.schema import McpServer
 from luff.tools.workspace import Workspace
 
@@ -34,7 +34,7 @@ def message_of(prompt: Sequence[object], workspace: Workspace) -> tuple[str, tup
                 images.append(block.data)
             case _:
                 raise UsageError("A prompt can hold text, images and files, and no audio.")
-    return attached.joined(text, files) or "(See the image.)" * bool(images), from_base64(images)
+    return attached.joined(text, files) or ("(See the image.)" if images else ""), from_base64(images)
 
 
 def servers_of(given: Iterable[object] | None) -> Iterator[tuple[str, McpServer]]:

@@ -11,15 +11,13 @@ from luff.acp import calls
 from luff.acp.updates import remark, updates
 from luff.core import events as ev
 from luff.core.conversation import Image
-from luff.core.inbox import OutgoingMessage
 from luff.core.result import Result
 from luff.core.state.session import SessionState
 from luff.errors import ConflictError, LuffError
 from luff.ids import new_id
 from luff.presentation.questions import in_which_mode
-from luff.runtime.reconciler import TaskReconciler
-from luff.session import result_of
-from luff.sessions.ownership import Ownership
+from luff.reconciler import TaskReconciler
+from luff.session import Session
 from luff.tools.workspace import Workspace
 
 _WRITE_INSTEAD = "(write instead)"
@@ -30,11 +28,11 @@ _LABELS = {
 
 
 class Conversation:
-    def __init__(self, client: Client, ownership: Ownership, workspace: Workspace, notices: list[str]) -> None:
+    def __init__(self, client: Client, session: Session, workspace: Workspace, notices: list[str]) -> None:
         """`notices` belong to no event. They are shown around a prompt, when an editor is sure to be listening."""
         self._notices, self._prompts = notices, 0
-        self.ownership, self.state = ownership, SessionState(ownership.mailbox.id)
-        self._client, self._mailbox, self.workspace = client, ownership.mailbox, workspace
+        self.session, self.state = session, SessionState(session.id)
+        self._client, self.workspace = client, workspace
         self._own: set[str] = set()
         self._questions = TaskReconciler(self._ask)
         self._sending, self._showing = asyncio.Lock(), asyncio.Lock()
@@ -44,14 +42,13 @@ class Conversation:
         """Replay what is stored, and follow from there."""
         await self._catch_up()
         self._follower = asyncio.create_task(self._follow())
-        if await self._mailbox.store.presence(self._mailbox.id):
+        if await self.session.is_attended():
             self._questions.sync(self.state.questions)
         elif self.state.summary.turn:
             agents = self.state.main, *self.state.subagents
-            for call_state in (
-                call_state for agent in agents for call_state in agent.calls.current if not call_state.result
-            ):
-                await self._show(schema.ToolCallProgress(tool_call_id=call_state.call.id, status="failed"))
+            unfinished = [each.call.id for agent in agents for each in agent.calls.current if not each.result]
+            for call in unfinished:
+                await self._show(schema.ToolCallProgress(tool_call_id=call, status="failed"))
             await self._show(remark("The process that ran this turn has stopped. Write to go on."))
 
     async def close(self) -> None:
@@ -68,37 +65,35 @@ class Conversation:
 
     async def steer(self, text: str, images: tuple[Image, ...], *, may_start: bool) -> str:
         async with self._sending:
-            summary = await self._mailbox.summary()
-            if summary.turn and await self._mailbox.store.presence(summary.id):
+            summary = await self.session.summary()
+            if summary.turn and await self.session.is_attended():
                 with contextlib.suppress(ConflictError):
-                    await self.ownership.send(OutgoingMessage(text, None, self._new_id(), summary.turn, images))
+                    await self.session.send(text, id=self._new_id(), expect_turn=summary.turn, images=images)
                     return "injected"
             if not may_start:
                 return "promptRequired"
-            await self.ownership.send(OutgoingMessage(text, None, self._new_id(), None, images))
+            await self.session.send(text, id=self._new_id(), images=images)
             return "startedNewTurn"
 
     async def cancel(self) -> None:
         """The model's own background jobs go on."""
         async with self._sending:  # A prompt that came first may not be stored yet.
-            if turn := (await self._mailbox.summary()).turn:
-                await self._mailbox.cancel(turn)
+            if turn := (await self.session.summary()).turn:
+                await self.session.cancel(turn)
 
     async def _prompt(self, text: str, images: tuple[Image, ...]) -> Result:
         async with self._sending:
             await self._tell()
-            receipt, before = await self.ownership.send_for_own_turn(text, images, id=self._new_id())
-        events = self._mailbox.events(before, until_idle=True, on_silence=self.ownership.raise_failure)
-        async with contextlib.aclosing(events):
-            result = await result_of(self._mailbox, receipt.id, events)
+            receipt, before = await self.session.queue_turn(text, id=self._new_id(), images=images)
+        result = await self.session.result_of(receipt.id, after=before)
         with contextlib.suppress(ConflictError):  # If it never began, it must not go with a later prompt unseen.
-            await self._mailbox.withdraw(receipt.id)
+            await self.session.withdraw(receipt.id)
         await self._catch_up()  # Every update of the turn comes before the response.
         await self._tell()
         return result
 
     async def _show(self, update: Any) -> None:
-        await self._client.session_update(self._mailbox.id, update)
+        await self._client.session_update(self.session.id, update)
 
     async def _tell(self) -> None:
         while self._notices:
@@ -111,12 +106,12 @@ class Conversation:
     async def _follow(self) -> None:
         with contextlib.suppress(LuffError, ConnectionError):  # A prompt will meet the same fault, and report it.
             while True:
-                await self._mailbox.store.wait(self._mailbox.id, self.state.summary.seq)
+                await self.session.wait_for_event(self.state.summary.seq)
                 await self._catch_up()
 
     async def _catch_up(self) -> None:
         async with self._showing:
-            async for events in self._mailbox.stored(self.state.summary.seq):
+            async for events in self.session.stored(self.state.summary.seq):
                 for event in events:
                     shown = list(updates(event, self.state, self.workspace, self._own))
                     self.state.apply(event)
@@ -137,16 +132,16 @@ class Conversation:
         with contextlib.suppress(LuffError, ConnectionError):
             try:
                 outcome = (
-                    await self._client.request_permission(self._mailbox.id, call, list(_options(question)))
+                    await self._client.request_permission(self.session.id, call, list(_options(question)))
                 ).outcome
             except (RequestError, ValueError) as error:
                 reason = f"The editor could not ask: {error}"
-                return await self._mailbox.answer(id, question.default, reason, unasked=True)
+                return await self.session.leave_unanswered(question, reason)
             if not isinstance(outcome, schema.AllowedOutcome) or outcome.option_id == _WRITE_INSTEAD:
-                await self._mailbox.cancel(question.turn)
+                await self.session.cancel(question.turn)
             else:
                 is_offered = outcome.option_id in question.options
-                await self._mailbox.answer(id, outcome.option_id if is_offered else question.default)
+                await self.session.answer(id, outcome.option_id if is_offered else question.default)
         return None
 
 

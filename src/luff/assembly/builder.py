@@ -1,4 +1,4 @@
-"""From what the caller asked for, and what a session has stored, to the kit that the session is run with."""
+"""From what the caller asked for, and what a session has stored, to the environment that the session is run with."""
 
 import os
 from pathlib import Path
@@ -9,12 +9,12 @@ from luff import system
 from luff.assembly import presets
 from luff.assembly.environment import Environment
 from luff.assembly.modes import Modes, modes_for
-from luff.assembly.options import AgentOptions, SessionOptions
 from luff.core.chain import Chain
-from luff.core.conversation import Usage, storable
+from luff.core.conversation import Usage
 from luff.core.events import PUBLISHED, Config, SessionCreated
 from luff.core.summary import Summary
 from luff.errors import UsageError
+from luff.options import AgentOptions, SessionOptions
 from luff.presentation.notices import log_name
 from luff.providers.base import Model
 from luff.providers.catalogue import Catalogue, is_local
@@ -24,7 +24,7 @@ from luff.selection.models import ModelChoice, Models
 from luff.selection.router import Router
 from luff.selection.utility_models import UtilityModels
 from luff.settings.home import luff_home
-from luff.settings.project import project_of
+from luff.settings.project import checked_folder, project_of
 from luff.settings.schema import InheritedRule, Preset, Settings
 from luff.store import Store
 from luff.telemetry import exporters
@@ -53,30 +53,24 @@ class EnvironmentBuilder:
 
     async def chain(self, choice: ModelChoice, stored: Summary) -> Chain:
         settings = self.settings_for(Path(stored.workspace))
-        if self.options.summon:
+        if not self.options.role.runs_turns:
             return self._named(choice, settings)
         return (await self._opened(self.models.chain(choice, settings.routing), settings))[0]
 
     async def founding(self, id: str, session_options: SessionOptions) -> SessionCreated:
         """Raises if the session could not run. With workers, the keys, the workspace and the sandbox are theirs."""
-        options, owner = self.options, PUBLISHED if session_options.published else self.options.owner
-        preset = presets.find(options.settings, session_options.preset) if session_options.preset else Preset()
-        if not options.summon:
+        options, name = self._narrowed(session_options), session_options.preset
+        preset = presets.find(options.settings, name) if name else Preset()
+        if options.role.runs_turns:
             environment = await self.build(id, None, session_options)
-            return SessionCreated(
-                str(environment.workspace.root), owner, environment.config, session_options.preset, preset.queue
-            )
-        options = (
-            presets.narrowed(options, session_options.preset, published=session_options.published)
-            if session_options.preset
-            else options
-        )
-        settings, choice = options.settings, session_options.model or preset.model or options.model
-        chain = Chain() if choice in (None, "auto") else self._named(choice, settings)
-        config = self._config(options, settings, chain, session_options, None, True)
-        return SessionCreated(
-            str(self._new_root(id, session_options)), owner, config, session_options.preset, preset.queue
-        )
+            root, config = environment.workspace.root, environment.config
+        else:
+            choice = session_options.model or preset.model or options.model
+            chain = Chain() if choice in (None, "auto") else self._named(choice, options.settings)
+            root = self._new_root(id, session_options)
+            config = self._config(options, options.settings, chain, session_options, stored=None, first=True)
+        owner = PUBLISHED if session_options.published else options.role.owner
+        return SessionCreated(workspace=str(root), owner=owner, config=config, preset=name, queue=preset.queue)
 
     async def close(self) -> None:
         await self.servers.close()
@@ -88,15 +82,9 @@ class EnvironmentBuilder:
     async def build(
         self, id: str, stored: Summary | None, session_options: SessionOptions | None = None, *, first: bool = True
     ) -> Environment:
-        """Only the `first` kit brings the caller's choice of model: later, the user may have made another."""
-        session_options = session_options or SessionOptions(
-            stored.preset if stored else None, published=bool(stored and stored.owner == PUBLISHED)
-        )
-        options = (
-            presets.narrowed(self.options, session_options.preset, published=session_options.published)
-            if session_options.preset
-            else self.options
-        )
+        """Only the `first` environment brings the caller's choice of model: later, the user may have made another."""
+        session_options = session_options or _options_of(stored)
+        options = self._narrowed(session_options)
         root = checked_folder(Path(stored.workspace) if stored else self._new_root(id, session_options))
         settings = options.settings if session_options.published else self.settings_for(root)
         permissions = self.rules(settings, root, stored)
@@ -156,6 +144,15 @@ class EnvironmentBuilder:
         permissions = replace(settings.permissions, deny=(*settings.permissions.deny, *kept))
         return RuleSet(permissions, toolbox.names_with(self.options.tools), root)
 
+    def stored_workspace(self, stored: Summary) -> Workspace:
+        root, published = checked_folder(Path(stored.workspace)), stored.owner == PUBLISHED
+        settings = self.options.settings if published else self.settings_for(root)
+        return self.workspace(stored.id, root, self.rules(settings, root, stored), published=published)
+
+    def has_shell(self, stored: Summary) -> bool:
+        tools = self._narrowed(_options_of(stored)).builtin_tools
+        return tools if isinstance(tools, bool) else "shell" in tools
+
     def hooks(self, settings: Settings) -> list[Hook]:
         """A misspelt tool's name would leave that tool unguarded."""
         written = [
@@ -164,6 +161,11 @@ class EnvironmentBuilder:
         for hook in (hooks := [*self.options.hooks, *written]):
             toolbox.check_names(hook.tools, toolbox.names_with(self.options.tools), f"hooks.{hook.on}")
         return hooks
+
+    def _narrowed(self, session_options: SessionOptions) -> AgentOptions:
+        if not session_options.preset:
+            return self.options
+        return presets.narrowed(self.options, session_options.preset, published=session_options.published)
 
     def _skills(self, options: AgentOptions, workspace: Workspace) -> dict[str, Skill]:
         if options.builtin_tools is not True and USE_SKILL not in (options.builtin_tools or ()):
@@ -233,7 +235,9 @@ class EnvironmentBuilder:
                 or (session_options.preset and presets.find(settings, session_options.preset).model)
                 or choice
             )
-        if choice is not None and first and not (stored and self.options.adopts):  # A server's model is only a default.
+        if (
+            choice is not None and first and not (stored and self.options.role.is_service)
+        ):  # A server's model is only a default.
             return self.models.chain(choice, routing)
         if choice is not None:
             self.models.chain(choice, routing)  # The stored chain may name the caller's own model objects.
@@ -251,7 +255,7 @@ class EnvironmentBuilder:
         stored: Summary | None,
         first: bool,
     ) -> Config:
-        if stored and stored.id in self.chosen_modes and not options.adopts:
+        if stored and stored.id in self.chosen_modes and not options.role.is_service:
             modes = Modes(stored.config.approval_mode, stored.config.after_plan)
         else:
             modes = modes_for(options, settings, session_options, stored, first=first)
@@ -264,9 +268,15 @@ class EnvironmentBuilder:
             or settings.sandbox.enabled
             or bool(stored and stored.config.sandbox)
         )
-        steering = settings.steering.default, settings.experimental.model_steering
-        deny = tuple(dict.fromkeys([*(stored.config.deny if stored else ()), *options.deny_flags]))
-        return Config(chain, modes.now, *steering, modes.after_plan, sandboxed, deny)
+        return Config(
+            chain=chain,
+            approval_mode=modes.now,
+            default_when=settings.steering.default,
+            steering=settings.experimental.model_steering,
+            after_plan=modes.after_plan,
+            sandbox=sandboxed,
+            deny=tuple(dict.fromkeys([*(stored.config.deny if stored else ()), *options.deny_flags])),
+        )
 
     def _check_helpers(self, settings: Settings) -> None:
         """A helper that fails is done without, so a mistake in its name would otherwise never show."""
@@ -280,9 +290,5 @@ class EnvironmentBuilder:
             self.options.notify(text)
 
 
-def checked_folder(path: Path) -> Path:
-    if not path.is_dir():
-        raise UsageError(f"The workspace {path} is not a folder.")
-    if storable(str(path.resolve())) != str(path.resolve()):
-        raise UsageError(f"The name of the workspace {path!r} is not UTF-8. Rename it.")
-    return path.resolve()
+def _options_of(stored: Summary | None) -> SessionOptions:
+    return SessionOptions(preset=stored.preset, published=stored.owner == PUBLISHED) if stored else SessionOptions()

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from luff import prompts
 from luff.assembly import instructions, presets
-from luff.assembly.options import Observer, OnQuestion
 from luff.core import events as ev
 from luff.core.chain import Chain
 from luff.core.conversation import Call, Context
@@ -25,6 +24,7 @@ from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
 from luff.core.verdicts import HandledInCore, Verdict
 from luff.ids import new_secret_id
+from luff.options import Observer, OnQuestion
 from luff.providers.base import Model
 from luff.selection.models import Models
 from luff.selection.router import Router

@@ -1,11 +1,11 @@
-"""A session's approval mode, from the wishes of the caller, the settings, its agent, its order and its past."""
+"""A session's approval mode, from the caller's options, the settings, its preset, its own options and its past."""
 
 from typing import NamedTuple
 
 from luff.assembly import presets
-from luff.assembly.options import AgentOptions, SessionOptions
 from luff.core.events import ApprovalMode, strictest
 from luff.core.summary import Summary
+from luff.options import AgentOptions, Role, SessionOptions
 from luff.settings.schema import Settings
 
 
@@ -29,10 +29,10 @@ def modes_for(
             strictest(widest, _lasting(session_options.approval_mode)),
         )
     was = stored.config
-    if general == "plan" and not stored.plan_approved and (options.adopts or not stored.mode_chosen):
+    if general == "plan" and not stored.plan_approved and (options.role.is_service or not stored.mode_chosen):
         return Modes("plan", strictest(widest, was.after_plan))
     # A flag is given for this session. An Agent's mode is for all, so what the user chose for one comes first.
-    is_flag = first and options.owner == "terminal"
+    is_flag = first and options.role is Role.COMMAND_LINE
     if given and (is_flag or not (stored.mode_chosen or "plan" in (given, was.approval_mode))):
         return Modes(strictest(given, _lasting(preset)), widest)
     now = strictest(widest, was.approval_mode)

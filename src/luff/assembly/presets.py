@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from luff.assembly.options import AgentOptions
 from luff.core.chain import Chain
 from luff.core.conversation import ToolSpec
 from luff.core.events import Brief, Budget
@@ -14,6 +13,7 @@ from luff.core.features.subagents import DELEGATE
 from luff.core.text import one_line
 from luff.core.verdicts import Delegate, Refuse
 from luff.errors import NotFoundError, UsageError
+from luff.options import AgentOptions
 from luff.settings.schema import Preset, Settings, suggest
 from luff.tools import toolbox
 from luff.tools.base import Tool
@@ -28,7 +28,7 @@ def find(settings: Settings, name: str) -> Preset:
 
 
 def narrowed(options: AgentOptions, name: str, *, published: bool) -> AgentOptions:
-    """A preset picks from the tools of `setup`, and can only lower its limits."""
+    """A preset picks from the tools of `options`, and can only lower its limits."""
     preset, limits = find(options.settings, name), options.limits
     own = {tool.name: tool for tool in options.tools}
     built_in = [tool for tool in toolbox.assemble(options.builtin_tools, (), None) if tool in toolbox.BUILT_IN]
@@ -38,10 +38,11 @@ def narrowed(options: AgentOptions, name: str, *, published: bool) -> AgentOptio
     elif wanted is None:
         wanted = [*built_in, *own, *options.mcp_tools]
     toolbox.check_names(wanted, [*built_in, *own], f"agents.{name}.tools")
+    wanted_built_in = [tool for tool in wanted if tool in built_in]
     return dataclasses.replace(
         options,
         tools=[own[tool] for tool in wanted if tool in own],
-        builtin_tools=[tool for tool in wanted if tool in built_in] + [USE_SKILL] * bool(preset.skills),
+        builtin_tools=[*wanted_built_in, USE_SKILL] if preset.skills else wanted_built_in,
         mcp_tools=[tool for tool in wanted if tool not in own and tool not in built_in],
         skills=preset.skills or () if published else preset.skills,
         instructions="\n\n".join(filter(None, [options.instructions, preset.prompt])) or None,
@@ -80,11 +81,19 @@ def delegation(
         return Refuse(f"Not run: {error}")
     if preset.sandbox and not sandboxed:
         return Refuse(f"Not run: agents.{name} asks for the sandbox, and this session is not in it.")
-    tools = None if preset.tools is None else (*preset.tools, *[USE_SKILL] * bool(preset.skills))
-    skills = None if preset.skills is None else tuple(preset.skills)
-    mode = "plan" if arguments["read_only"] else preset.approval_mode
-    limits = preset.max_steps, preset.max_time, preset.max_tokens, preset.max_cost
-    brief = Brief(name or None, preset.prompt, own_chain, tools, mode, *limits, skills)
+    tools = None if preset.tools is None else tuple(preset.tools)
+    brief = Brief(
+        preset=name or None,
+        instructions=preset.prompt,
+        chain=own_chain,
+        tools=(*tools, USE_SKILL) if tools is not None and preset.skills else tools,
+        approval_mode="plan" if arguments["read_only"] else preset.approval_mode,
+        max_steps=preset.max_steps,
+        max_time=preset.max_time,
+        max_tokens=preset.max_tokens,
+        max_cost=preset.max_cost,
+        skills=None if preset.skills is None else tuple(preset.skills),
+    )
     return Delegate(one_line(arguments["title"].strip() or task, 60), task, brief)
 
 

@@ -11,9 +11,9 @@ import acp
 
 from luff import system
 from luff.acp.agent import EditorAgent
-from luff.assembly.options import AgentOptions
 from luff.cli.flags import Flags
 from luff.cli.output import say
+from luff.options import AgentOptions
 from luff.store import Store
 
 

@@ -13,7 +13,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from luff.assembly.options import AgentOptions
+from luff import service
+from luff.agent import Agent
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.flags import Flags
 from luff.cli.mcp import tried
@@ -22,12 +23,10 @@ from luff.core.text import counted
 from luff.display import harmless
 from luff.errors import LuffError
 from luff.local import embedded, weights
+from luff.options import AgentOptions
 from luff.providers.catalogue import is_local
 from luff.routing import policy
 from luff.routing.health import describe
-from luff.selection.health_store import HealthStore
-from luff.sessions import service
-from luff.sessions.manager import SessionManager
 from luff.settings import files
 from luff.settings.home import store_location
 from luff.settings.project import project_of
@@ -85,13 +84,13 @@ async def _findings() -> AsyncIterator[Finding]:
 async def _with_store(options: AgentOptions, store: Store) -> list[Finding]:
     findings, settings = list[Finding](), options.settings
     try:
-        host = SessionManager(options, store)
+        agent = Agent.of(options, store)
         try:
-            findings += await _models(host)
-            host.check(settings)
+            findings += await _models(agent)
+            agent.check(settings)
             service.check(options, runs=False)
         finally:
-            await host.close()
+            await agent.close()
         findings.insert(
             0,
             Finding(
@@ -107,8 +106,8 @@ async def _with_store(options: AgentOptions, store: Store) -> list[Finding]:
     return [*findings, _sandbox(settings), *_skills(options.workspace, store), *_others(settings)]
 
 
-async def _models(host: SessionManager) -> list[Finding]:
-    settings, models, health = host.options.settings, host.models, await HealthStore(host.store).read()
+async def _models(agent: Agent) -> list[Finding]:
+    settings, models, health = agent.options.settings, agent.models, await agent.health()
     chain = policy.chain_for(policy.default_choice(settings, os.environ), settings.routing, models.catalogue)
     findings = []
     for name in (name for name in chain.models if not is_local(name)):

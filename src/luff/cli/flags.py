@@ -1,4 +1,4 @@
-"""The flags of a run, headless or not, and the set-up that they ask for."""
+"""The flags of a run, headless or not, and the options that they stand for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from luff.errors import UsageError
 
 if TYPE_CHECKING:
-    from luff.assembly.options import AgentOptions, OnQuestion
     from luff.core.chain import OnFailure
     from luff.core.events import ApprovalMode
+    from luff.options import AgentOptions, OnQuestion
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ class Flags:
         """This imports the runtime, which the terminal does not wait for before it takes keys."""
         from msgspec.structs import replace
 
-        from luff.assembly.options import AgentOptions
+        from luff.caller import only_for_the_user
         from luff.core.policy import Limits
-        from luff.sessions.mailbox import only_for_the_user
+        from luff.options import AgentOptions, Role
         from luff.settings import files
         from luff.settings.home import current_folder
         from luff.settings.schema import Permissions, Settings
@@ -73,7 +73,7 @@ class Flags:
             return replace(settings, permissions=rules, routing=routing)
 
         return AgentOptions(
-            owner="terminal",
+            role=Role.COMMAND_LINE,
             workspace=(workspace := workspace or current_folder()),
             settings=read_settings(workspace, self.trust),
             read_settings=read_settings,

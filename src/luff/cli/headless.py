@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from luff import suspension, system
+from luff.agent import Agent
 from luff.cli import exits, stdin
 from luff.cli.flags import Flags
 from luff.cli.output import Outlet, confirm, json_line, say
@@ -20,18 +21,14 @@ from luff.cli.transcript import Transcript
 from luff.core import events as ev
 from luff.core import goals
 from luff.core.events import Event
-from luff.core.inbox import OutgoingMessage, checked_goal
+from luff.core.inbox import checked_goal
 from luff.core.result import Result, tally
 from luff.display import harmless
 from luff.errors import LuffError, StoreError, UsageError
+from luff.images import load_images
+from luff.options import NOBODY_TO_ASK
 from luff.presentation.notices import notice
-from luff.runtime.questions import NOBODY_TO_ASK
-from luff.sessions.images import from_base64, load_images
-from luff.sessions.mailbox import only_for_the_user
-from luff.sessions.manager import SessionManager
-from luff.sessions.ownership import Ownership
-from luff.settings.home import store_location
-from luff.store import open_store
+from luff.session import Session
 from luff.threads import in_thread
 
 
@@ -61,30 +58,28 @@ class _Headless:
         self._turns = self._bad_lines = 0
         self._shown = 0  # the seq of the last event
         self._lost_input = False
-        self._ownership: Ownership
+        self._session: Session
 
     async def run(self, prompt: Prompt) -> int:
         flags, images = self._flags, load_images(self._flags.images)
         options = flags.options(say, confirm, self._leave_open if self._streams_input else None)
         if images and not prompt.text:
             raise UsageError("--image goes with a prompt. Give one.")
-        async with contextlib.AsyncExitStack() as stack:
-            store = await open_store(store_location(options.settings.store))
-            stack.callback(store.close)
-            host = SessionManager(options, store)
-            stack.push_async_callback(host.close)
-            self._ownership = await (host.resumed(flags.resume) if flags.resume else host.create(flags.session_id))
-            self.result.session = self._ownership.mailbox.id
-            after = (await self._ownership.mailbox.summary()).seq if flags.resume else 0
+        async with Agent.of(options) as agent:
+            self._session = await (agent.resumed(flags.resume) if flags.resume else agent.new_session(flags.session_id))
+            self.result.session = self._session.id
+            after = (await self._session.summary()).seq if flags.resume else 0
             goal = checked_goal(flags.goal, flags.until)
             note = NOTHING_YET if prompt.silent_pipe else None
-            await self._ownership.occupy(prompt.text, images, resumes=not self._streams_input, goal=goal, note=note)
+            await self._session.ownership.occupy(
+                prompt.text, images, resumes=not self._streams_input, goal=goal, note=note
+            )
             gc.freeze()
             gc.enable()
             pipe = prompt.silent_pipe
             interrupted = await (self._attend_with(pipe, after) if pipe else self._attend(after))
             await self._sign_off()
-            if goal and self.result.outcome == "completed" and (left := (await self._ownership.mailbox.summary()).goal):
+            if goal and self.result.outcome == "completed" and (left := (await self._session.summary()).goal):
                 self.outlet.say(f"Not yet reached: {goals.described(left)}.")
                 return exits.FAILED
         if interrupted:
@@ -102,7 +97,7 @@ class _Headless:
             if not pipe.stirs_within(0):
                 self.outlet.say("Nothing came on standard input, and the model worked without it.")
             elif self.result.outcome == "completed" and await passing_on:
-                await self._ownership.occupy(None, (), resumes=False)
+                await self._session.ownership.occupy()
                 return await self._attend(self._shown)
             return False
         finally:
@@ -113,7 +108,7 @@ class _Headless:
         await in_thread(lambda: pipe.stirs_within(None))
         try:
             if text := (await in_thread(lambda: pipe.to_the_end(self.outlet.say))).strip("\r\n"):
-                await self._ownership.mailbox.accept(OutgoingMessage(as_piped(text), "next"))
+                await self._session.post(as_piped(text))
         except LuffError as error:
             self._lost_input = True
             self.outlet.say(f"Standard input did not reach the model. {error}")
@@ -122,7 +117,7 @@ class _Headless:
 
     async def _attend(self, after: int) -> bool:
         """Show events until the runner leaves. Returns whether a signal made it leave."""
-        ownership, signalled = self._ownership, asyncio.Event()
+        ownership, signalled = self._session.ownership, asyncio.Event()
 
         async def stop_on_signal() -> None:
             await signalled.wait()
@@ -130,7 +125,7 @@ class _Headless:
             await ownership.close()
 
         if self._progress:
-            self.outlet.say(f'Session {ownership.mailbox.id}. Steer it from another terminal with: luff steer "..."')
+            self.outlet.say(f'Session {self._session.id}. Steer it from another terminal with: luff steer "..."')
         with _signals(signalled.set):
             commands = asyncio.create_task(self._take_commands())
             stopper = asyncio.create_task(stop_on_signal())
@@ -159,13 +154,12 @@ class _Headless:
             self.outlet.out(answer.removesuffix("\n") + "\n")
 
     async def _sign_off(self) -> None:
-        mailbox = self._ownership.mailbox
         if self.result.outcome != "completed":
-            count = sum(receipt.origin == "user" for receipt in await mailbox.waiting())
+            count = sum(receipt.origin == "user" for receipt in await self._session.waiting())
             waiting = f"{count} message{' is' if count == 1 else 's are'} still waiting. " if count else ""
             self.outlet.say(f"{waiting}Continue with: {self._resumption()}")
         elif not self._turns and not self._streams_input:
-            self.outlet.say(f"Session {mailbox.id} has nothing left to do. Give it a prompt.")
+            self.outlet.say(f"Session {self._session.id} has nothing left to do. Give it a prompt.")
 
     def _resumption(self) -> str:
         """The flags that a session does not keep have to be given again."""
@@ -182,10 +176,11 @@ class _Headless:
         }
         for name, limit in limits.items():
             is_given = limit and (name != "max_steps" or limit != Flags().max_steps)
-            given += [(f"--{name.replace('_', '-')}", str(limit))] if is_given else []
+            if is_given:
+                given.append((f"--{name.replace('_', '-')}", str(limit)))
         given += [("--allow", rule) for rule in flags.allow]
         words = [word for flag, value in given if value for word in (flag, value)]
-        return shlex.join(["luff", "-p", "-r", self._ownership.mailbox.id, *words])
+        return shlex.join(["luff", "-p", "-r", self._session.id, *words])
 
     async def _take_commands(self) -> None:
         try:
@@ -194,37 +189,18 @@ class _Headless:
                     await self._take(number, line)
         finally:
             self._input_closed.set()
-            self._ownership.vacate()
+            self._session.ownership.vacate()
 
     async def _take(self, number: int, line: bytes) -> None:
-        mailbox = self._ownership.mailbox
+        from luff.cli import command_lines
+
         try:
-            match stdin.parse(line):
-                case stdin.Send(text, when, id, expect_turn, images, pin, to, goal, until):
-                    shown, aim = from_base64(images), checked_goal(goal, until)
-                    await self._ownership.send(
-                        OutgoingMessage(text, when, id, expect_turn, shown, pin=pin, to=to, goal=aim)
-                    )
-                case stdin.Edit(id, text, when):
-                    await mailbox.edit(id, text, when)
-                case stdin.Withdraw(id):
-                    await mailbox.withdraw(id)
-                case stdin.Cancel(turn, agent):
-                    await mailbox.cancel(turn, agent)
-                case stdin.Resume():
-                    await self._ownership.resume()
-                case stdin.Compact(focus):
-                    await self._ownership.compact(focus)
-                case stdin.Model(model):
-                    await self._ownership.change(model=model)
-                case stdin.Answer(id, answer, reason):
-                    only_for_the_user("answers questions")
-                    await mailbox.answer(id, answer, reason)
+            await command_lines.carry_out(line, self._session)
         except LuffError as error:
             self._bad_lines += 1
             problem = f"Line {number} of standard input was not carried out. {error}"
             try:
-                await mailbox.notify(problem)  # As an event, so that a program that reads only those is told too.
+                await self._session.notify(problem)  # A program that reads only the events is told too.
             except StoreError:
                 self.outlet.say(problem)
 
@@ -232,7 +208,7 @@ class _Headless:
         """The program on standard input may answer, for as long as it is there."""
         await self._input_closed.wait()
         reason = f"{NOBODY_TO_ASK} Standard input is closed."
-        await self._ownership.mailbox.answer(question.id, question.default, reason, unasked=True)
+        await self._session.leave_unanswered(question, reason)
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from luff.cli.options import POSITIVE, WHEN, image_option, run_options, session_
 from luff.cli.output import say
 from luff.cli.service_commands import acp, serve, worker
 from luff.cli.session_commands import sessions
-from luff.cli.setup_commands import completion, doctor, mcp, schema
+from luff.cli.setup_commands import doctor, mcp, schema
 
 SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
 OTHER_COMMANDS = """\b
@@ -70,9 +70,10 @@ def run(headless: bool, **flags: Any) -> int:
     if given.output_format != "text" or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError('Outside a terminal, or with -o, give a task with -p: luff -p "Fix the failing test"')
     from luff.terminal import app
+    from luff.terminal.launch import Launch
 
     opening = given.prompt(), given.images, given.resume, given.session_id, given.trust
-    return app.run(app.Launch(*opening, given.options, given.goal, given.until))
+    return app.run(Launch(*opening, given.options, given.goal, given.until))
 
 
 @click.command()
@@ -140,6 +141,19 @@ def watch(**flags: Any) -> int:
     from luff.cli import remote
 
     return remote.run(remote.watch, **flags)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish", "powershell"]))
+def completion(shell: str) -> int:
+    """Print the script that makes a shell complete Luff's commands and flags.
+
+    \b
+    In ~/.bashrc or ~/.zshrc:  eval "$(luff completion bash)"
+    In config.fish:            luff completion fish | source
+    In PowerShell's profile:   luff completion powershell | Out-String | Invoke-Expression
+    """
+    return complete(f"{shell}_source")
 
 
 COMMANDS = {

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import msgspec
 
+from luff.caller import only_for_the_user
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import say, write, write_json
 from luff.display import harmless
 from luff.errors import UsageError
-from luff.sessions.mailbox import only_for_the_user
 from luff.settings import files
 from luff.settings.home import current_folder
 from luff.settings.schema import McpServer

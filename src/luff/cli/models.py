@@ -4,6 +4,7 @@ import os
 import sys
 import time
 
+from luff.caller import only_for_the_user
 from luff.cli.choosing import choose_session
 from luff.cli.output import say, table, write, write_json
 from luff.core.chain import Chain
@@ -11,8 +12,8 @@ from luff.display import clock, duration
 from luff.providers.catalogue import Catalogue
 from luff.routing import policy
 from luff.routing.directory import Directory
-from luff.selection.overview import ModelHealth, model_health, reset_health
-from luff.sessions.mailbox import only_for_the_user
+from luff.routing.health import ModelHealth
+from luff.selection.overview import model_health, reset_health
 from luff.settings import files
 from luff.settings.home import current_folder
 from luff.store import Store

@@ -8,7 +8,7 @@ WHEN = click.Choice(["now", "next", "batch", "later"])
 POSITIVE = click.IntRange(min=1)
 
 format_option = click.option("-o", "--output-format", type=click.Choice(["text", "json"]), default="text")
-session_option = click.option("--session", metavar="ID", help="Default: the one running in this folder.")
+session_option = click.option("--session", metavar="ID", help="Default: the one running in this project.")
 image_option = click.option("--image", "images", metavar="FILE", multiple=True, help="Show the model an image.")
 model_option = click.option("-m", "--model", metavar="MODEL", help="PROVIDER:NAME, local or auto; a,b is a chain.")
 on_failure_option = click.option(
@@ -27,7 +27,7 @@ _RUN_OPTIONS = [
     click.option("--max-tokens", metavar="N", type=POSITIVE, help="Tokens for a turn, read and written."),
     click.option("--max-cost", metavar="USD", type=click.FloatRange(0, min_open=True), help="Cost for a turn."),
     click.option("--sandbox", is_flag=True, help="Run commands in a sandbox (Linux, with bubblewrap)."),
-    click.option("--trust", is_flag=True, help="Trust this folder's .luff/settings.json and .mcp.json as they are."),
+    click.option("--trust", is_flag=True, help="Trust this project's .luff/settings.json and .mcp.json as they are."),
     click.option("--yes", is_flag=True, help="Download the local model without asking."),
 ]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from luff import suspension
+from luff.caller import inside_agent, only_for_the_user
 from luff.cli import stdin
 from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED
@@ -15,9 +16,9 @@ from luff.cli.transcript import Transcript
 from luff.core.events import Origin, When
 from luff.core.inbox import OutgoingMessage
 from luff.core.summary import Summary
+from luff.images import load_images
+from luff.presentation.status import status_of
 from luff.sessions import projects
-from luff.sessions.images import load_images
-from luff.sessions.mailbox import inside_agent, only_for_the_user
 from luff.settings import files
 from luff.settings.home import current_folder, store_location
 from luff.store import Store, open_store
@@ -51,7 +52,16 @@ async def steer(
     mailbox = await choose_session(store, session)
     origin: Origin = "agent" if inside_agent() else "user"
     id, _ = await mailbox.accept(
-        OutgoingMessage(text, when, id, expect_turn, load_images(images), None, pin, to, origin)
+        OutgoingMessage(
+            text=text,
+            when=when,
+            id=id,
+            expect_turn=expect_turn,
+            images=load_images(images),
+            pin=pin,
+            to=to,
+            origin=origin,
+        )
     )
     receipt = await mailbox.receipt(id)
     write_json(receipt)
@@ -100,7 +110,8 @@ async def sessions(store: Store, everywhere: bool, output_format: str) -> None:
     if output_format == "json":
         write_json(rows)
     elif rows:
-        write(sys.stdout, _table(rows, ["id", "status", "waiting", "updated", *["workspace"] * everywhere, "title"]))
+        where = ["workspace"] if everywhere else []
+        write(sys.stdout, _table(rows, ["id", "status", "waiting", "updated", *where, "title"]))
     else:
         say("There are no sessions." if everywhere else "This project has no sessions. --all lists every project's.")
 
@@ -111,6 +122,4 @@ def _table(rows: list[dict[str, Any]], columns: list[str]) -> str:
 
 
 async def _status(store: Store, summary: Summary) -> str:
-    from luff.presentation.status import status_of
-
     return status_of(summary, orphaned=summary.turn is not None and not await store.presence(summary.id))

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from luff.agent import Agent
 from luff.cli.flags import Flags
 from luff.cli.models import Folder
 from luff.cli.output import confirm, say, table, write, write_json
@@ -22,7 +23,6 @@ from luff.routing import scoring, strategies
 from luff.routing.fallback import Situation
 from luff.routing.strategies import RouteRequest
 from luff.selection.health_store import HealthStore
-from luff.sessions.manager import SessionManager
 from luff.settings import labelled
 from luff.settings.labelled import Row
 from luff.store import Store
@@ -31,14 +31,14 @@ from luff.store import Store
 async def explain(
     store: Store, prompt: str, model: str | None, approval_mode: ApprovalMode | None, output_format: str
 ) -> None:
-    async with _router(store, model) as (host, chain):
-        settings, agent = host.options.settings, AgentState(inbox=Inbox(task=checked_text(prompt)))
-        agent.apply(ev.SessionCreated("", "explain", ev.Config(chain, approval_mode or settings.approval_mode)))
+    async with _router(store, model) as (agent, chain):
+        settings, state = agent.options.settings, AgentState(inbox=Inbox(task=checked_text(prompt)))
+        state.apply(ev.SessionCreated("", "explain", ev.Config(chain, approval_mode or settings.approval_mode)))
         health, mode = await HealthStore(store).read(), settings.routing.on_failure
         situation = Situation(
-            agent,
+            state,
             health,
-            host.models.directory,
+            agent.models.directory,
             mode,
             can_ask=True,
             can_save=False,
@@ -47,7 +47,7 @@ async def explain(
             question_id="",
         )
         if chain.fast:
-            opinions = await host.router.consult(settings, situation, every=True)
+            opinions = await agent.router.consult(settings, situation, every=True)
         else:
             opinions = [*list(strategies.standing(situation))[:2], strategies.default(situation)]
     first = next(index for index, opinion in enumerate(opinions) if opinion.model)
@@ -74,7 +74,7 @@ async def explain(
 
 async def evaluate(store: Store, file: str, output_format: str) -> None:
     rows = labelled.read(Path(file))
-    async with _router(store, "auto") as (host, chain):
+    async with _router(store, "auto") as (agent, chain):
         tiers = chain.models[0], chain.fast or "fast"
         by_success = any(row.success for row in rows.values())
         truths = [_truth(row, tiers, by_success, f"{file}, line {number}") for number, row in rows.items()]
@@ -82,7 +82,7 @@ async def evaluate(store: Store, file: str, output_format: str) -> None:
             why = "the strong model does no better than the fast one in it" if truths else "it has no requests"
             raise UsageError(f"Nothing can be scored on {file}: {why}.")
         heard = [
-            await host.router.classify(host.options.settings, RouteRequest(row.text, (), *tiers))
+            await agent.router.classify(agent.options.settings, RouteRequest(row.text, (), *tiers))
             for row in rows.values()
         ]
     if not any(
@@ -115,17 +115,17 @@ async def evaluate(store: Store, file: str, output_format: str) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _router(store: Store, model: str | None) -> AsyncIterator[tuple[SessionManager, Chain]]:
-    chain, host = Folder().chain(model), SessionManager(Flags().options(lambda text: None, confirm, None), store)
-    host.models.notify = say
+async def _router(store: Store, model: str | None) -> AsyncIterator[tuple[Agent, Chain]]:
+    chain, agent = Folder().chain(model), Agent.of(Flags().options(lambda text: None, confirm, None), store)
+    agent.models.notify = say
     try:
-        host.check(host.options.settings)
+        agent.check(agent.options.settings)
         if chain.auto:
-            await host.router.classifiers.prepare(host.options.settings.routing)
-            await host.router.classifiers.loaded()
-        yield host, chain
+            await agent.router.classifiers.prepare(agent.options.settings.routing)
+            await agent.router.classifiers.loaded()
+        yield agent, chain
     finally:
-        await host.close()
+        await agent.close()
 
 
 def _why_not(chain: Chain) -> str:

@@ -25,7 +25,7 @@ from luff.errors import UsageError
 from luff.server import access
 from luff.server.app import build
 from luff.server.state import ServerState
-from luff.sessions.service import log
+from luff.service import log
 from luff.settings.home import store_location
 from luff.store import open_store
 
@@ -46,9 +46,9 @@ class Service:
                 signal.raise_signal(signal.SIGTERM)
 
         threading.Thread(target=end_with_parent, daemon=True).start()
-        return build(self.hub(lambda text: None))
+        return build(self.state(lambda text: None))
 
-    def hub(self, notify_at_start: Callable[[str], None]) -> ServerState:
+    def state(self, notify_at_start: Callable[[str], None]) -> ServerState:
         start_log(self.log_format, logging.INFO if self.log_format == "json" else logging.WARNING)
         channel = [notify_at_start]
         options = with_app(self.flags.options(lambda text: channel[0](text), lambda question: False, None), self.app)
@@ -59,11 +59,11 @@ class Service:
 
 
 def run(service: Service, port: int, workers: int) -> int:
-    hub = service.hub(log.warning)  # A mistake shows here, once, and not in every worker.
-    asyncio.run(open_store(hub.location)).close()
+    state = service.state(log.warning)  # A mistake shows here, once, and not in every worker.
+    asyncio.run(open_store(state.location)).close()
     flags = service.flags
     limits = flags.max_steps != Flags().max_steps, flags.max_time, flags.max_tokens, flags.max_cost
-    if hub.has_workers and any([flags.allow, flags.deny, flags.on_failure, *limits]):
+    if state.has_workers and any([flags.allow, flags.deny, flags.on_failure, *limits]):
         log.warning(
             "Workers run the turns, so give them --allow, --deny, --on-failure and --max-…: here those do nothing."
         )
@@ -78,18 +78,17 @@ def run(service: Service, port: int, workers: int) -> int:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(service.host, service.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    lines = [
-        f"Luff serves {hub.options.workspace}, in the approval mode {hub.widest_mode}.",
-        *["The store is PostgreSQL, so turns are run by `luff worker`."] * hub.has_workers,
-        f"Open this link once to sign in: {url}/#code={access.new_code()}",
-    ]
-    write(sys.stdout, "\n".join([*lines, *hub.keys.whereabouts]) + "\n")
+    lines = [f"Luff serves {state.options.workspace}, in the approval mode {state.widest_mode}."]
+    if state.has_workers:
+        lines.append("The store is PostgreSQL, so turns are run by `luff worker`.")
+    lines.append(f"Open this link once to sign in: {url}/#code={access.new_code()}")
+    write(sys.stdout, "\n".join([*lines, *state.keys.whereabouts]) + "\n")
     if not service.host.startswith(("127.", "::1", "localhost")):
         log.warning("Other machines can reach this server, and it speaks plain HTTP. Put it behind a proxy with TLS.")
     # The access log is off, since a published agent's paths hold secrets.
     options = {"factory": True, "workers": workers, "log_level": "warning", "access_log": False, "ws": "none"}
     options |= {"log_config": None} if service.log_format == "json" else {}
-    config = uvicorn.Config(service if workers > 1 else lambda: build(hub), timeout_graceful_shutdown=3, **options)  # type: ignore[arg-type]
+    config = uvicorn.Config(service if workers > 1 else lambda: build(state), timeout_graceful_shutdown=3, **options)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has stopped in good order.
     with listener, contextlib.suppress(KeyboardInterrupt):
         if workers > 1:

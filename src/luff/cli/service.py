@@ -10,10 +10,10 @@ import sys
 from msgspec.structs import replace
 
 from luff.agent import Agent
-from luff.assembly.options import AgentOptions
 from luff.core.events import strictest
 from luff.display import harmless
 from luff.errors import UsageError
+from luff.options import AgentOptions
 from luff.settings.schema import Settings
 
 
@@ -28,7 +28,7 @@ def with_app(options: AgentOptions, app: str | None) -> AgentOptions:
         raise UsageError(f"--app {app} cannot be loaded: {type(error).__name__}: {error}") from error
     if not isinstance(agent, Agent):
         raise UsageError(f"--app {app} is a {type(agent).__name__}, and has to be a luff.Agent.")
-    given = agent._options
+    given = agent.options
 
     def guarded(settings: Settings) -> Settings:
         own = given.settings

@@ -27,7 +27,7 @@ def store_option(*, creates: bool = False) -> Callable[[Any], Any]:
 @format_option
 @click.pass_context
 def sessions(context: click.Context, /, **flags: Any) -> int:
-    """List this folder's sessions, most recent first."""
+    """List this project's sessions, most recent first."""
     from luff.cli import remote
 
     refuse_a_later_command(context)

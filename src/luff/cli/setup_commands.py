@@ -19,7 +19,7 @@ def mcp(context: click.Context) -> int:
 @click.argument("target", nargs=-1, required=True, metavar="URL | -- COMMAND [ARGUMENT]...")
 @click.option("-e", "--env", "variables", metavar="NAME=VALUE", multiple=True, help="For a command.")
 @click.option("-H", "--header", "headers", metavar="'NAME: VALUE'", multiple=True, help="For a URL.")
-@click.option("--project", is_flag=True, help="Put it in this folder's .mcp.json, and not in your own settings.")
+@click.option("--project", is_flag=True, help="Put it in this project's .mcp.json, and not in your own settings.")
 def add(**flags: Any) -> int:
     """Add a server, and try it. Write a secret as '${VARIABLE}', so that it is not stored."""
     from luff.cli import mcp as command
@@ -29,10 +29,10 @@ def add(**flags: Any) -> int:
 
 
 @mcp.command("list")
-@click.option("--trust", is_flag=True, help="Trust this folder's .luff/settings.json and .mcp.json as they are.")
+@click.option("--trust", is_flag=True, help="Trust this project's .luff/settings.json and .mcp.json as they are.")
 @format_option
 def listing(**flags: Any) -> int:
-    """Start this folder's servers, and show how each is and what tools it has."""
+    """Start this project's servers, and show how each is and what tools it has."""
     from luff.cli import mcp as command
     from luff.cli import remote
 
@@ -42,7 +42,7 @@ def listing(**flags: Any) -> int:
 @mcp.command()
 @click.argument("name")
 def remove(name: str) -> int:
-    """Take a server out of this folder's files, or else out of your own settings."""
+    """Take a server out of this project's files, or else out of your own settings."""
     from luff.cli import mcp as command
 
     return command.remove(name)
@@ -66,18 +66,3 @@ def schema() -> int:
 
     click.echo(json.dumps(json_schema(), indent=2))
     return 0
-
-
-@click.command()
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish", "powershell"]))
-def completion(shell: str) -> int:
-    """Print the script that makes a shell complete Luff's commands and flags.
-
-    \b
-    In ~/.bashrc or ~/.zshrc:  eval "$(luff completion bash)"
-    In config.fish:            luff completion fish | source
-    In PowerShell's profile:   luff completion powershell | Out-String | Invoke-Expression
-    """
-    from luff.cli.main import complete
-
-    return complete(f"{shell}_source")

@@ -1,73 +1,16 @@
-"""Standard input: piped context, or a stream of commands. Threads read it, as only they can on every system."""
+"""Standard input: piped context, or lines. Threads read it, as only they can on every system."""
 
 import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 
-import msgspec
-from msgspec import Struct
-
-from luff.core.events import When
 from luff.core.inbox import MAX_MESSAGE_BYTES
 from luff.errors import UsageError
 
 FIRST_BYTE_SECONDS = 2
 SILENCE_SECONDS = 10  # after which the user is told what Luff is waiting for
 MAX_LINE_BYTES = 10 * 1024 * 1024
-
-
-class _Command(Struct, tag_field="type", tag=str.lower, forbid_unknown_fields=True):
-    pass
-
-
-class Send(_Command):
-    text: str
-    when: When | None = None
-    id: str | None = None
-    expect_turn: str | None = None
-    images: tuple[str, ...] = ()
-    pin: bool = False
-    to: str | None = None
-    goal: str | None = None
-    until: str | None = None
-
-
-class Edit(_Command):
-    id: str
-    text: str | None = None
-    when: When | None = None
-
-
-class Withdraw(_Command):
-    id: str
-
-
-class Cancel(_Command):
-    turn: str | None = None
-    agent: str | None = None
-
-
-class Answer(_Command):
-    id: str
-    answer: str
-    reason: str | None = None
-
-
-class Resume(_Command):
-    pass
-
-
-class Compact(_Command):
-    focus: str = ""
-
-
-class Model(_Command):
-    model: str
-
-
-Command = Send | Edit | Withdraw | Cancel | Answer | Resume | Compact | Model
-_commands: msgspec.json.Decoder[Command] = msgspec.json.Decoder(Command)
 
 
 class Piped:
@@ -119,16 +62,6 @@ async def lines() -> AsyncIterator[tuple[int, bytes]]:
         number += 1
         if line.strip():
             yield number, line
-
-
-def parse(line: bytes) -> Command:
-    if len(line) > MAX_LINE_BYTES:
-        raise UsageError("It is over 10 MiB, the limit for a line.")
-    try:
-        return _commands.decode(line.decode("utf-8-sig"))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        types = "send, edit, withdraw, cancel, answer, resume, compact or model"
-        raise UsageError(f"{error}. A line is a JSON object of type {types}.") from None
 
 
 def _read(read: Callable[..., bytes], *arguments: int) -> bytes:

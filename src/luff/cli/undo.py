@@ -3,13 +3,14 @@
 import sys
 from pathlib import Path
 
+from luff.caller import only_for_the_user
 from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import confirm, say, table, write
+from luff.core.features.undo import CAVEAT
 from luff.core.text import counted
 from luff.display import harmless
-from luff.sessions.mailbox import only_for_the_user
-from luff.sessions.undo import CAVEAT, Undoing
+from luff.sessions.undo import Undoing
 from luff.store import Store
 from luff.tools.workspace import Workspace
 

@@ -12,7 +12,7 @@ from luff.cli.flags import Flags
 from luff.cli.service import start_log, with_app
 from luff.core.events import DEFAULT_QUEUE
 from luff.errors import UsageError
-from luff.sessions.service import log
+from luff.service import log
 from luff.settings.home import store_location
 from luff.store import open_store
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, get_args
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from luff.core import events as ev
 from luff.core.chain import Chain
@@ -59,13 +59,23 @@ def accept(summary: Summary, id: str, outgoing: OutgoingMessage) -> list[Event]:
         )
     # With no turn to steer, the default timing for steers has no say: the message is a prompt.
     default = summary.config.default_when if summary.turn and to in (None, MAIN) else "next"
-    when, note = _timing(
-        summary, outgoing.when(summary) if callable(outgoing.when) else outgoing.when or default, origin, to
-    )
+    wanted = outgoing.when(summary) if callable(outgoing.when) else outgoing.when
+    when, note = _timing(summary, wanted or default, origin, to)
     if to not in (None, MAIN, *summary.agents):
         note = f"Subagent {to} has already ended, so this goes to the main agent."
     pin = outgoing.pin and origin == "user"
-    accepted = ev.MessageAccepted(id, text, when, origin, note, outgoing.images, outgoing.terms, pin, to, outgoing.goal)
+    accepted = ev.MessageAccepted(
+        id=id,
+        text=text,
+        when=when,
+        origin=origin,
+        note=note,
+        images=outgoing.images,
+        terms=outgoing.terms,
+        pin=pin,
+        to=to,
+        goal=outgoing.goal,
+    )
     return [accepted, *forwards(accepted, to, summary.agents)]
 
 
@@ -189,6 +199,13 @@ def checked_goal(text: str | None, until: str | None) -> ev.Goal | None:
         if given and len(storable(given).encode()) > MAX_GOAL_BYTES:
             raise TooLargeError(f"`{name}` is kept in every request, so its limit is {MAX_GOAL_BYTES:,} bytes.")
     return ev.Goal(storable(text or ""), storable(until or "")) if text or until else None
+
+
+def checked_budget(budget: ev.Budget | None) -> ev.Budget | None:
+    for name, limit in asdict(budget).items() if budget else ():
+        if limit is not None and not 0 < limit < 2**53:
+            raise UsageError(f"A budget's `{name}` must be a number above 0, and not {limit!r:.40}.")
+    return budget
 
 
 def checked_image(data: bytes, name: str, count: int) -> Image:

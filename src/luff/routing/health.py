@@ -8,6 +8,7 @@ end of the turn re-arms them with no write here.
 """
 
 from collections.abc import Callable, Container, Iterable
+from typing import Literal
 
 from msgspec import Struct, field
 
@@ -104,3 +105,17 @@ class Health(Struct, frozen=True):
 
 def describe(mark: Mark, now: float) -> str:
     return f"{mark.kind}, for another {duration(mark.until - now)}" if now < mark.until else f"{mark.kind} in this turn"
+
+
+class ModelHealth(Struct):
+    """A model of some chain, as the faces list it."""
+
+    chain: Literal["auto", "main", "utility", "offered"]
+    model: str
+    window: int | None  # It is not known of a model that has no key, or is local and not loaded.
+    max_attempts: int
+    last_resort: bool
+    state: Literal["healthy", "terminal", "sticky_retry", "unavailable"]
+    kind: FailureKind | None
+    reason: str | None
+    until: float | None

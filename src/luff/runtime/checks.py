@@ -14,8 +14,8 @@ from luff.core.conversation import Call, storable
 from luff.core.features import checks
 from luff.core.framing import as_data
 from luff.errors import LuffError
+from luff.reconciler import TaskReconciler
 from luff.runtime.journal import AgentJournal
-from luff.runtime.reconciler import TaskReconciler
 from luff.tools import files, hooks
 from luff.tools.errors import ToolError
 from luff.tools.output import Capture

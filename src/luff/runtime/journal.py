@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from luff.assembly.options import Observer
 from luff.core.events import Event, MessageDelivered, TextDelta, ThinkingDelta, ToolProgress
 from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
 from luff.errors import StoreError
+from luff.options import Observer
 from luff.store import Store
 from luff.system import private_folder
 

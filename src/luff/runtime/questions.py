@@ -1,18 +1,12 @@
 """Putting open questions to the `on_question` callback. Anyone else may answer first."""
 
-from luff.assembly.options import OnQuestion
 from luff.core import inbox
 from luff.core.conversation import storable
 from luff.core.events import Event, QuestionAsked
+from luff.options import NOBODY_TO_ASK, OnQuestion
+from luff.reconciler import TaskReconciler
 from luff.runtime.journal import Journal
-from luff.runtime.reconciler import TaskReconciler
 from luff.threads import call_function
-
-NOBODY_TO_ASK = "It needs approval, and there is nobody to ask."
-
-
-async def leave_open(question: QuestionAsked) -> None:
-    """For a face that puts the questions that the events bring."""
 
 
 def _yes(question: QuestionAsked) -> str:

@@ -12,9 +12,9 @@ from luff.core.features.acknowledgement import GRAPHEMES_IN, acknowledge, clip
 from luff.core.state.messages import Message
 from luff.errors import LuffError
 from luff.providers.base import ModelFailure
+from luff.reconciler import TaskReconciler
 from luff.routing import policy, strategies
 from luff.runtime.journal import Journal
-from luff.runtime.reconciler import TaskReconciler
 
 # The steer's own request goes first.
 HEAD_START_SECONDS = 0.02

@@ -3,28 +3,14 @@
 import time
 from typing import Literal
 
-from msgspec import Struct
-
-from luff.core.chain import Chain, FailureKind, Link
+from luff.core.chain import Chain, Link
 from luff.providers.catalogue import Catalogue
 from luff.routing import policy
 from luff.routing.directory import Directory
-from luff.routing.health import Health
+from luff.routing.health import Health, ModelHealth
 from luff.selection.health_store import UTILITY, HealthStore
 from luff.settings.schema import Settings
 from luff.store import Store
-
-
-class ModelHealth(Struct):
-    chain: Literal["auto", "main", "utility", "offered"]
-    model: str
-    window: int | None  # It is not known of a model that has no key, or is local and not loaded.
-    max_attempts: int
-    last_resort: bool
-    state: Literal["healthy", "terminal", "sticky_retry", "unavailable"]
-    kind: FailureKind | None
-    reason: str | None
-    until: float | None
 
 
 async def model_health(

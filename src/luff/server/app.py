@@ -12,8 +12,8 @@ from starlette.middleware.cors import CORSMiddleware
 import luff
 from luff.agent import Agent
 from luff.errors import LuffError, UsageError
-from luff.server import files, general, runs, sessions, undo
-from luff.server.deps import TheHub
+from luff.server import commands, files, general, runs, sessions
+from luff.server.deps import TheServer
 from luff.server.guard import Guard
 from luff.server.replies import SCHEMAS, Problem, explain, problem, reply, returns
 from luff.server.state import ServerState
@@ -29,18 +29,18 @@ def create_app(agent: Agent | None = None, *, token: str | None = None) -> FastA
     By default the agent reads the user's settings, and the token is `LUFF_TOKEN` or one made at first start.
     """
     agent = agent or Agent(settings=True)
-    if agent._is_transient:
+    if (location := agent.store_location) is None:
         raise UsageError("A server needs a store that is a file, or PostgreSQL.")
-    return build(ServerState(agent._options, agent._store_location(), token))
+    return build(ServerState(agent.options, location, token))
 
 
-def build(hub: ServerState) -> FastAPI:
-    app = FastAPI(lifespan=hub.lifespan, docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.state.hub = hub
+def build(server: ServerState) -> FastAPI:
+    app = FastAPI(lifespan=server.lifespan, docs_url=None, redoc_url=None, redirect_slashes=False)
+    app.state.server = server
     for kind in (HTTPException, RequestValidationError, LuffError):
         app.add_exception_handler(kind, explain)
     errors = {status: returns(Problem)[200] | {"description": "`detail` names the cause."} for status in ("4XX", "503")}
-    for router in (sessions.router, files.router, undo.router, runs.router, general.router, general.unlocked):
+    for router in (sessions.router, commands.router, files.router, runs.router, general.router, general.unlocked):
         app.include_router(router, prefix="/api/v1", responses=errors)  # type: ignore[arg-type]
     app.add_api_route("/healthz", _healthy, tags=["general"], summary="Health")
     app.add_api_route("/readyz", _ready, tags=["general"], summary="Readiness", responses=errors)  # type: ignore[arg-type]
@@ -48,10 +48,10 @@ def build(hub: ServerState) -> FastAPI:
     for path in _PAGE.iterdir():
         if path.suffix in _TYPES:
             _serve(app, "/" if path.name == "index.html" else f"/page/{path.name}", path)
-    origins = [origin.rstrip("/").lower() for origin in hub.options.settings.server.allowed_origins]
+    origins = [origin.rstrip("/").lower() for origin in server.options.settings.server.allowed_origins]
     if origins:
         app.add_middleware(CORSMiddleware, origins, ["*"], ["*"], expose_headers=["Retry-After"])
-    app.add_middleware(Guard, hub.hosts, origins)
+    app.add_middleware(Guard, server.hosts, origins)
     app.openapi = lambda: _description(app)  # type: ignore[method-assign]
     return app
 
@@ -60,11 +60,11 @@ async def _healthy() -> Response:
     return reply({"status": "ok"})
 
 
-async def _ready(hub: TheHub) -> Response:
+async def _ready(server: TheServer) -> Response:
     """503 while the store cannot be read, or the server is stopping."""
     try:
-        hub.refuse_if_stopping("")
-        await (await hub.host()).store.summary("")
+        server.refuse_if_stopping("")
+        await (await server.agent()).store.summary("")
     except LuffError:
         return problem(503, "This server is not ready.")
     return reply({"status": "ok"})

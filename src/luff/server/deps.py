@@ -1,4 +1,4 @@
-"""What routes ask for: a valid token, the worker's hub, and a session."""
+"""What routes ask for: a valid token, the server's state, its agent, and a session."""
 
 from typing import Annotated, Any
 
@@ -7,10 +7,10 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict
 
+from luff.agent import Agent
 from luff.errors import NotFoundError, UsageError
 from luff.server.state import ServerState
-from luff.sessions.manager import SessionManager
-from luff.sessions.ownership import Ownership
+from luff.session import Session
 
 bearer = Depends(HTTPBearer(auto_error=False))  # It only tells OpenAPI. `Locked` does the checking.
 
@@ -22,7 +22,7 @@ class Locked(APIRoute):
         request = Request(scope)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         agent = request.path_params.get("agent_id")
-        if scheme.lower() != "bearer" or not request.app.state.hub.keys.admits(token.strip(), agent):
+        if scheme.lower() != "bearer" or not request.app.state.server.keys.admits(token.strip(), agent):
             detail = "A valid token is needed, in the header `Authorization: Bearer TOKEN`."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         request.state.stranger = agent is not None
@@ -38,27 +38,27 @@ class NoContent(Response):
         super().__init__(None, status_code, **more)
 
 
-async def _hub(request: Request) -> ServerState:
-    hub: ServerState = request.app.state.hub
-    return hub
+async def _server(request: Request) -> ServerState:
+    server: ServerState = request.app.state.server
+    return server
 
 
-async def _host(request: Request) -> SessionManager:
-    return await (await _hub(request)).host()
+async def _agent(request: Request) -> Agent:
+    return await (await _server(request)).agent()
 
 
-async def _ownership(request: Request, session: str) -> Ownership:
-    return await open_ownership(await _host(request), session)
+async def _session(request: Request, session: str) -> Session:
+    return await open_session(await _agent(request), session)
 
 
-async def open_ownership(host: SessionManager, id: str) -> Ownership:
+async def open_session(agent: Agent, id: str) -> Session:
     try:
-        return await host.open(id)
+        return await agent.session(id)
     except (NotFoundError, UsageError):
         raise NotFoundError(f"There is no session {id[:140]!r}.") from None
 
 
-TheHub = Annotated[ServerState, Depends(_hub)]
-TheHost = Annotated[SessionManager, Depends(_host)]
-TheSeat = Annotated[Ownership, Depends(_ownership)]
+TheServer = Annotated[ServerState, Depends(_server)]
+TheAgent = Annotated[Agent, Depends(_agent)]
+TheSession = Annotated[Session, Depends(_session)]
 LastEventId = Annotated[int | None, Header(alias="Last-Event-ID", ge=0, lt=2**63)]

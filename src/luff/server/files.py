@@ -12,13 +12,11 @@ from msgspec import Struct
 
 from luff import disk
 from luff.core.conversation import storable
-from luff.core.summary import Summary
 from luff.errors import ConflictError, NotFoundError, UsageError
-from luff.server.deps import Locked, TheHost, TheSeat, bearer
+from luff.server.deps import Locked, TheSession, bearer
 from luff.server.replies import reply, returns
-from luff.sessions.manager import SessionManager
 from luff.tools.errors import ToolError
-from luff.tools.workspace import OutsideError
+from luff.tools.workspace import OutsideError, Workspace
 
 router = APIRouter(prefix="/sessions/{session}/files", tags=["files"], route_class=Locked, dependencies=[bearer])
 
@@ -32,8 +30,8 @@ class File(Struct):
 
 
 @router.get("", responses=returns(list[File]))
-async def list_files(host: TheHost, ownership: TheSeat, path: str = ".") -> Response:
-    workspace = host.workspace(await ownership.mailbox.summary())
+async def list_files(session: TheSession, path: str = ".") -> Response:
+    workspace = await session.workspace()
 
     def listing() -> list[File]:
         entries = sorted(os.scandir(workspace.resolve(path, writing=True)), key=lambda entry: entry.name)
@@ -51,10 +49,10 @@ async def list_files(host: TheHost, ownership: TheSeat, path: str = ".") -> Resp
 
 
 @router.get("/{path:path}", response_class=Response, responses={200: _BYTES})
-async def download_file(host: TheHost, ownership: TheSeat, path: str) -> Response:
+async def download_file(session: TheSession, path: str) -> Response:
     """Always as an attachment, so that a browser never runs what a model wrote."""
     with _explained(path):
-        real = _permitted(host, await ownership.mailbox.summary(), "read_file", path)
+        real = _permitted(await session.workspace(), "read_file", path)
         if not real.is_file():
             raise NotFoundError(f"The workspace has no file {path!r}.")
         real.open("rb").close()
@@ -62,11 +60,11 @@ async def download_file(host: TheHost, ownership: TheSeat, path: str) -> Respons
 
 
 @router.put("/{path:path}", responses=returns(File), openapi_extra={"requestBody": _BYTES})
-async def upload_file(request: Request, host: TheHost, ownership: TheSeat, path: str) -> Response:
-    summary, content = await ownership.mailbox.summary(), await request.body()
-    workspace = host.workspace(summary)
+async def upload_file(request: Request, session: TheSession, path: str) -> Response:
+    content = await request.body()
+    workspace = await session.workspace()
     with _explained(path):
-        real = _permitted(host, summary, "write_file", path)
+        real = _permitted(workspace, "write_file", path)
         if workspace.is_protected(path):
             raise OutsideError(
                 f"{path} is protected: writing there could make a program run, or widen what Luff allows."
@@ -78,11 +76,10 @@ async def upload_file(request: Request, host: TheHost, ownership: TheSeat, path:
     return reply(File(storable(workspace.name(real)), False, len(content)))
 
 
-def _permitted(host: SessionManager, summary: Summary, tool: str, path: str) -> Path:
-    workspace = host.workspace(summary)
+def _permitted(workspace: Workspace, tool: str, path: str) -> Path:
     real = workspace.resolve(path, writing=tool == "write_file")
-    if rule := host.rules(summary).denying_path(tool, workspace.spellings(path)):
-        raise OutsideError(f"The deny rule {rule.text} forbids it.")
+    if rule := workspace.denial(tool, path):
+        raise OutsideError(f"The deny rule {rule} forbids it.")
     return real
 
 

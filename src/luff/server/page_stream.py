@@ -6,22 +6,18 @@ from typing import Any
 import msgspec
 
 from luff.core import events as ev
-from luff.core.receipts import Receipt
 from luff.presentation import questions
 from luff.presentation.calls import label
 from luff.server import markup
 from luff.server.replies import frame
+from luff.session import Session
 
 
-def moves_the_queue(events: Sequence[ev.Event]) -> bool:
-    """Whether these may have changed what a waiting message is behind."""
-    return not all(isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress) for event in events)
-
-
-async def frames(events: Sequence[ev.Event], waiting: Sequence[Receipt] | None) -> bytes:
-    """The last event also says what each of the `waiting` messages is behind."""
+async def frames(events: Sequence[ev.Event], session: Session) -> bytes:
+    """The last event also says what each waiting message is behind, if these may have changed that."""
     additions = [await _meaning(event) for event in events]
-    if waiting:
+    only_streams = all(isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress) for event in events)
+    if not only_streams and (waiting := await session.waiting()):
         additions[-1]["obstacles"] = {receipt.id: receipt.obstacle for receipt in waiting}
     return b"".join(
         frame(event.seq, msgspec.json.encode(msgspec.to_builtins(event) | added if added else event))

@@ -14,6 +14,7 @@ from luff import errors
 from luff.server.access import SlowDownError
 
 HEARTBEAT_SECONDS = 15
+NOT_JSON = "The body has to be JSON, with the header `Content-Type: application/json`."
 
 # The first that fits counts. Any other error of ours is a 503: it is the server that cannot go on.
 _STATUSES = {
@@ -43,9 +44,13 @@ def returns(
     kind: Any, status: int | str = 200, media_type: str = "application/json"
 ) -> dict[int | str, dict[str, Any]]:
     """A route's `responses`."""
+    return {status: {"content": {media_type: {"schema": schema_of(kind)}}}}
+
+
+def schema_of(kind: Any) -> dict[str, Any]:
     (schema,), components = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
     SCHEMAS.update(components)
-    return {status: {"content": {media_type: {"schema": schema}}}}
+    return schema
 
 
 def stream(frames: AsyncIterator[bytes]) -> EventSourceResponse:
@@ -72,15 +77,15 @@ async def explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.status_code == 400:
         return problem(422, f"The body is not JSON that can be read: {error.__cause__}")
     if isinstance(error, RequestValidationError) and isinstance(error.body, bytes):
-        return problem(422, "The body has to be JSON, with the header `Content-Type: application/json`.")
+        return problem(422, NOT_JSON)
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
         faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5]]
         return problem(422, "; ".join(faults))
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    if status == 503 and getattr(request.state, "stranger", False):  # The cause would tell of the server's set-up.
-        request.app.state.hub.options.notify(str(error))
+    if status == 503 and getattr(request.state, "stranger", False):  # The cause would tell of how the server is set up.
+        request.app.state.server.options.notify(str(error))
         return problem(503, "This agent is not available just now.")
     return problem(
         status, str(error), {"Retry-After": str(error.seconds)} if isinstance(error, SlowDownError) else None

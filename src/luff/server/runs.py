@@ -9,18 +9,18 @@ from fastapi import APIRouter, Response
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from luff.assembly.options import SessionOptions
+from luff.agent import Agent
+from luff.core.conversation import storable
 from luff.core.events import PUBLISHED, Terms
-from luff.core.inbox import OutgoingMessage, checked_text
+from luff.core.inbox import checked_text
 from luff.core.summary import Summary
 from luff.errors import ConflictError, NotFoundError
 from luff.server import access
-from luff.server.deps import LastEventId, Locked, TheHost, TheHub, bearer, open_ownership
+from luff.server.deps import LastEventId, Locked, TheAgent, TheServer, bearer, open_session
 from luff.server.replies import frame, reply, returns, stream
 from luff.server.state import ServerState
 from luff.server.traces import Frame, Trace
-from luff.sessions.manager import SessionManager
-from luff.sessions.ownership import Ownership
+from luff.session import Session
 from luff.settings.schema import Preset
 
 router = APIRouter(tags=["runs"], route_class=Locked, dependencies=[bearer])
@@ -80,130 +80,132 @@ class PublishedAgent(Struct):
 
 
 @router.post("/agent/run", responses=returns(Outcome))
-async def run(hub: TheHub, host: TheHost, body: Run) -> Response:
+async def run(server: TheServer, agent: TheAgent, body: Run) -> Response:
     """Waits for the end of the turn. Nobody is there to ask, so each question gets its default answer."""
-    return await _outcome(hub, await _own_ownership(host, body), body)
+    return await _outcome(server, await _own_session(agent, body), body)
 
 
 @router.post("/agent/run/stream", **_FRAMES)  # type: ignore[arg-type]
-async def run_streamed(host: TheHost, body: Run) -> Response:
-    return await _streamed(await _own_ownership(host, body), body)
+async def run_streamed(agent: TheAgent, body: Run) -> Response:
+    return await _streamed(await _own_session(agent, body), body)
 
 
 @router.get("/agent/run/stream/{trace_id}", **_FRAMES)  # type: ignore[arg-type]
-async def follow_run(host: TheHost, trace_id: str, last: LastEventId = None) -> Response:
+async def follow_run(agent: TheAgent, trace_id: str, last: LastEventId = None) -> Response:
     """A run's frames again, from the start or after `Last-Event-ID`."""
-    return await _followed(host, trace_id, None, last)
+    return await _followed(agent, trace_id, None, last)
 
 
 @router.post("/agent/run/stream/{trace_id}/steer", responses=returns(Injected))
-async def steer_run(host: TheHost, trace_id: str, body: Steer) -> Response:
+async def steer_run(agent: TheAgent, trace_id: str, body: Steer) -> Response:
     """200 means that it is on disk. 409 means that the run has finished."""
-    return await _steered(host, trace_id, None, body)
+    return await _steered(agent, trace_id, None, body)
 
 
 @router.get("/published/{agent_id}", responses=returns(PublishedAgent))
-async def get_published_agent(host: TheHost, agent_id: str) -> Response:
-    return reply(PublishedAgent(agent_id, agent_id, _published(host, agent_id).description))
+async def get_published_agent(agent: TheAgent, agent_id: str) -> Response:
+    return reply(PublishedAgent(agent_id, agent_id, _published(agent, agent_id).description))
 
 
 @router.post("/published/{agent_id}/chat", **_FRAMES)  # type: ignore[arg-type]
-async def chat(host: TheHost, agent_id: str, body: Chat) -> Response:
+async def chat(agent: TheAgent, agent_id: str, body: Chat) -> Response:
     """Leave `session_id` out at first: the server makes it, and `run_started` gives it."""
-    return await _streamed(await _published_ownership(host, agent_id, body), body)
+    return await _streamed(await _published_session(agent, agent_id, body), body)
 
 
 @router.post("/published/{agent_id}/chat/sync", responses=returns(Outcome))
-async def chat_sync(hub: TheHub, host: TheHost, agent_id: str, body: Chat) -> Response:
-    return await _outcome(hub, await _published_ownership(host, agent_id, body), body)
+async def chat_sync(server: TheServer, agent: TheAgent, agent_id: str, body: Chat) -> Response:
+    return await _outcome(server, await _published_session(agent, agent_id, body), body)
 
 
 @router.get("/published/{agent_id}/chat/{trace_id}", **_FRAMES)  # type: ignore[arg-type]
-async def follow_chat(host: TheHost, agent_id: str, trace_id: str, last: LastEventId = None) -> Response:
-    await access.spend(host.store, agent_id, _published(host, agent_id).rate_limit)
-    return await _followed(host, trace_id, agent_id, last)
+async def follow_chat(agent: TheAgent, agent_id: str, trace_id: str, last: LastEventId = None) -> Response:
+    await access.spend(agent.store, agent_id, _published(agent, agent_id).rate_limit)
+    return await _followed(agent, trace_id, agent_id, last)
 
 
 @router.post("/published/{agent_id}/chat/{trace_id}/steer", responses=returns(Injected))
-async def steer_chat(host: TheHost, agent_id: str, trace_id: str, body: Steer) -> Response:
-    await access.spend(host.store, agent_id, _published(host, agent_id).rate_limit)
-    return await _steered(host, trace_id, agent_id, body)
+async def steer_chat(agent: TheAgent, agent_id: str, trace_id: str, body: Steer) -> Response:
+    await access.spend(agent.store, agent_id, _published(agent, agent_id).rate_limit)
+    return await _steered(agent, trace_id, agent_id, body)
 
 
-def _published(host: SessionManager, name: str) -> Preset:
-    if (preset := host.options.settings.agents.get(name)) and preset.published:
+def _published(agent: Agent, name: str) -> Preset:
+    if (preset := agent.options.settings.agents.get(name)) and preset.published:
         return preset
     raise NotFoundError(f"There is no published agent {name!r}.")
 
 
-def _belongs(summary: Summary, agent: str | None) -> bool:
+def _belongs(summary: Summary, preset: str | None) -> bool:
     """To that published agent or, if there is none, to no published agent."""
-    return (summary.preset if summary.owner == PUBLISHED else None) == agent
+    return (summary.preset if summary.owner == PUBLISHED else None) == preset
 
 
-async def _own_ownership(host: SessionManager, body: Run) -> Ownership:
+async def _own_session(agent: Agent, body: Run) -> Session:
     checked_text(body.request)
     if body.session_id is None:
-        return await host.create(session_options=SessionOptions(body.agent_id))
+        return await agent.new_session(agent=body.agent_id)
     with contextlib.suppress(ConflictError):
-        return await host.create(body.session_id, session_options=SessionOptions(body.agent_id))
-    summary = await (ownership := await host.open(body.session_id)).mailbox.summary()
+        return await agent.new_session(body.session_id, agent=body.agent_id)
+    session = await agent.session(body.session_id)
+    summary = await session.summary()
     if not _belongs(summary, None) or body.agent_id not in (None, summary.preset):
         raise ConflictError(f"Session {summary.id} belongs to another agent.")
-    return ownership
+    return session
 
 
-async def _published_ownership(host: SessionManager, agent: str, body: Chat) -> Ownership:
-    await access.spend(host.store, agent, _published(host, agent).rate_limit)
+async def _published_session(agent: Agent, preset: str, body: Chat) -> Session:
+    await access.spend(agent.store, preset, _published(agent, preset).rate_limit)
     checked_text(body.request)
     if body.session_id is None:
-        return await host.create(session_options=SessionOptions(agent, published=True))
+        return await agent.new_session(agent=preset, published=True)
     with contextlib.suppress(NotFoundError):
-        if _belongs(await (ownership := await open_ownership(host, body.session_id)).mailbox.summary(), agent):
-            return ownership
+        session = await open_session(agent, body.session_id)
+        if _belongs(await session.summary(), preset):
+            return session
     raise NotFoundError("This agent has no such session. Leave session_id out, and the server makes one.")
 
 
-async def _find(host: SessionManager, trace: str, agent: str | None) -> tuple[Ownership, int]:
-    if (found := await host.store.find_turn(trace.encode(errors="replace").decode())) and _belongs(
-        await (ownership := await host.open(found[0])).mailbox.summary(), agent
-    ):
-        return ownership, found[1]
+async def _find(agent: Agent, trace: str, preset: str | None) -> tuple[Session, int]:
+    """A run's session, and the seq at which the run started."""
+    if found := await agent.store.find_turn(storable(trace)):
+        id, started = found
+        session = await agent.session(id)
+        if _belongs(await session.summary(), preset):
+            return session, started
     raise NotFoundError("There is no run with that trace id.")
 
 
-async def _steered(host: SessionManager, trace: str, agent: str | None, body: Steer) -> Response:
-    ownership, _ = await _find(host, trace, agent)
+async def _steered(agent: Agent, trace: str, preset: str | None, body: Steer) -> Response:
+    session, _ = await _find(agent, trace, preset)
     try:
-        receipt = await ownership.send(OutgoingMessage(body.message, None, body.id and f"{trace}.{body.id}", trace))
+        receipt = await session.send(body.message, id=body.id and f"{trace}.{body.id}", expect_turn=trace)
     except ConflictError:
         raise ConflictError("That run has finished. The message was not stored.") from None
     return reply(Injected("injected", trace, receipt.id))
 
 
-async def _outcome(hub: ServerState, ownership: Ownership, body: Chat) -> Response:
-    receipt, before = await ownership.send_for_own_turn(body.request, terms=Terms(body.max_turns, unattended=True))
-    trace, last = Trace(await ownership.mailbox.summary(), ownership.mailbox), Frame()
+async def _outcome(server: ServerState, session: Session, body: Chat) -> Response:
+    receipt, before = await session.queue_turn(body.request, terms=Terms(body.max_turns, unattended=True))
+    trace, last = Trace(await session.summary(), session), Frame()
 
     def leave_if_stopping() -> None:
-        hub.refuse_if_stopping(f"Follow the session {ownership.mailbox.id}, or the run {trace.id}.")
+        server.refuse_if_stopping(f"Follow the session {session.id}, or the run {trace.id}.")
 
     async for _, each in trace.frames(before, receipt.id, leave_if_stopping):
         if (last := each)["event_type"] != "complete":
             leave_if_stopping()
-    return reply(
-        Outcome(last["success"], last["answer"], last["total_turns"], last["error"], trace.id, ownership.mailbox.id)
-    )
+    return reply(Outcome(last["success"], last["answer"], last["total_turns"], last["error"], trace.id, session.id))
 
 
-async def _streamed(ownership: Ownership, body: Chat) -> Response:
-    receipt, before = await ownership.send_for_own_turn(body.request, terms=Terms(body.max_turns))
-    return stream(_encoded(Trace(await ownership.mailbox.summary(), ownership.mailbox).frames(before, receipt.id), 0))
+async def _streamed(session: Session, body: Chat) -> Response:
+    receipt, before = await session.queue_turn(body.request, terms=Terms(body.max_turns))
+    return stream(_encoded(Trace(await session.summary(), session).frames(before, receipt.id), 0))
 
 
-async def _followed(host: SessionManager, trace: str, agent: str | None, last: int | None) -> Response:
-    ownership, started = await _find(host, trace, agent)
-    return stream(_encoded(Trace(await ownership.mailbox.summary(), ownership.mailbox).frames(started), last or 0))
+async def _followed(agent: Agent, trace: str, preset: str | None, last: int | None) -> Response:
+    session, started = await _find(agent, trace, preset)
+    return stream(_encoded(Trace(await session.summary(), session).frames(started), last or 0))
 
 
 async def _encoded(frames: AsyncIterator[tuple[int, Frame]], last: int) -> AsyncIterator[bytes]:

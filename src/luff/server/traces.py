@@ -7,15 +7,15 @@ from typing import Any
 from luff.core import events as ev
 from luff.core.events import Event
 from luff.core.summary import Summary
-from luff.sessions.mailbox import Mailbox
+from luff.session import Session
 
 Frame = dict[str, Any]
 
 
 class Trace:
-    def __init__(self, session: Summary, mailbox: Mailbox) -> None:
-        self._mailbox, self._workspace = mailbox, session.workspace
-        self._discreet = session.owner == ev.PUBLISHED  # Its callers are told nothing of the server's set-up.
+    def __init__(self, summary: Summary, session: Session) -> None:
+        self._session, self._workspace = session, summary.workspace
+        self._discreet = summary.owner == ev.PUBLISHED  # Its callers are told nothing of how the server is set up.
         self.id: str | None = None
         self._step, self._opening = 0, False
         self._undone: str | None = None  # why a run that completes is no success
@@ -24,29 +24,29 @@ class Trace:
         self, after: int, message: str | None = None, on_silence: Callable[[], None] = lambda: None
     ) -> AsyncGenerator[tuple[int, Frame], None]:
         """Those of the turn that `message` opens, or else of the first turn after that seq."""
-        events = self._mailbox.events(after, until_idle=False, on_silence=on_silence)
-        async with contextlib.aclosing(events):
-            async for event in events:
-                if self.id is None and (excuse := await self._never_starts(event, message)):
-                    yield event.seq, self._complete(False, "", excuse)
-                    return
-                for frame in self._told(event) if self.id else self._start(event, message):
-                    yield event.seq, frame
-                if self.id and isinstance(event, ev.TurnEnded):
-                    return
+        async with contextlib.aclosing(self._session.batches(after, on_silence=on_silence)) as batches:
+            async for batch in batches:
+                for event in batch:
+                    if self.id is None and (excuse := await self._never_starts(event, message)):
+                        yield event.seq, self._complete(False, "", excuse)
+                        return
+                    for frame in self._told(event) if self.id else self._start(event, message):
+                        yield event.seq, frame
+                    if self.id and isinstance(event, ev.TurnEnded):
+                        return
 
     def _start(self, event: Event, message: str | None) -> list[Frame]:
         # A stream that is taken up again must number its frames as the first did, so both start at a delivery.
         if isinstance(event, ev.MessageDelivered) and not event.agent and message in (None, event.id):
             self.id, self._opening = event.turn, True
-            return [self._frame("run_started", trace_id=self.id, session_id=self._mailbox.id)]
+            return [self._frame("run_started", trace_id=self.id, session_id=self._session.id)]
         return []
 
     async def _never_starts(self, event: Event, message: str | None) -> str | None:
         if isinstance(event, ev.MessageWithdrawn) and event.id == message:
             return "The request was withdrawn."
-        if message and isinstance(event, ev.TurnEnded | ev.CancelRequested) and (await self._mailbox.summary()).paused:
-            waits = (await self._mailbox.receipt(message)).status == "waiting"
+        if message and isinstance(event, ev.TurnEnded | ev.CancelRequested) and (await self._session.summary()).paused:
+            waits = (await self._session.receipt(message)).status == "waiting"
             error = event.error if isinstance(event, ev.TurnEnded) and not self._discreet else None
             why = error or "The turn before this request was stopped."
             return f"{why} The request is stored, and goes with the next one." if waits else None

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 from msgspec.structs import replace
@@ -20,16 +19,6 @@ from luff.store import Store
 from luff.store.rows import no_session
 
 BATCH = 200
-
-
-def inside_agent() -> bool:
-    """Whether this process was started by an agent's command, and so must not pass for the user."""
-    return os.environ.get("LUFF_AGENT") == "1"
-
-
-def only_for_the_user(what: str) -> None:
-    if inside_agent():
-        raise UsageError(f"Only the user {what}, and this command was started by an agent (LUFF_AGENT=1).")
 
 
 class Mailbox:
@@ -64,8 +53,8 @@ class Mailbox:
     async def compact(self, focus: str) -> None:
         await self.record(lambda summary: inbox.compact(focus))
 
-    async def stop_job(self, call: str) -> None:
-        await self.record(lambda summary: inbox.stop_job(summary, call))
+    async def stop_job(self, call: str) -> bool:
+        return await self.record(lambda summary: inbox.stop_job(summary, call))
 
     async def resume(self) -> None:
         await self.record(lambda summary: [SessionResumed()] if summary.can_resume else [])

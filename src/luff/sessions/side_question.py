@@ -6,7 +6,7 @@ from luff.assembly.environment import Environment
 from luff.core.conversation import Input, ToolResult, Usage
 from luff.core.inbox import checked_text
 from luff.core.state.session import SessionState
-from luff.errors import ModelUnavailableError
+from luff.errors import ConflictError, ModelUnavailableError
 from luff.providers import endings
 from luff.providers.base import Draft, ModelFailure, priced
 
@@ -16,6 +16,8 @@ DEADLINE_SECONDS = 300
 async def ask_side_question(state: SessionState, environment: Environment, question: str) -> tuple[str, Usage]:
     """The request starts as the turn's own do, tools and all, so that it is read from the same cache."""
     agent, phrases = state.main, environment.phrases
+    if not agent.request.context:
+        raise ConflictError(f"Session {state.summary.id} has not begun, so there is nothing to ask about.")
     name = agent.route.upcoming
     model, draft = await environment.models.get(name), Draft()
     results = [
@@ -28,7 +30,6 @@ async def ask_side_question(state: SessionState, environment: Environment, quest
         *results,
         Input(phrases.side_question.format(text=checked_text(question))),
     ]
-    assert agent.request.context, "a runner sets the context when it takes over"
     try:
         async with asyncio.timeout(DEADLINE_SECONDS):
             await model.chat(agent.request.context, state.cache_key(agent)).reply(history, draft)

@@ -1,15 +1,13 @@
 """Putting back what the file tools changed. It needs only the store and the workspace, so any process can."""
 
 import hashlib
-from typing import Literal
 
 import msgspec
-from msgspec import Struct
 
 from luff import disk
 from luff.core import events as ev
 from luff.core import inbox
-from luff.core.features.undo import Change, Changes
+from luff.core.features.undo import Change, Changes, Restoration, Step, Undo
 from luff.core.summary import Summary
 from luff.errors import ConflictError, StoreError
 from luff.ids import new_id
@@ -17,30 +15,6 @@ from luff.sessions.mailbox import Mailbox
 from luff.tools import diffs, files
 from luff.tools.errors import ToolError
 from luff.tools.workspace import Workspace
-
-CAVEAT = "What shell commands did is not undone."
-
-
-class Step(Struct, frozen=True):
-    turn: str
-    step: int
-    files: list[str]
-
-
-class Restoration(Struct, frozen=True):
-    path: str
-    action: Literal["restore", "delete", "refuse"]
-    diff: str = ""  # from what the file holds to what it held
-    reason: str = ""
-
-
-class Undo(Struct, frozen=True):
-    """What is, or would be, undone from a step on. What shell commands did is not."""
-
-    turn: str
-    step: int
-    files: list[Restoration]
-    digest: str  # of this very preview
 
 
 class Undoing:

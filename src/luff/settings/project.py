@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+from luff.core.conversation import storable
+from luff.errors import UsageError
+
 
 def project_of(workspace: Path) -> Path:
     """A repository of dotfiles, whose top is the home folder or above it, is not a project."""
@@ -19,3 +22,11 @@ def lineage(workspace: Path, project: Path | None = None) -> list[Path]:
     """The folders from the top of the project down to the workspace."""
     folders = [workspace, *workspace.parents]
     return folders[folders.index(project or project_of(workspace)) :: -1]
+
+
+def checked_folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise UsageError(f"The workspace {path} is not a folder.")
+    if storable(str(path.resolve())) != str(path.resolve()):
+        raise UsageError(f"The name of the workspace {path!r} is not UTF-8. Rename it.")
+    return path.resolve()

@@ -29,7 +29,8 @@ from luff.core.receipts import Receipt
 from luff.core.summary import Summary
 from luff.core.waiting import Presence
 from luff.errors import StoreError
-from luff.store import Decide, rows, schema
+from luff.store import rows, schema
+from luff.store.protocol import Decide
 from luff.store.rows import decode_receipt, decode_summary
 from luff.store.watch import Waiters
 from luff.system import Lock, private_folder

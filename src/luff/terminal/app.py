@@ -6,32 +6,14 @@ import importlib
 import os
 import signal
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from luff import suspension, system
 from luff.settings import prompt_history
+from luff.terminal import keys
+from luff.terminal.launch import Launch
 from luff.terminal.screen import Screen
 
-if TYPE_CHECKING:
-    from luff.assembly.options import AgentOptions, OnQuestion
-
-_HEAVY = ("luff.terminal.controller", "luff.providers.http")
-
-
-@dataclass(frozen=True)
-class Launch:
-    prompt: str | None
-    images: tuple[str, ...]
-    resume: str | None
-    session_id: str | None
-    trust: bool
-    options: Callable[
-        [Callable[[str], None], Callable[[str], bool], "OnQuestion"], "AgentOptions"
-    ]  # notify, confirm, ask
-    goal: str | None = None
-    until: str | None = None
+_HEAVY = ("luff.terminal.commands", "luff.providers.http")
 
 
 def run(launch: Launch) -> int:
@@ -41,7 +23,7 @@ def run(launch: Launch) -> int:
 
 
 async def _run(launch: Launch) -> int:
-    screen, loop = Screen(prompt_history.path()), asyncio.get_running_loop()
+    screen, loop = Screen(prompt_history.path(), keys.bindings), asyncio.get_running_loop()
     work = asyncio.create_task(_work(screen, launch))
     signals: list[int] = []
 
@@ -58,8 +40,9 @@ async def _run(launch: Launch) -> int:
 async def _work(screen: Screen, launch: Launch) -> None:
     await screen.drawn.wait()
     await asyncio.to_thread(lambda: [importlib.import_module(name) for name in _HEAVY])
+    from luff.terminal.commands import COMMANDS
     from luff.terminal.controller import Controller
 
     gc.freeze()  # so that no later collection has to walk through the modules
     gc.enable()
-    await Controller(screen, launch).run()
+    await Controller(screen, launch, COMMANDS).run()

@@ -6,7 +6,7 @@ from pathlib import Path
 from luff.core import attached
 from luff.core.conversation import Image
 from luff.errors import UsageError
-from luff.sessions.images import load_images
+from luff.images import load_images
 from luff.terminal.mentions import bare, mentions
 from luff.tools import walk
 from luff.tools.workspace import Workspace

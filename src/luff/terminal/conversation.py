@@ -12,7 +12,7 @@ from luff.core.events import ApprovalMode, Event
 from luff.errors import LuffError
 from luff.presentation.questions import in_which_mode, scope_of_always
 from luff.routing.directory import Directory
-from luff.sessions.ownership import Ownership
+from luff.session import Session
 from luff.settings import files
 from luff.terminal import live, paint
 from luff.terminal.completion import Paths
@@ -31,23 +31,18 @@ IN_PROJECT = "always in this project"
 class Conversation(Backdrop):
     def __init__(
         self,
-        ownership: Ownership,
+        session: Session,
         root: Path,
         screen: Screen,
         printer: Printer,
         directory: Directory,
         commands: Sequence[Choice],
     ) -> None:
-        self.ownership, self.mailbox, self.root, self.view = (
-            ownership,
-            ownership.mailbox,
-            root,
-            View(ownership.mailbox.id),
-        )
+        self.session, self.root, self.view = session, root, View(session.id)
         self.transcript = Transcript(self.view, printer.emit, lambda: screen.columns)
         self.chosen_mode: ApprovalMode | None = None  # shown already, and not yet applied
         self.outputs: list[tuple[str, str]] = []  # of the user's commands, to go with the next message
-        self.errands: dict[object, str] = {}  # what the terminal itself is doing beside the turn
+        self.local_tasks: dict[object, str] = {}  # what the terminal itself is doing beside the turn
         self._screen, self._printer, self._directory, self._commands = screen, printer, directory, commands
         self._asked: ev.QuestionAsked | None = None
         self._windows: dict[str, int] = {}
@@ -60,21 +55,21 @@ class Conversation(Backdrop):
 
     async def replay(self) -> None:
         """Fold all that is stored, and print the end of it."""
-        events = [event async for batch in self.mailbox.stored() for event in batch]
+        events = [event async for batch in self.session.stored() for event in batch]
         steps = [index for index, event in enumerate(events) if isinstance(event, ev.StepStarted)]
         start = steps[-REPLAYED_STEPS] if len(steps) > REPLAYED_STEPS else 0
         for event in itertools.islice(events, start):
             self.view.apply(event)
         if start:
             self._printer.say(
-                f"… {len(steps) - REPLAYED_STEPS:,} earlier steps: luff watch --session {self.mailbox.id}"
+                f"… {len(steps) - REPLAYED_STEPS:,} earlier steps: luff watch --session {self.session.id}"
             )
         for event in events[start:]:
             self._take(event)
 
     async def catch_up(self) -> None:
         """So that an action sees the effect of the one before it."""
-        async for events in self.mailbox.stored(self.view.summary.seq):
+        async for events in self.session.stored(self.view.summary.seq):
             for event in events:
                 self._take(event)
 
@@ -83,10 +78,7 @@ class Conversation(Backdrop):
             group.create_task(self._tick())
             while True:
                 try:
-                    after = self.view.summary.seq
-                    async for event in self.mailbox.events(
-                        after, until_idle=False, on_silence=self.ownership.raise_failure
-                    ):
+                    async for event in self.session.events(after=self.view.summary.seq):
                         self._take(event)
                 except LuffError as error:
                     self._printer.error(f"{error} /continue tries again.")
@@ -94,7 +86,7 @@ class Conversation(Backdrop):
 
     def above(self, columns: int, rows: int) -> Lines:
         rest = live.work(self.view, self.transcript, columns)
-        rest += [paint.line(columns, live.spinner(), f" {errand}") for errand in self.errands.values()]
+        rest += [paint.line(columns, live.spinner(), f" {label}") for label in self.local_tasks.values()]
         rest += live.waiting(self.view, columns)
         reply = live.reply(self.transcript, columns, rows - len(rest) - 2)
         gap = reply and self._printer.group != self.transcript.reply_group
@@ -174,5 +166,5 @@ class Conversation(Backdrop):
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(TICK_SECONDS)
-            if self.view.summary.turn or self.view.main.calls.jobs or self.errands:
+            if self.view.summary.turn or self.view.main.calls.jobs or self.local_tasks:
                 self._screen.repaint()

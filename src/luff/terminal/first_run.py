@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from luff.assembly.options import AgentOptions
 from luff.errors import ModelUnavailableError, UsageError
+from luff.options import AgentOptions
 from luff.providers.catalogue import Catalogue
 from luff.routing import policy
 from luff.settings import files, trust

@@ -7,7 +7,6 @@ run of ordinary typing can answer one, whenever it appears.
 import asyncio
 import re
 import time
-from typing import TYPE_CHECKING
 
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
@@ -15,9 +14,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPress, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from luff.terminal.pastes import MAX_PASTE_CHARACTERS
-
-if TYPE_CHECKING:
-    from luff.terminal.screen import Screen
+from luff.terminal.screen import Screen
 
 QUIT_SECONDS = 2
 # A run of ↓ through the draft or the history stops short of a question's choices.
@@ -27,7 +24,7 @@ OVERSHOOT_SECONDS = 0.4
 ANSI_SEQUENCES.update(dict.fromkeys(("\x1b[27;2;13~", "\x1b[13;2u"), Keys.ControlJ))
 
 
-def bindings(screen: "Screen") -> KeyBindings:
+def bindings(screen: Screen) -> KeyBindings:
     keys, in_dialog, draft = KeyBindings(), Condition(lambda: screen.dialog is not None), _DraftKeys(screen)
     for names, handler in {
         ("enter",): draft.enter,
@@ -80,7 +77,7 @@ def bindings(screen: "Screen") -> KeyBindings:
 
 
 class _DraftKeys:
-    def __init__(self, screen: "Screen") -> None:
+    def __init__(self, screen: Screen) -> None:
         self._screen, self._draft, self._buffer = screen, screen.draft, screen.draft.buffer
         self._interrupted = self._descended = -float(QUIT_SECONDS)
         self._is_amid_paste = False  # The keys that were read with this one have had a pasted line break.

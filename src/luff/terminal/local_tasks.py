@@ -8,7 +8,7 @@ from typing import Any
 from luff import system
 from luff.core.text import one_line
 from luff.terminal import blocks, markdown, paint
-from luff.terminal.desk import Desk
+from luff.terminal.switcher import Switcher
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
 
@@ -16,8 +16,8 @@ SHOWN_BYTES = 20_000
 
 
 class LocalTasks:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, switcher: Switcher) -> None:
+        self._switcher = switcher
         self._running: set[asyncio.Task[None]] = set()
 
     def stop(self) -> bool:
@@ -34,16 +34,16 @@ class LocalTasks:
         self._start(f"btw: {one_line(question, 60)} · Esc drops it", self._ask(question))
 
     def _start(self, label: str, work: Coroutine[Any, Any, None]) -> None:
-        task, errands = self._desk.spawn(work), self._desk.current.errands
+        task, local_tasks = self._switcher.spawn(work), self._switcher.current.local_tasks
         self._running.add(task)
-        errands[task] = label
-        for forget in (self._running.discard, errands.pop, lambda _: self._desk.screen.repaint()):
+        local_tasks[task] = label
+        for forget in (self._running.discard, local_tasks.pop, lambda _: self._switcher.screen.repaint()):
             task.add_done_callback(forget)
 
     async def _run(self, command: str, shared: bool) -> None:
-        desk, current = self._desk, self._desk.current
-        capture = Capture(current.mailbox.store.folder(current.mailbox.id) / f"{secrets.token_hex(4)}.txt", SHOWN_BYTES)
-        hidden = {*desk.host.models.catalogue.secret_variables(), *desk.host.store.secret_variables}
+        switcher, current = self._switcher, self._switcher.current
+        capture = Capture(switcher.agent.store.folder(current.session.id) / f"{secrets.token_hex(4)}.txt", SHOWN_BYTES)
+        hidden = {*switcher.agent.models.catalogue.secret_variables(), *switcher.agent.store.secret_variables}
         processes = Processes(system.find_shell(), current.root, lambda: hidden)
         ending = "stopped"
         try:
@@ -52,21 +52,24 @@ class LocalTasks:
             ending = str(error)
         finally:
             text = capture.text().rstrip()
-            note = f"  {ending}" + " · goes with your next message" * shared
-            head = paint.block(("!", "bold cyan"), paint.text((command, "bold"), (note, "dim")), desk.screen.columns)
-            desk.printer.emit(
+            note = f"  {ending} · goes with your next message" if shared else f"  {ending}"
+            head = paint.block(
+                ("!", "bold cyan"), paint.text((command, "bold"), (note, "dim")), switcher.screen.columns
+            )
+            switcher.printer.emit(
                 head + blocks.output([each.rpartition("\r")[2] for each in text.split("\n")] if text else [], None, "")
             )
-            current.outputs += [(f"!{one_line(command, 200)}", f"{text}\n[{ending}]".lstrip())] * shared
+            if shared:
+                current.outputs.append((f"!{one_line(command, 200)}", f"{text}\n[{ending}]".lstrip()))
             await processes.close()
 
     async def _ask(self, question: str) -> None:
-        desk, current = self._desk, self._desk.current
+        switcher, current = self._switcher, self._switcher.current
         model = current.view.main.route.upcoming
-        answer, usage = await current.ownership.aside(question)
+        answer, usage = await current.session.side_question(question)
         current.view.totals.usage[model] += usage
-        columns = desk.screen.columns
+        columns = switcher.screen.columns
         head = blocks.message(("◇", "bold blue"), question, "blue", columns, "side question")
-        desk.printer.emit(
+        switcher.printer.emit(
             head + markdown.render(answer.strip() or "The model could not answer without a tool.", columns)
         )

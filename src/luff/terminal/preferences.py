@@ -4,7 +4,7 @@ import functools
 import json
 import operator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import msgspec
 
@@ -16,10 +16,8 @@ from luff.settings import files
 from luff.settings.home import store_location
 from luff.settings.schema import Settings, parse
 from luff.store import open_store
+from luff.terminal.controller import Controller
 from luff.terminal.menu import Choice
-
-if TYPE_CHECKING:
-    from luff.terminal.desk import Desk
 
 
 @dataclass(frozen=True)
@@ -54,15 +52,15 @@ ENTRIES = {
 }
 
 
-async def edit(desk: "Desk", query: str) -> None:
-    screen, own = desk.screen, files.load_own()
+async def edit(controller: Controller, query: str) -> None:
+    screen, own = controller.screen, files.load_own()
     choices = [Choice(key, key, f"{_shown(_value(own, key))} · {entry.about}") for key, entry in ENTRIES.items()]
     if not (key := await screen.pick("Settings", choices, query)):
         return
     entry, current = ENTRIES[key], _value(own, key)
     if isinstance(entry.kind, tuple):
         text = await screen.pick(
-            key, [Choice(_shown(it), _shown(it), "current" * (it == current)) for it in entry.kind]
+            key, [Choice(_shown(it), _shown(it), "current" if it == current else "") for it in entry.kind]
         )
     else:
         how = ", with commas between" if entry.kind is list else ""
@@ -70,40 +68,40 @@ async def edit(desk: "Desk", query: str) -> None:
     if text is None:
         return
     value = _parsed(text, entry, key)
-    await _check(desk, key, value)
+    await _check(controller, key, value)
     path = files.save({key: value})
     if not entry.needs_restart:
-        await desk.reload()
+        await controller.switcher.reload()
     if key == "approvalMode":
-        await desk.current.ownership.change(mode=value)
+        await controller.session.set_mode(value)
     if key == "model.name":
-        await desk.current.ownership.change(model=value)
+        await controller.session.set_model(value)
     note = " It needs a restart." if entry.needs_restart else ""
     if (
         not entry.needs_restart
-        and _value(desk.host.options.settings, key) != value
+        and _value(controller.agent.options.settings, key) != value
         and not key.startswith("permissions")
     ):
         note = " A flag or this project's settings override it here."
-    desk.printer.say(f"Saved {key} = {_shown(value)} in {path}.{note}")
+    controller.printer.say(f"Saved {key} = {_shown(value)} in {path}.{note}")
 
 
-async def _check(desk: "Desk", key: str, value: Any) -> None:
+async def _check(controller: Controller, key: str, value: Any) -> None:
     """A value that would keep Luff from starting must not be saved."""
     data = msgspec.json.decode(msgspec.json.encode(files.load_own()))
     *sections, name = key.split(".")
     functools.reduce(operator.getitem, sections, data)[name] = value
     settings = parse(data, "That cannot be saved")
-    catalogue = desk.host.models.catalogue
+    catalogue = controller.agent.models.catalogue
     policy.utility_models(settings, catalogue, "")
-    desk.host.check(settings)
+    controller.agent.check(settings)
     for choice in ("auto", settings.model.name) if key.startswith(("routing", "model")) else ():
         for model in policy.chain_for(choice, settings.routing, catalogue).models:
             catalogue.check(model)
     if key == "store":
         (await open_store(store_location(value))).close()
     if key == "model.name":
-        await desk.host.models.opened(policy.chain_for(value, settings.routing, catalogue))
+        await controller.agent.models.opened(policy.chain_for(value, settings.routing, catalogue))
 
 
 def _value(settings: Settings, key: str) -> Any:

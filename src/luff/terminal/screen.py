@@ -3,32 +3,30 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import click
 from prompt_toolkit.application import run_in_terminal, set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import BufferControl, ConditionalContainer, Dimension, HSplit, Layout, Window
 from prompt_toolkit.layout.controls import UIContent, UIControl
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor, PasswordProcessor
 from prompt_toolkit.styles import Style
 from prompt_toolkit.utils import get_cwidth
 
-from luff.terminal import keys, pastes
+from luff.terminal import pastes
+from luff.terminal.actions import Action
 from luff.terminal.draft import Draft
 from luff.terminal.menu import Choice, Menu, fitted, single_line
 from luff.terminal.renderer import InlineApplication, InlineRenderer
 
-if TYPE_CHECKING:
-    from luff.terminal.controller import Controller
-
 Lines: TypeAlias = list[StyleAndTextTuples]
-Action: TypeAlias = Callable[["Controller"], Awaitable[None]]
 
 FRAME_SECONDS = 0.05
 TYPEAHEAD_SECONDS = 0.25
@@ -69,7 +67,7 @@ class Dialog:
 
 
 class Screen:
-    def __init__(self, history: Path) -> None:
+    def __init__(self, history: Path, bindings: Callable[["Screen"], KeyBindings]) -> None:
         self.backdrop, self.draft, self.query = Backdrop(), Draft(history), Buffer(multiline=False)
         self.actions: asyncio.Queue[Action] = asyncio.Queue()
         self.unfinished = 0  # actions
@@ -88,7 +86,7 @@ class Screen:
         self._app = InlineApplication(
             self._layout(),
             _STYLE,
-            key_bindings=keys.bindings(self),
+            key_bindings=bindings(self),
             erase_when_done=True,
             max_render_postpone_time=0.02,
         )

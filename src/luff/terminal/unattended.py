@@ -2,69 +2,63 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
 
 from luff.core import goals
 from luff.core.events import Goal
 from luff.core.features import budget
+from luff.core.features.undo import CAVEAT
 from luff.core.inbox import checked_goal
 from luff.core.policy import Limits
 from luff.core.text import counted
 from luff.errors import UsageError
-from luff.sessions.undo import CAVEAT
 from luff.terminal import blocks, paint
+from luff.terminal.controller import Controller
 from luff.terminal.menu import Choice
 
-if TYPE_CHECKING:
-    from luff.terminal.controller import Controller
 
-
-async def goal(controller: "Controller", text: str) -> None:
-    current, say = controller.desk.current, controller.desk.printer.say
+async def goal(controller: Controller, text: str) -> None:
+    current, say = controller.current, controller.printer.say
     standing = current.view.summary.goal
     if text == "off":
-        say("The goal is dropped." if await current.mailbox.clear_goal() else "There is no goal.")
+        say("The goal is dropped." if await current.session.clear_goal() else "There is no goal.")
     elif text:
-        await controller.send(text, None, goal=checked_goal(text, (standing or Goal()).until or None))
+        await controller.send(text, goal=checked_goal(text, (standing or Goal()).until or None))
     else:
         say(f"The goal: {goals.described(standing)}. /goal off drops it." if standing else "Write it as: /goal TEXT")
 
 
-async def until(controller: "Controller", command: str) -> None:
-    standing = controller.desk.current.view.summary.goal or Goal()
-    await controller.send(
-        goals.prompt_for(Goal(until=command)), None, goal=checked_goal(standing.text or None, command)
-    )
+async def until(controller: Controller, command: str) -> None:
+    standing = controller.current.view.summary.goal or Goal()
+    await controller.send(goals.prompt_for(Goal(until=command)), goal=checked_goal(standing.text or None, command))
 
 
-async def limit(controller: "Controller", argument: str) -> None:
-    desk, stored = controller.desk, controller.desk.current.view.summary.budget
+async def limit(controller: Controller, argument: str) -> None:
+    stored = controller.current.view.summary.budget
     if argument:
         name, value = _parsed(argument)
-        limits = replace(desk.host.options.limits, **{name: value})
-        await desk.host.reconfigure(dataclasses.replace(desk.host.options, limits=limits))
-        await desk.current.ownership.change(budget=replace(stored, **{name: None}))  # A page may have set a lower one.
-        await desk.current.catch_up()
-    limits = budget.of_session(desk.current.view.state, desk.host.options.limits)
+        limits = replace(controller.agent.options.limits, **{name: value})
+        await controller.agent.reconfigure(dataclasses.replace(controller.agent.options, limits=limits))
+        await controller.session.configure(budget=replace(stored, **{name: None}))  # A page may have set a lower one.
+        await controller.current.catch_up()
+    limits = budget.of_session(controller.current.view.state, controller.agent.options.limits)
     amounts = asdict(limits)
-    desk.printer.table(
+    controller.printer.table(
         "Each turn may use", [(name, f"{it:,.12g}" if it else "no limit") for name, it in amounts.items()]
     )
 
 
-async def sandbox(controller: "Controller", argument: str) -> None:
+async def sandbox(controller: Controller, argument: str) -> None:
     if argument not in ("", "on"):
         raise UsageError("A session cannot leave the sandbox. /new starts one outside it.")
-    await controller.desk.current.ownership.change(sandbox=True)
-    controller.desk.printer.say("From now on, this session's commands run in the sandbox.")
+    await controller.session.configure(sandbox=True)
+    controller.printer.say("From now on, this session's commands run in the sandbox.")
 
 
-async def undo(controller: "Controller", argument: str) -> None:
-    desk = controller.desk
-    undoing = await desk.current.ownership.undo()
-    chosen, steps = undoing.preview(None, None), undoing.steps()
+async def undo(controller: Controller, argument: str) -> None:
+    session = controller.session
+    chosen, steps = await session.undo(preview=True), await session.undo_steps()
     if len(steps) > 1:
         choices = [
             Choice(
@@ -72,18 +66,19 @@ async def undo(controller: "Controller", argument: str) -> None:
             )
             for index, it in enumerate(steps)
         ]
-        if not (picked := await desk.screen.pick("Undo everything from", choices)):
+        if not (picked := await controller.screen.pick("Undo everything from", choices)):
             return
-        chosen = undoing.preview(steps[int(picked)].turn, steps[int(picked)].step)
+        first = steps[int(picked)]
+        chosen = await session.undo(first.step, turn=first.turn, preview=True)
     for file in chosen.files:
         mark = ("✗", "red") if file.action == "refuse" else ("↶", "bold yellow")
         head = paint.text((f"{file.action.capitalize()} ", "bold"), file.path, (f"  {file.reason}", "dim"))
-        desk.printer.emit(paint.block(mark, head, desk.screen.columns) + blocks.diff(file.diff, None))
-    desk.printer.warn(CAVEAT)
+        controller.printer.emit(paint.block(mark, head, controller.screen.columns) + blocks.diff(file.diff, None))
+    controller.printer.warn(CAVEAT)
     if count := sum(file.action != "refuse" for file in chosen.files):
         choices = [Choice("undo", "Undo"), Choice("", "Keep the changes")]
-        if await desk.screen.pick(f"Undo the changes to {counted(count, 'file')}?", choices):
-            await (await desk.current.ownership.undo()).apply(chosen.turn, chosen.step, chosen.digest)
+        if await controller.screen.pick(f"Undo the changes to {counted(count, 'file')}?", choices):
+            await session.undo(chosen.step, turn=chosen.turn, digest=chosen.digest)
 
 
 def _parsed(argument: str) -> tuple[str, float | None]:

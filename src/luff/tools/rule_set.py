@@ -87,6 +87,10 @@ class RuleSet:
     def denying_path(self, tool: str, spellings: Iterable[Path]) -> Rule | None:
         return next((rule for path in spellings for rule in self.denying(tool) if rule.matches(path)), None)
 
+    def denial(self, tool: str, spellings: Iterable[Path]) -> str | None:
+        rule = self.denying_path(tool, spellings)
+        return rule.text if rule else None
+
     def closing(self, path: Path, *, searching: bool) -> str | None:
         rules = (rule for rule in self._closing if searching or rule.tool == READER)
         return next((rule.text for rule in rules if rule.matches(path)), None)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -32,6 +33,9 @@ OPEN = Access("open")
 class ReadingRules(Protocol):
     def closing(self, path: Path, *, searching: bool) -> str | None:
         """The deny rule that closes this path. One for `grep` closes it only to searches."""
+
+    def denial(self, tool: str, spellings: Iterable[Path]) -> str | None:
+        """The deny rule that keeps this tool from a path."""
 
     def opens(self, path: Path) -> bool:
         """Whether an allow rule names it, so that it may be read though it is a secret."""
@@ -86,6 +90,10 @@ class Workspace(Struct, frozen=True):
         if _within(real, *self.private):
             raise OutsideError(f"{path} is part of Luff's own settings or store.")
         return real
+
+    def denial(self, tool: str, path: str) -> str | None:
+        """The deny rule that keeps this tool from the path, if there is one."""
+        return self.rules.denial(tool, self.spellings(path)) if self.rules else None
 
     def spellings(self, path: str | Path) -> tuple[Path, Path]:
         """The full path as it is written, and with its links resolved."""

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from aiohttp import web
 
 from luff.errors import LuffError, UsageError
-from luff.sessions.service import log
+from luff.service import log
 
 
 @contextlib.asynccontextmanager

@@ -17,7 +17,7 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Status
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
-from luff.sessions.service import log
+from luff.service import log
 from luff.store.postgres import PostgresStore, jobs
 from luff.threads import in_thread
 

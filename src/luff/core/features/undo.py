@@ -1,10 +1,36 @@
 """What the file tools have changed and the user has not undone, as a fold of a session's events."""
 
+from typing import Literal
+
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from luff.core import events as ev
 from luff.errors import NotFoundError
+
+CAVEAT = "What shell commands did is not undone."
+
+
+class Step(Struct, frozen=True):
+    turn: str
+    step: int
+    files: list[str]
+
+
+class Restoration(Struct, frozen=True):
+    path: str
+    action: Literal["restore", "delete", "refuse"]
+    diff: str = ""  # from what the file holds to what it held
+    reason: str = ""
+
+
+class Undo(Struct, frozen=True):
+    """What is, or would be, undone from a step on. What shell commands did is not."""
+
+    turn: str
+    step: int
+    files: list[Restoration]
+    digest: str  # of this very preview
 
 
 class Change(Struct, frozen=True):
@@ -29,11 +55,12 @@ class Changes(Struct):
             case ev.ToolStarted():
                 self._steps[event.call] = self._step
             case ev.ToolFinished() | ev.ToolWrote() if event.call in self._steps:
-                about = event.seq, event.call, event.turn or "", self._steps.pop(event.call)
-                written = ((path, before or None, event.digests[path]) for path, before in event.replaced.items())
-                self.standing += [
-                    Change(*about, path, before, after) for path, before, after in written if before != after
-                ]
+                step = self._steps.pop(event.call)
+                for path, before in event.replaced.items():
+                    if before != (after := event.digests[path]):
+                        self.standing.append(
+                            Change(event.seq, event.call, event.turn or "", step, path, before or None, after)
+                        )
             case ev.ToolFinished() if event.replaced:  # Its hooks may have formatted the file.
                 self.standing = [
                     replace(it, after=event.digests[it.path]) if it.call == event.call else it for it in self.standing

@@ -23,10 +23,11 @@ from luff.core.receipts import Receipt
 from luff.core.summary import Summary
 from luff.core.waiting import Presence
 from luff.settings.home import luff_home
-from luff.store import Decide, rows
+from luff.store import rows
 from luff.store.postgres import jobs, schema
 from luff.store.postgres.database import RUNNER_SECONDS, SENDER_SECONDS, Connection, Database
 from luff.store.postgres.listener import Listener
+from luff.store.protocol import Decide
 from luff.store.rows import Rows, decode_receipt, decode_summary
 from luff.store.watch import Waiters
 

@@ -1,5 +1,6 @@
 """What a caller asks for: of all its sessions, and of one."""
 
+import enum
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from luff.core.events import ApprovalMode, Budget, Event, QuestionAsked
+from luff.core.events import SERVED, SERVER, ApprovalMode, Budget, Event, QuestionAsked
 from luff.core.policy import Limits
 from luff.core.state.session import SessionState
 from luff.routing.strategies import Strategy
@@ -21,17 +22,52 @@ OnQuestion: TypeAlias = Callable[[QuestionAsked], Awaitable[str | bool | None] |
 # It is shown each event while this process runs the session, with the state before it. It must be quick, and not raise.
 Observer: TypeAlias = Callable[[SessionState, Event], None]
 
+NOBODY_TO_ASK = "It needs approval, and there is nobody to ask."
+
+
+async def leave_open(question: QuestionAsked) -> None:
+    """The `on_question` of a face that puts the questions that the events bring."""
+
+
+class Role(enum.Enum):
+    """What a process is to the sessions in its store."""
+
+    LIBRARY = enum.auto()
+    COMMAND_LINE = enum.auto()  # the terminal, or `luff -p`
+    EDITOR = enum.auto()
+    SERVER = enum.auto()  # on SQLite, where it runs the turns itself
+    SERVER_WITH_WORKERS = enum.auto()  # on PostgreSQL, where it only takes commands
+    WORKER = enum.auto()
+
+    @property
+    def owner(self) -> str:
+        """What the sessions that it creates are stored as."""
+        return {Role.LIBRARY: "library", Role.COMMAND_LINE: "terminal", Role.EDITOR: "editor"}.get(self, SERVER)
+
+    @property
+    def is_service(self) -> bool:
+        """It works for many users, so its model and its mode are defaults and ceilings, and no one user's choice."""
+        return self in (Role.SERVER, Role.SERVER_WITH_WORKERS, Role.WORKER)
+
+    @property
+    def runs_turns(self) -> bool:
+        return self is not Role.SERVER_WITH_WORKERS
+
+    def adopts(self, owner: str) -> bool:
+        """Whether it carries on that owner's sessions unasked, when their runner has gone."""
+        return self.is_service and owner in SERVED
+
 
 @dataclass(frozen=True)
 class AgentOptions:
     """What the caller asked for. A model or a mode left as None is a resumed session's own, or else the settings'."""
 
-    owner: str
+    role: Role
     workspace: Path
     settings: Settings
     limits: Limits
-    consent: Callable[[str], bool]
-    notify: Callable[[str], None]
+    consent: Callable[[str], bool]  # to a download; it is called in a thread
+    notify: Callable[[str], None]  # of what belongs to no session
     read_settings: Callable[[Path], Settings] | None = None  # for another workspace, if settings come from files
     model: ModelChoice | None = None
     approval_mode: ApprovalMode | None = None
@@ -46,18 +82,16 @@ class AgentOptions:
     deny_flags: Sequence[str] = ()  # They are in `settings` too, and a session keeps them.
     strategies: Sequence[Strategy] = ()
     interactive: bool = False  # Someone is watching, so a turn does not wait for a classifier to load.
-    adopts: tuple[str, ...] = ()  # the owners whose sessions this process resumes unasked
-    summon: Callable[[str], Awaitable[None]] | None = None  # With it, this process runs nothing: workers do.
     observers: Sequence[Observer] = ()
     tracer_provider: Any = None
 
 
-class SessionOptions(Struct, frozen=True):
+class SessionOptions(Struct, frozen=True, kw_only=True):
     """What is particular to one new session."""
 
     preset: str | None = None
     model: str | None = None
-    approval_mode: ApprovalMode | None = None  # It cannot be wider than the set-up's.
+    approval_mode: ApprovalMode | None = None  # It cannot be wider than the agent's.
     published: bool = False
     sandbox: bool = False
     budget: Budget | None = None

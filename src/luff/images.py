@@ -10,7 +10,7 @@ from luff.core.conversation import MAX_IMAGE_BYTES, Image
 from luff.core.inbox import checked_image
 from luff.errors import UsageError
 
-ImageSource: TypeAlias = bytes | str | os.PathLike[str]
+ImageSource: TypeAlias = Image | bytes | str | os.PathLike[str]
 
 
 def load_images(sources: Sequence[ImageSource]) -> tuple[Image, ...]:
@@ -27,8 +27,8 @@ def from_base64(encoded: Sequence[str]) -> tuple[Image, ...]:
 
 
 def _read(source: ImageSource, number: int) -> tuple[bytes, str]:
-    if isinstance(source, bytes):
-        return source, f"Image {number}"
+    if isinstance(source, Image | bytes):
+        return source.data if isinstance(source, Image) else source, f"Image {number}"
     path = Path(source)
     try:
         if path.exists() and not path.is_file():

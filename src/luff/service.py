@@ -6,12 +6,11 @@ import logging
 from msgspec.structs import replace
 
 from luff.assembly import presets
-from luff.assembly.options import AgentOptions
 from luff.core import events as ev
 from luff.core.state.session import SessionState
+from luff.options import AgentOptions, Role, leave_open
 from luff.presentation.notices import log_name
 from luff.providers.catalogue import Catalogue
-from luff.runtime.questions import leave_open
 from luff.settings.schema import Settings
 from luff.telemetry.metrics import Meter
 from luff.tools import sandbox
@@ -23,7 +22,7 @@ GRACE_SECONDS = 8.0  # under the 10 s that Docker waits before it kills
 log = logging.getLogger("luff")
 
 
-def as_service(options: AgentOptions, meter: Meter) -> AgentOptions:
+def as_service(options: AgentOptions, role: Role, meter: Meter) -> AgentOptions:
     widest, read = options.approval_mode or options.settings.approval_mode, options.read_settings
 
     def capped(settings: Settings) -> Settings:
@@ -32,8 +31,7 @@ def as_service(options: AgentOptions, meter: Meter) -> AgentOptions:
 
     return dataclasses.replace(
         options,
-        owner=ev.SERVER,
-        adopts=ev.SERVED,
+        role=role,
         approval_mode=None,
         settings=capped(options.settings),
         read_settings=(lambda root: capped(read(root))) if read else None,

@@ -1,4 +1,4 @@
-"""What the terminal has open: the store, a host, and one session at a time."""
+"""Opening the store and the agent, and changing which one session the terminal shows."""
 
 import asyncio
 import contextlib
@@ -8,32 +8,31 @@ from pathlib import Path
 from typing import Any
 
 import luff
-from luff.assembly.options import AgentOptions
+from luff.agent import Agent
 from luff.core.text import counted
 from luff.errors import ConflictError, LuffError
-from luff.runtime.questions import leave_open
-from luff.sessions.manager import SessionManager
-from luff.sessions.ownership import Ownership
+from luff.options import AgentOptions, leave_open
+from luff.session import Session
 from luff.settings import files
 from luff.settings.home import current_folder, store_location
 from luff.store import Store, open_store
 from luff.terminal import first_run, paint
-from luff.terminal.app import Launch
 from luff.terminal.conversation import Conversation
+from luff.terminal.launch import Launch
 from luff.terminal.menu import Choice
 from luff.terminal.printer import Printer
 from luff.terminal.screen import Backdrop, Screen
 
 
-class Desk:
+class Switcher:
     def __init__(self, screen: Screen, launch: Launch, commands: Sequence[Choice], tasks: asyncio.TaskGroup) -> None:
         self.screen, self.printer = screen, Printer(screen)
         self._launch, self._commands, self._tasks, self._loop = launch, commands, tasks, asyncio.get_running_loop()
-        self._errands: set[asyncio.Task[None]] = set()  # all that ends with the open session
+        self._background: set[asyncio.Task[None]] = set()  # all that ends with the open session
         self._told: set[str] = set()
         self._stack = contextlib.AsyncExitStack()
         self._current: Conversation | None = None
-        self.host: SessionManager
+        self.agent: Agent
 
     @property
     def current(self) -> Conversation:
@@ -54,8 +53,8 @@ class Desk:
         options = self._options()
         if not launch.resume and await first_run.choose_models(self.screen, self.printer, options, store):
             options = self._options()
-        self.host = self._new_host(options, store)
-        opening = self.host.resumed(launch.resume) if launch.resume else self.host.create(launch.session_id)
+        self.agent = self._new_agent(options, store)
+        opening = self.agent.resumed(launch.resume) if launch.resume else self.agent.new_session(launch.session_id)
         await self.show(await opening)
 
     async def close(self) -> None:
@@ -64,18 +63,18 @@ class Desk:
         finally:
             await self._stack.aclose()
 
-    async def show(self, ownership: Ownership) -> None:
+    async def show(self, session: Session) -> None:
         """Run this session in place of the open one, which stays open if that fails."""
         try:
-            await ownership.occupy(None, (), resumes=False)
+            await session.ownership.occupy()
             elsewhere = False
         except ConflictError:
             elsewhere = True
         await self._leave()
-        root = Path((await ownership.mailbox.summary()).workspace)
+        root = Path((await session.summary()).workspace)
         self.screen.draft.workspace = str(root)
         conversation = Conversation(
-            ownership, root, self.screen, self.printer, self.host.models.directory, self._commands
+            session, root, self.screen, self.printer, self.agent.models.directory, self._commands
         )
         await conversation.replay()
         self._current = self.screen.backdrop = conversation
@@ -86,20 +85,20 @@ class Desk:
 
     async def start_afresh(self) -> None:
         """Open a new session, with the providers as the settings now give them."""
-        earlier = self.host
-        host = self._new_host(self._options(), earlier.store)
-        ownership = await host.create()
+        earlier = self.agent
+        agent = self._new_agent(self._options(), earlier.store)
+        session = await agent.new_session()
         await self._leave()
         await earlier.close()
-        self.host = host
-        await self.show(ownership)
+        self.agent = agent
+        await self.show(session)
 
     async def reload(self) -> None:
         """Apply the settings files as they now stand. The open session keeps its approval mode."""
-        options = self.host.options
+        options = self.agent.options
         settings = options.read_settings(options.workspace) if options.read_settings else options.settings
-        await self.current.ownership.change(mode=self.current.view.summary.config.approval_mode)
-        await self.host.reconfigure(dataclasses.replace(options, settings=settings))
+        await self.current.session.set_mode(self.current.view.summary.config.approval_mode)
+        await self.agent.reconfigure(dataclasses.replace(options, settings=settings))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         async def reported() -> None:
@@ -109,15 +108,15 @@ class Desk:
                 self.printer.error(str(error))
 
         task = self._tasks.create_task(reported())
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
         task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
         return task
 
-    def _new_host(self, options: AgentOptions, store: Store) -> SessionManager:
-        host = SessionManager(options, store)
-        self._stack.push_async_callback(host.close)
-        return host
+    def _new_agent(self, options: AgentOptions, store: Store) -> Agent:
+        agent = Agent.of(options, store)
+        self._stack.push_async_callback(agent.close)
+        return agent
 
     def _options(self) -> AgentOptions:
         return dataclasses.replace(self._launch.options(self._notify, self._confirm, leave_open), interactive=True)
@@ -134,17 +133,17 @@ class Desk:
         ).result()
 
     async def _leave(self, *, farewell: bool = False) -> None:
-        for task in (errands := list(self._errands)):
+        for task in (tasks := list(self._background)):
             task.cancel()
-        await asyncio.gather(*errands, return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
         if conversation := self._current:
             self._current, self.screen.question = None, None
-            await self.host.release(conversation.ownership)
+            await self.agent.release(conversation.session)
             await conversation.catch_up()
             self.screen.backdrop, self.screen.question = Backdrop(), None
             if conversation.view.summary.title:
                 self.printer.say(
-                    f"To go back to {'this' if farewell else 'that'} session: luff -r {conversation.mailbox.id}"
+                    f"To go back to {'this' if farewell else 'that'} session: luff -r {conversation.session.id}"
                 )
             if waiting := conversation.view.waiting:
                 self.printer.say(f"It keeps {counted(len(waiting), 'waiting message')}.")

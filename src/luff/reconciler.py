@@ -1,4 +1,4 @@
-"""Work that goes on beside the loop of a turn."""
+"""Tasks that mirror what a journal says is due."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping

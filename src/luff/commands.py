@@ -1,0 +1,131 @@
+"""The commands of a session, each declared once.
+
+A command is a method of `Session`, whose parameters are its fields. From its line in `COMMANDS` come a line of
+`--input-format stream-json` (`cli/command_lines.py`), a route (`server/commands.py`) and slash commands
+(`terminal/commands.py`).
+"""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from luff.core.events import Budget
+from luff.errors import UsageError
+from luff.session import Session
+
+MODEL_NAME = r"^[^\x00-\x1f]*$"
+
+
+@dataclass(frozen=True)
+class Route:
+    method: Literal["POST", "PATCH", "DELETE"]
+    path: str  # after /sessions/{session}. What it has in braces is a field, and the other fields are the body.
+    name: str
+    status: int = 200  # Unless it is 204, a command that returns nothing is answered with the session.
+    result_key: str | None = None  # A result that is only true or false is put in an object, under this key.
+
+
+@dataclass(frozen=True)
+class Slash:
+    usage: str  # What follows the name, if anything does, is the command's first field.
+    summary: str
+    fields: Mapping[str, Any] = field(default_factory=dict)  # the values of others
+
+
+@dataclass(frozen=True, eq=False)
+class Command:
+    name: str  # the `type` of its line of standard input
+    method: Callable[..., Awaitable[Any]]
+    route: Route | None = None
+    slashes: tuple[Slash, ...] = ()
+    only_the_user: str | None = None  # It ends "Only the user …", if a process that an agent started may not give it.
+
+    @property
+    def parameters(self) -> list[inspect.Parameter]:
+        _self, *parameters = inspect.signature(self.method).parameters.values()
+        return parameters
+
+    async def run(self, session: Session, fields: Mapping[str, Any]) -> Any:
+        return await self.method(session, **fields)
+
+
+COMMANDS = [
+    Command(
+        "send",
+        Session.send,
+        Route("POST", "/messages", "send_message", status=202),
+        slashes=(
+            Slash("/now TEXT", "Steer at once, cutting the reply", {"when": "now"}),
+            Slash("/batch TEXT", "Steer once this step's calls have all run", {"when": "batch"}),
+            Slash("/pin TEXT", "Give a standing rule, which survives every compaction", {"pin": True}),
+        ),
+    ),
+    Command("edit", Session.edit, Route("PATCH", "/messages/{id}", "edit_message")),
+    Command("withdraw", Session.withdraw, Route("DELETE", "/messages/{id}", "withdraw_message")),
+    Command("cancel", Session.cancel, Route("POST", "/cancel", "cancel", result_key="cancelled")),
+    Command(
+        "answer",
+        Session.answer,
+        Route("POST", "/questions/{id}", "answer_question"),
+        only_the_user="answers questions",
+    ),
+    Command(
+        "resume",
+        Session.resume,
+        Route("POST", "/resume", "resume"),
+        slashes=(Slash("/continue", "Go on after a cancel or a failure"),),
+    ),
+    Command(
+        "compact",
+        Session.compact,
+        Route("POST", "/compact", "compact", status=202),
+        slashes=(Slash("/compact [FOCUS]", "Summarise the conversation, to make room"),),
+    ),
+    Command("model", Session.set_model),
+    Command("configure", Session.configure, Route("PATCH", "", "change_session")),
+    Command("clear_goal", Session.clear_goal, Route("DELETE", "/goal", "clear_goal", status=204)),
+    Command("stop_job", Session.stop_job, Route("DELETE", "/jobs/{call}", "stop_job", status=204)),
+    Command("undo", Session.undo, Route("POST", "/undo", "undo"), only_the_user="undoes changes"),
+]
+
+
+class StrictBudget(Budget, frozen=True, forbid_unknown_fields=True):
+    """For each turn, within the limits of whoever runs it."""
+
+
+ModelName = Annotated[str, Meta(min_length=1, max_length=1000, pattern=MODEL_NAME)]
+
+# The library takes more for these than JSON may give: an image's path, or a model as an object.
+_IN_JSON: dict[str, Any] = {"images": list[bytes], "model": ModelName, "budget": StrictBudget}
+
+
+@functools.cache
+def fields_of(command: Command, without: tuple[str, ...] = ()) -> type[Struct]:
+    """Its fields as JSON gives them."""
+    fields: list[Any] = []
+    for parameter in command.parameters:
+        kind = _IN_JSON.get(parameter.name, parameter.annotation)
+        if parameter.name in without:
+            continue
+        if parameter.default is parameter.empty:
+            fields.append((parameter.name, kind))
+        else:
+            fields.append((parameter.name, kind | None if parameter.default is None else kind, parameter.default))
+    name = command.name.title().replace("_", "")
+    return msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
+
+
+def parse(command: Command, given: object, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The fields for `Command.run`, from decoded JSON."""
+    try:
+        fields = msgspec.structs.asdict(msgspec.convert(given, fields_of(command, without)))
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise UsageError(f"{str(error)[:500]}.") from None
+    if budget := fields.get("budget"):
+        fields["budget"] = Budget(**msgspec.structs.asdict(budget))
+    return fields

@@ -1,0 +1,93 @@
+"""A route for each command of `luff/commands.py` that declares one."""
+
+import inspect
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from luff import commands
+from luff.commands import Command, Route
+from luff.errors import UsageError
+from luff.server import session_info
+from luff.server.deps import Locked, NoContent, TheAgent, TheServer, TheSession, bearer
+from luff.server.replies import NOT_JSON, reply, returns, schema_of
+from luff.server.session_info import SessionInfo
+from luff.server.state import ServerState
+from luff.session import Session
+
+router = APIRouter(prefix="/sessions/{session}", tags=["sessions"], route_class=Locked, dependencies=[bearer])
+
+
+def _add_route(command: Command, route: Route) -> None:
+    in_path = tuple(re.findall(r"\{(\w+)\}", route.path))
+
+    async def endpoint(request: Request, server: TheServer, agent: TheAgent, session: TheSession) -> Response:
+        fields = commands.parse(command, await _body(request), without=in_path)
+        await _check_ceilings(fields, server, session)
+        result = await command.run(session, fields | {name: request.path_params[name] for name in in_path})
+        if route.status == 204:
+            return NoContent()
+        if result is None:
+            return reply(await session_info.current(agent, session), route.status)
+        return reply({route.result_key: result} if route.result_key else result, route.status)
+
+    router.add_api_route(
+        route.path,
+        endpoint,
+        methods=[route.method],
+        name=route.name,
+        description=inspect.getdoc(command.method),
+        status_code=route.status,
+        response_class=NoContent if route.status == 204 else Response,
+        responses={} if route.status == 204 else returns(_result_type(command, route), route.status),
+        openapi_extra=_request_description(command, in_path),
+    )
+
+
+async def _body(request: Request) -> object:
+    if not (content := await request.body()):
+        return {}
+    # A form on another site can send any other type without asking first.
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise UsageError(NOT_JSON)
+    try:
+        body = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The body is not JSON that can be read: {error}") from None
+    return {} if body is None else body
+
+
+async def _check_ceilings(fields: Mapping[str, Any], server: ServerState, session: Session) -> None:
+    """Whichever command has these fields, a caller gets no more by them than the server's owner allows."""
+    server.check_mode(fields.get("approval_mode"))
+    if fields.get("until") and not await session.has_shell():
+        raise HTTPException(403, "`until` runs a command, and this session's agent has no shell.")
+
+
+def _result_type(command: Command, route: Route) -> Any:
+    result = inspect.signature(command.method).return_annotation
+    if route.result_key:
+        return msgspec.defstruct(route.result_key.title(), [(route.result_key, result)])
+    return SessionInfo if result is None else result
+
+
+def _request_description(command: Command, in_path: tuple[str, ...]) -> dict[str, Any]:
+    """For OpenAPI."""
+    parameters = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in in_path]
+    body = commands.fields_of(command, in_path)
+    if not (fields := msgspec.structs.fields(body)):
+        return {"parameters": parameters}
+    content = {"application/json": {"schema": schema_of(body)}}
+    return {
+        "parameters": parameters,
+        "requestBody": {"required": any(it.required for it in fields), "content": content},
+    }
+
+
+for _command in commands.COMMANDS:
+    if _command.route:
+        _add_route(_command, _command.route)

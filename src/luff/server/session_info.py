@@ -1,0 +1,74 @@
+"""A session as the routes describe it."""
+
+from msgspec import Struct
+
+from luff.agent import Agent
+from luff.core import events as ev
+from luff.core.conversation import Usage
+from luff.core.events import ApprovalMode
+from luff.core.summary import Summary
+from luff.presentation.status import Status, status_of
+from luff.session import Session
+
+
+class SessionInfo(Struct):
+    id: str
+    title: str
+    status: Status
+    turn: str | None
+    seq: int
+    updated: float
+    workspace: str
+    owner: str
+    agent: str | None
+    approval_mode: ApprovalMode
+    sandbox: bool
+    budget: ev.Budget
+    goal: ev.Goal | None
+    chain: list[str]
+    model: str
+    model_reason: str | None
+    model_picked: bool
+    window: int
+    tokens: int
+    usage: Usage
+    waiting: int
+    jobs: list[str]
+    subagents: dict[str, str]
+    questions: dict[str, tuple[str, ...]]
+
+
+async def current(agent: Agent, session: Session) -> SessionInfo:
+    summary = await session.summary()
+    return of(agent, summary, orphaned=summary.turn is not None and not await session.is_attended())
+
+
+def of(agent: Agent, summary: Summary, *, orphaned: bool) -> SessionInfo:
+    model = summary.model_name
+    chain = summary.config.chain.models or [model]
+    return SessionInfo(
+        id=summary.id,
+        title=summary.title,
+        status=status_of(summary, orphaned=orphaned),
+        turn=summary.turn,
+        seq=summary.seq,
+        updated=summary.updated,
+        workspace=summary.workspace,
+        owner=summary.owner,
+        agent=summary.preset,
+        approval_mode=summary.config.approval_mode,
+        sandbox=summary.config.sandbox,
+        budget=summary.budget,
+        goal=summary.goal,
+        chain=chain,
+        model=model,
+        model_reason=summary.model_reason,
+        model_picked=summary.model_picked,
+        window=(summary.model and summary.window) or agent.models.directory.facts(model).window,
+        tokens=summary.tokens,
+        usage=summary.usage,
+        waiting=summary.waiting,
+        jobs=sorted(summary.jobs),
+        subagents=summary.agents,
+        questions=summary.questions,
+    )
