@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from harness import chunk, provider
-from terminal import opened
+from tmux import opened
 
 LAUNCHES = 15
 REQUESTS = Path(__file__).with_name("requests.jsonl")

@@ -8,10 +8,20 @@ import pytest
 from postgres import Postgres, programs
 from serving import Server
 from support import Command, Rig, missing, need
-from terminal import Terminal
+from tmux import Terminal
 
 from luff.routing import fallback
 from luff.testing import LoopbackProvider
+
+# These start real processes. Any other test that takes about a second or more has the mark written on it.
+SLOW_FIXTURES = {"luff", "postgres"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if SLOW_FIXTURES & set(item.fixturenames) or parameters.get("location") == "postgresql":
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

@@ -5,10 +5,13 @@ import re
 import pytest
 from support import ROOT
 
+from luff.commands import COMMANDS
 from luff.core.events import AnyEvent
 from luff.settings import files
 
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES_OF_FACES = "command-line", "server", "terminal"
+SOURCE = ROOT / "src" / "luff"
 
 
 def blocks(language):
@@ -42,6 +45,22 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_event_is_documented():
-    manual = (ROOT / "docs" / "library.md").read_text("utf-8")
-    tags = [kind.__struct_config__.tag for kind in AnyEvent.__args__]
-    assert [tag for tag in tags if f"`{tag}`" not in manual and f"`.{tag.partition('.')[2]}`" not in manual] == []
+    """A row names a family once, as in `tool.started`, `.held`."""
+    documented, family = set(), ""
+    for before, name in re.findall(r"`(\w*)(\.\w+)?`", (ROOT / "docs" / "library.md").read_text("utf-8")):
+        family = before or family
+        documented.add(family + name)
+    assert {kind.__struct_config__.tag for kind in AnyEvent.__args__} - documented == set()
+
+
+def test_every_command_is_documented_for_each_face():
+    lines, routes, terminal = ((ROOT / "docs" / f"{name}.md").read_text("utf-8") for name in PAGES_OF_FACES)
+    for command in COMMANDS:
+        assert f"| `{command.name}` |" in lines
+        assert not command.route or command.route.path in routes
+        assert all(f"`{slash.usage.split()[0]}" in terminal for slash in command.slashes)
+
+
+def test_the_architecture_page_names_only_files_that_exist():
+    names = re.findall(r"`([\w/]+\.(?:py|js|toml))`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    assert names and [name for name in names if not (ROOT / name).exists() and not (SOURCE / name).exists()] == []

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import aiohttp
+import pytest
 from support import ROOT, Tiers, last
 
 from luff.testing import Gate, call
@@ -44,6 +45,7 @@ async def test_strategy(luff, serve, workspace):
     assert await run(workspace, EXAMPLES / "strategy.py") == "t:strong, by money_matters: it touches money\n"
 
 
+@pytest.mark.slow
 async def test_testing_an_agent(workspace):
     assert "1 passed" in await run(workspace, "-m", "pytest", "-p", "no:cacheprovider", EXAMPLES / "test_agent.py")
 

@@ -64,11 +64,13 @@ def _literal(text: str) -> str:
 
 
 def _mention(before: str, uri: str) -> str:
-    return f"{' ' * bool(before[-1:].strip())}`{_place(uri)}`"
+    gap = " " if before[-1:].strip() else ""
+    return f"{gap}`{_place(uri)}`"
 
 
 def _place(uri: str) -> str:
     if not uri.startswith("file://"):
         return uri
     path, _, lines = uri.removeprefix("file://").partition("#")
-    return urllib.request.url2pathname(path) + f"#{urllib.parse.unquote(lines)}" * bool(lines)
+    name = urllib.request.url2pathname(path)
+    return f"{name}#{urllib.parse.unquote(lines)}" if lines else name

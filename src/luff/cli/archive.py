@@ -42,7 +42,7 @@ async def take_in(store: Store, file: BinaryIO) -> None:
         async for _, is_new in archive.imported(store, file, file.name):
             news.append(is_new)
     finally:
-        known = f", and {news.count(False):,} that the store had already" * (not all(news))
+        known = "" if all(news) else f", and {news.count(False):,} that the store had already"
         say(f"Imported {counted(sum(news), 'session')}{known}.")
 
 

@@ -1,5 +1,7 @@
 """`--input-format stream-json`: each line is one of the commands of `luff/commands.py`."""
 
+from typing import Any
+
 import msgspec
 
 from luff import commands
@@ -12,6 +14,13 @@ _BY_TYPE = {command.name: command for command in commands.COMMANDS}
 
 
 async def carry_out(line: bytes, session: Session) -> None:
+    command, fields = parse(line)
+    if command.only_the_user:
+        only_for_the_user(command.only_the_user)
+    await command.run(session, fields)
+
+
+def parse(line: bytes) -> tuple[commands.Command, dict[str, Any]]:
     if len(line) > MAX_LINE_BYTES:
         raise UsageError("It is over 10 MiB, the limit for a line.")
     try:
@@ -21,9 +30,7 @@ async def carry_out(line: bytes, session: Session) -> None:
     type = given.pop("type", None)
     if not (isinstance(type, str) and (command := _BY_TYPE.get(type))):
         raise _not_a_command("It has no `type`" if type is None else f"{type!r:.80} is no command")
-    if command.only_the_user:
-        only_for_the_user(command.only_the_user)
-    await command.run(session, commands.parse(command, given))
+    return command, commands.parse(command, given)
 
 
 def _not_a_command(why: str) -> UsageError:

@@ -94,7 +94,7 @@ async def _with_store(options: AgentOptions, store: Store) -> list[Finding]:
         findings.insert(
             0,
             Finding(
-                "settings", "ok", f"{files.own_file()}{', which is not there yet' * (not files.own_file().exists())}"
+                "settings", "ok", f"{files.own_file()}{'' if files.own_file().exists() else ', which is not there yet'}"
             ),
         )
     except LuffError as error:

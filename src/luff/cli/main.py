@@ -72,8 +72,17 @@ def run(headless: bool, **flags: Any) -> int:
     from luff.terminal import app
     from luff.terminal.launch import Launch
 
-    opening = given.prompt(), given.images, given.resume, given.session_id, given.trust
-    return app.run(Launch(*opening, given.options, given.goal, given.until))
+    launch = Launch(
+        prompt=given.prompt(),
+        images=given.images,
+        resume=given.resume,
+        session_id=given.session_id,
+        trust=given.trust,
+        options=given.options,
+        goal=given.goal,
+        until=given.until,
+    )
+    return app.run(launch)
 
 
 @click.command()

@@ -42,7 +42,8 @@ class _Ledger:
             case ev.ReplyFinished():
                 use = self.uses[event.model]
                 use.requests, use.usage = use.requests + 1, use.usage + event.usage
-                use.instead_of += [(chain.models[0], event.usage)] * chain.link(event.model).fast
+                if chain.link(event.model).fast:
+                    use.instead_of.append((chain.models[0], event.usage))
             case ev.ModelFailed(usage=Usage() as usage):
                 self.uses[event.model].usage += usage
 
@@ -77,7 +78,7 @@ async def show(store: Store, days: float, output_format: str) -> None:
         for it in rows
     ]
     sources = ", ".join(f"{source} {count:,}" for source, count in ledger.sources.most_common())
-    spent = f" Classifiers cost {_dollars(ledger.classifiers.cost)}." * bool(ledger.classifiers.input_tokens)
+    spent = f" Classifiers cost {_dollars(ledger.classifiers.cost)}." if ledger.classifiers.input_tokens else ""
     text = table([["MODEL", "TURNS", "SHARE", "REQUESTS", "COST", "SAVING"], *lines])
     text += f"\nDecisions: {sources}. A strategy failed in {ledger.failures:,}.{spent}\n"
     write(sys.stdout, text + "The saving is an estimate: the same tokens, at the strong model's price.\n")

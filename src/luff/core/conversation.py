@@ -33,12 +33,12 @@ class Usage(Struct, frozen=True):
     def __add__(self, other: "Usage") -> "Usage":
         costs = [part.cost for part in (self, other) if part.input_tokens or part.output_tokens]
         return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.cache_read_tokens + other.cache_read_tokens,
-            self.cache_write_tokens + other.cache_write_tokens,
-            sum(cost or 0.0 for cost in costs) if costs and None not in costs else None,
-            self.estimated or other.estimated,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cache_read_tokens=self.cache_read_tokens + other.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            cost=sum(cost or 0.0 for cost in costs) if costs and None not in costs else None,
+            estimated=self.estimated or other.estimated,
         )
 
 

@@ -165,7 +165,8 @@ class Summary(Struct):
                 self.cancelling, self.paused, self.resuming = self.turn is not None, True, False
             case ev.MessageAccepted():
                 self.waiting += 1
-                self.pins |= {event.id: len(event.text.encode())} if event.pin else {}
+                if event.pin:
+                    self.pins[event.id] = len(event.text.encode())
                 if event.origin == "user":
                     self.paused = False
                     self.title = self.title or one_line(event.text)

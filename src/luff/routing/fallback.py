@@ -80,18 +80,14 @@ class Situation(Struct, frozen=True):
         elif route.pinned or not chain.auto:
             source, reason = "override", "the user chose it"
         else:
-            source, reason = (
-                "default",
-                "it is this turn's pick" if route.picked else "it is the first of the strong tier",
-            )
-        events: list[ev.Event] = [ev.ModelRouted(model, source, reason, 0.0, False)]
+            source = "default"
+            reason = "it is this turn's pick" if route.picked else "it is the first of the strong tier"
+        events: list[ev.Event] = [ev.ModelRouted(model, source, reason, latency_ms=0.0, failed=False)]
         if model != (previous := route.model or preferred):
             reason = "it may be tried again" if model == preferred and route.fell_back else reason
-            kind, picked = (
-                mark.kind if mark and model != preferred else None,
-                source == "default" and not route.fell_back,
-            )
-            events.append(ev.ModelSwitched(model, previous, reason, kind, picked=picked and previous in chain.models))
+            kind = mark.kind if mark and model != preferred else None
+            is_a_new_pick = source == "default" and not route.fell_back and previous in chain.models
+            events.append(ev.ModelSwitched(model, previous, reason, kind, picked=is_a_new_pick))
         return events
 
     def _has_consent(self, model: str | None, mark: Mark) -> bool:
@@ -102,18 +98,10 @@ class Situation(Struct, frozen=True):
         return not route.parkings and (self._mode == "switch" or (self._mode == "ask" and model == mark.instead))
 
     def _respond(self, failure: ev.ModelFailed) -> Decision:
-        route, agent = self.agent.route, self.agent
-        first_refusal = [each.refused for each in route.failures].count(failure.refused) == 1
-        can_drop = failure.refused == "signature" or (failure.refused == "image" and agent.history.has_images)
-        if failure.refused and can_drop and first_refusal and agent.request.context:
-            reason = f"{failure.model} refused the request, so it is sent again without {_DROPPED[failure.refused]}."
-            return Decision(
-                Record(
-                    [ev.ContextRebased(agent.request.context, agent.request.basis, reason, failure.refused == "image")]
-                )
-            )
-        if failure.kind == "context_overflow" and route.overflows < OVERFLOWS and compaction.can_shrink(agent):
-            return Decision(Record([ev.CompactionRequested(by_user=False)]))
+        """Mend the request if that can help. Else retry; else switch or wait, if that is agreed; else ask or stop."""
+        route = self.agent.route
+        if mending := self._mending(failure):
+            return Decision(Record([mending]))
         outgrown = failure.kind == "context_overflow" and failure.model == route.preferred and not route.is_saving
         if failure.kind == "refused" or outgrown:
             return self._stop(failure)
@@ -135,6 +123,18 @@ class Situation(Struct, frozen=True):
         if mode == "ask" and question.options != ("stop",):
             return Decision(Record([question]))
         return self._stop(failure, candidate, skipped)
+
+    def _mending(self, failure: ev.ModelFailed) -> ev.Event | None:
+        """Leave out what the provider objected to, once; or have a request that was too long summarised."""
+        agent, route, context = self.agent, self.agent.route, self.agent.request.context
+        is_first_refusal = [each.refused for each in route.failures].count(failure.refused) == 1
+        can_drop = failure.refused == "signature" or (failure.refused == "image" and agent.history.has_images)
+        if failure.refused and can_drop and is_first_refusal and context:
+            reason = f"{failure.model} refused the request, so it is sent again without {_DROPPED[failure.refused]}."
+            return ev.ContextRebased(context, agent.request.basis, reason, drops_images=failure.refused == "image")
+        if failure.kind == "context_overflow" and route.overflows < OVERFLOWS and compaction.can_shrink(agent):
+            return ev.CompactionRequested(by_user=False)
+        return None
 
     def _obey(self, failure: ev.ModelFailed, question: ev.QuestionAsked, answer: ev.QuestionAnswered) -> Decision:
         facts, (candidate, skipped) = self.directory.facts(failure.model), self._candidate(failure)
@@ -227,7 +227,7 @@ class Situation(Struct, frozen=True):
         default: Transition = "sticky_retry" if failure.kind in _STICKY and failure.scope == "model" else "terminal"
         state = self.agent.route.chain.link(failure.model).transitions.get(failure.kind, default)
         key = self.directory.address(failure.model).key(failure.scope)
-        return key, Mark.made(state, failure.kind, failure.reason, failure.until, self.now, instead)
+        return key, Mark.made(state, failure.kind, failure.reason, failure.until, now=self.now, instead=instead)
 
     def _switch(self, failure: ev.ModelFailed, model: str, skipped: dict[str, str], stays: bool = False) -> Decision:
         reason = f"{failure.kind}: {failure.reason.rstrip('.')}" + (f"; skipped {_listed(skipped)}" if skipped else "")
@@ -269,7 +269,8 @@ class Situation(Struct, frozen=True):
             options["retry_later"] = f"wait {duration(self._parked_until(failure) - self.now)}, then try again"
         for model in self._offers():
             options[model] = "switch to it and stay on it"
-            options |= {SAVE + model: "the same, and add it to the chain in your settings"} if self.can_save else {}
+            if self.can_save:
+                options[SAVE + model] = "the same, and add it to the chain in your settings"
         if failure.kind in ("quota", "rate_limit") and facts.billing:
             options["upgrade"] = f"see {facts.billing}"
         options["stop"] = "end the turn, which can be resumed"

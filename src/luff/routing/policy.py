@@ -33,7 +33,7 @@ def chain_for(name: str, routing: Routing, catalogue: Catalogue) -> Chain:
         return Chain(_links(names, "the chain"), written=len(names) > 1)
     strong, fast = tiers(routing, catalogue)
     _links(strong, "routing.strong", open_ended=True)
-    links = _links([*strong, *fast], "routing", len(strong) * bool(fast))
+    links = _links([*strong, *fast], "routing", len(strong) if fast else 0)
     tiered = tuple(replace(link, fast=link.model not in map(_name, strong)) for link in links)
     return Chain(tiered, auto=True, written=bool(routing.strong or routing.fast))
 

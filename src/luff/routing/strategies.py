@@ -98,10 +98,8 @@ def decided(situation: Situation, opinions: Sequence[Opinion]) -> list[ev.Event]
         events = _moved(situation, last.model, last.strategy, last.reason)
     else:
         events = situation.begin()
-    routed, faults = (
-        _routed(events),
-        [f"{each.strategy} failed: {each.reason}" for each in opinions[:-1] if each.failed],
-    )
+    routed = _routed(events)
+    faults = [f"{each.strategy} failed: {each.reason}" for each in opinions[:-1] if each.failed]
     if last.strategy == EXCEPTION:
         routed.source, routed.reason = EXCEPTION, last.reason
     routed.reason = "; ".join([routed.reason, *faults])

@@ -166,7 +166,7 @@ class Requests:
         if finish == "cut":  # Its calls may be half written, and its thinking is not yet signed.
             return [ev.ReplyFinished(name, draft.text, "cut", usage)]
         calls = draft.finished_calls(self._agent.calls.ids, self._journal.seq)
-        events: list[Event] = [ev.ReplyFinished(name, draft.text, finish, usage, calls, draft.opaque)]
+        events: list[Event] = [ev.ReplyFinished(name, draft.text, finish, usage, calls=calls, opaque=draft.opaque)]
         if finish == "length":
             events.append(ev.Notice("The reply reached the model's output limit, so the model is asked to go on."))
         return events
@@ -180,4 +180,12 @@ async def _failed(name: str, request: _Request, error: BaseException) -> Event:
     draft, until = request.draft, None if error.retry_after is None else time.time() + error.retry_after
     is_billed = draft.begun or draft.finish or draft.usage
     usage = await request.usage(is_whole=draft.finish is not None) if is_billed else None
-    return ev.ModelFailed(name, error.kind, storable(error.reason), until, error.scope, error.refused, usage)
+    return ev.ModelFailed(
+        model=name,
+        kind=error.kind,
+        reason=storable(error.reason),
+        until=until,
+        scope=error.scope,
+        refused=error.refused,
+        usage=usage,
+    )

@@ -20,12 +20,18 @@ async def model_health(
 
     def row(kind: Literal["auto", "main", "utility", "offered"], link: Link, health: Health) -> ModelHealth:
         facts = directory.facts(link.model)
-        about = kind, link.model, facts.window if facts.is_certain else None, link.max_attempts, link.last_resort
-        if facts.problem:
-            return ModelHealth(*about, "unavailable", None, facts.problem, None)
-        if mark := health.mark_on(facts.address, now):
-            return ModelHealth(*about, mark.state, mark.kind, mark.reason, mark.until if mark.until > now else None)
-        return ModelHealth(*about, "healthy", None, None, None)
+        mark = None if facts.problem else health.mark_on(facts.address, now)
+        return ModelHealth(
+            chain=kind,
+            model=link.model,
+            window=facts.window if facts.is_certain else None,
+            max_attempts=link.max_attempts,
+            last_resort=link.last_resort,
+            state="unavailable" if facts.problem else mark.state if mark else "healthy",
+            kind=mark.kind if mark else None,
+            reason=mark.reason if mark else facts.problem,
+            until=mark.until if mark and mark.until > now else None,
+        )
 
     utility = policy.utility_models(settings, catalogue, chain.models[0])
     return [

@@ -15,7 +15,7 @@ from luff.session import Session
 
 async def frames(events: Sequence[ev.Event], session: Session) -> bytes:
     """The last event also says what each waiting message is behind, if these may have changed that."""
-    additions = [await _meaning(event) for event in events]
+    additions = [await meaning_of(event) for event in events]
     only_streams = all(isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress) for event in events)
     if not only_streams and (waiting := await session.waiting()):
         additions[-1]["obstacles"] = {receipt.id: receipt.obstacle for receipt in waiting}
@@ -25,7 +25,7 @@ async def frames(events: Sequence[ev.Event], session: Session) -> bytes:
     )
 
 
-async def _meaning(event: ev.Event) -> dict[str, Any]:
+async def meaning_of(event: ev.Event) -> dict[str, Any]:
     match event:
         case ev.ReplyFinished() | ev.PlanPresented():
             return {"html": await markup.render(event.text), "opaque": None}

@@ -195,7 +195,16 @@ async def _outcome(server: ServerState, session: Session, body: Chat) -> Respons
     async for _, each in trace.frames(before, receipt.id, leave_if_stopping):
         if (last := each)["event_type"] != "complete":
             leave_if_stopping()
-    return reply(Outcome(last["success"], last["answer"], last["total_turns"], last["error"], trace.id, session.id))
+    return reply(
+        Outcome(
+            success=last["success"],
+            answer=last["answer"],
+            total_turns=last["total_turns"],
+            error=last["error"],
+            trace_id=trace.id,
+            session_id=session.id,
+        )
+    )
 
 
 async def _streamed(session: Session, body: Chat) -> Response:

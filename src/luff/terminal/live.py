@@ -146,6 +146,7 @@ def _why(view: View, chain: Chain) -> str:
 
 
 def _doing(view: View, transcript: Transcript, now: float) -> str | None:
+    """What the turn is doing. Of several things, it names the one that the user most needs to know."""
     summary, agent = view.summary, view.main
     if not summary.turn:
         return None

@@ -155,10 +155,8 @@ class Screen:
     async def decide(self, prompt: str, choices: Sequence[Choice]) -> str:
         """Put a question that the user did not call up, and so may be typing through."""
         answer, earlier = asyncio.get_running_loop().create_future(), self.question
-        self.prompt, self.question = (
-            prompt,
-            Menu(choices, lambda choice: None if answer.done() else answer.set_result(choice)),
-        )
+        self.prompt = prompt
+        self.question = Menu(choices, lambda choice: None if answer.done() else answer.set_result(choice))
         self.repaint()
         try:
             return str(await answer)

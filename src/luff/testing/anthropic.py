@@ -58,10 +58,8 @@ class Messages(Exchange):
                 {"type": "signature_delta", "signature": signature},
             ]
         else:
-            events, self._stop_reason = (
-                self._open({"type": "tool_use", "id": part.id, "name": part.name, "input": {}}),
-                "tool_use",
-            )
+            events = self._open({"type": "tool_use", "id": part.id, "name": part.name, "input": {}})
+            self._stop_reason = "tool_use"
             deltas = [{"type": "input_json_delta", "partial_json": half} for half in halves(part.arguments)]
         self._in_text = isinstance(part, str)
         return events + [{"type": "content_block_delta", "index": self._index, "delta": delta} for delta in deltas]

@@ -18,7 +18,9 @@ _UNKNOWN = [Word("", known=False)]
 def covers(pattern: str, words: list[Word]) -> bool:
     """Whether a rule's pattern matches a command as written. A final ` *` also matches no arguments at all."""
     literal = " ".join(pattern.split())
-    expression = ".*".join(map(re.escape, literal.removesuffix(" *").split("*"))) + "( .*)?" * literal.endswith(" *")
+    expression = ".*".join(map(re.escape, literal.removesuffix(" *").split("*")))
+    if literal.endswith(" *"):
+        expression += "( .*)?"
     return bool(re.fullmatch(expression, " ".join(word.text for word in words), re.DOTALL))
 
 

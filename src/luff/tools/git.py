@@ -107,6 +107,10 @@ class Git:
         return []
 
     def _printed_by_a_comparison(self, command: str, rest: list[str], folder: Path) -> list[Path] | None:
+        """The files whose content `diff`, `log` or `show` would print, or None if that cannot be told.
+
+        A summary prints none, and `REVISION:PATH` prints that one. For anything else git itself is asked.
+        """
         options = [argument for argument in rest if argument.startswith("-")]
         is_summary = command == "log" or any(re.fullmatch(_SUMMARIES, option) for option in options)
         is_quiet = is_summary and all(re.fullmatch(_WITHOUT_CONTENT, option) for option in options)

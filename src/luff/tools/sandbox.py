@@ -55,7 +55,7 @@ class Sandbox(Struct, frozen=True, dict=True):
         root = self.workspace.root
         with _placeholders(root):
             mounts = sorted(self._mounts(others), key=lambda mount: len(Path(mount[-1]).parts))
-            network = ["--share-net"] * self.settings.network
+            network = ["--share-net"] if self.settings.network else []
             yield [program(), *_ISOLATION, *network, *(word for each in mounts for word in each), "--chdir", str(root)]
 
     @functools.cached_property
@@ -68,12 +68,8 @@ class Sandbox(Struct, frozen=True, dict=True):
         return identity
 
     def _mounts(self, others: Collection[str]) -> Iterator[Mount]:
-        root, outputs, home, granted = (
-            self.workspace.root,
-            self.workspace.outputs,
-            Path.home().resolve(),
-            self._granted(),
-        )
+        root, outputs = self.workspace.root, self.workspace.outputs
+        home, granted = Path.home().resolve(), self._granted()
         yield from [*_system(), ("--tmpfs", "/tmp")]
         if self.settings.network:
             yield _bound("--ro-bind-try", Path("/etc/resolv.conf").resolve())
@@ -167,7 +163,7 @@ def _placeholders(root: Path) -> Iterator[None]:
         with contextlib.suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             is_bare = hooks.parent.is_dir() and list(hooks.parent.iterdir()) == [hooks]
-            for folder in [luff, *(hooks, hooks.parent) * is_bare]:
+            for folder in [luff, hooks, hooks.parent] if is_bare else [luff]:
                 with contextlib.suppress(OSError):
                     folder.rmdir()
         fcntl.flock(lock, fcntl.LOCK_UN)

@@ -59,7 +59,15 @@ class Changes(Struct):
                 for path, before in event.replaced.items():
                     if before != (after := event.digests[path]):
                         self.standing.append(
-                            Change(event.seq, event.call, event.turn or "", step, path, before or None, after)
+                            Change(
+                                seq=event.seq,
+                                call=event.call,
+                                turn=event.turn or "",
+                                step=step,
+                                path=path,
+                                before=before or None,
+                                after=after,
+                            )
                         )
             case ev.ToolFinished() if event.replaced:  # Its hooks may have formatted the file.
                 self.standing = [

@@ -150,7 +150,7 @@ class _Connection:
                 limit.reschedule(None)
                 listed = time.monotonic()
                 await self._stirred.wait()
-                await asyncio.sleep((listed + QUIET_SECONDS - time.monotonic()) * (not self._ended))
+                await asyncio.sleep(0 if self._ended else listed + QUIET_SECONDS - time.monotonic())
             subscription.cancel()
 
     async def _subscribe(self, client: mcp.Client) -> None:
@@ -206,7 +206,8 @@ class _Connection:
         if isinstance(error := _cause(error), TimeoutError):
             return f"it did not answer in {CONNECT_SECONDS} s"
         if self._status >= 400:
-            return f"it answered HTTP {self._status}{'. Give it a token in `headers`' * (self._status in (401, 403))}"
+            advice = ". Give it a token in `headers`" if self._status in (401, 403) else ""
+            return f"it answered HTTP {self._status}{advice}"
         if isinstance(error, OSError) and self._server.command:
             return f"cannot start {error.filename or self._server.command}: {error.strerror}"
         if isinstance(error, mcp.ConnectionClosedError) and self._server.command:
@@ -265,5 +266,5 @@ def _result(id: int, result: types.CallToolResult) -> Result:
     if not parts and result.structured_content is not None:
         parts.append(msgspec.json.encode(result.structured_content).decode())
     text = "\n".join(parts)
-    cut = f"\n[The result goes on for {len(text) - MAX_RESULT:,} characters.]" * (len(text) > MAX_RESULT)
+    cut = f"\n[The result goes on for {len(text) - MAX_RESULT:,} characters.]" if len(text) > MAX_RESULT else ""
     return Result(id, storable(text[:MAX_RESULT]) + cut, result.is_error, tuple(images))

@@ -18,7 +18,7 @@ from luff.testing import ScriptedModel
 
 SMALL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
-pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("local")]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900), pytest.mark.xdist_group("local")]
 
 
 @pytest.fixture(autouse=True)

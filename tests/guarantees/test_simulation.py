@@ -18,6 +18,8 @@ from luff.core.state.messages import Message
 from luff.providers import endings
 from luff.runtime.requests import Requests
 
+pytestmark = pytest.mark.slow
+
 
 def check(seed, crash_at=None):
     faults = broken(history(seed, crash_at))

@@ -11,6 +11,8 @@ from support import MARKER, PNG, ROOT, eventually, everything, is_alive, last, l
 from luff.testing import Gate, call
 from luff.tools.mcp import names
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = str(ROOT / "tests" / "mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SCRIPT]}
 WAIT = call("wait_for_mcp")

@@ -1,13 +1,18 @@
 """The web page, in Chromium."""
 
 import contextlib
+import json
 import shutil
 
+import msgspec
 import pytest
 from playwright.async_api import async_playwright, expect
 from serving import TOKEN
-from support import PATIENT, SPENT, Cast, everything, last, missing, said
+from support import PATIENT, ROOT, SPENT, Cast, everything, last, missing, said
 
+from luff.core.events import decode_event
+from luff.core.summary import Summary
+from luff.server.page_stream import meaning_of
 from luff.testing import Gate, Think, call
 
 expect.set_options(timeout=20_000)
@@ -323,3 +328,28 @@ async def test_an_approval_shows_a_hooks_reason(visit, made):
     await send(page, "go")
     await expect(page.locator(".question")).to_contain_text("A hook asks (It is <b>frozen</b>).")
     await expect(page.locator(".question pre")).to_be_visible()
+
+
+FOLD = """async (events) => {
+  const state = new (await import("./page/state.js")).State();
+  return events.map((event) => {
+    state.apply(event);
+    const ids = [state.running, state.questions, state.agents].map((each) => [...each.keys()]);
+    return [state.turn?.id ?? null, state.paused, ...ids];
+  });
+}"""
+
+
+async def test_the_pages_fold_agrees_with_the_runtimes_after_each_event_of_every_type(visit):
+    _, page = await visit([])
+    export = next((ROOT / "tests/store/released/format-2").glob("*.jsonl")).read_text("utf-8")
+    events = [decode_event(line) for line in export.splitlines() if not line.startswith('{"type":"export.')]
+    for id in dict.fromkeys(event.session for event in events):
+        summary, expected, given = Summary(id), [], []
+        for event in (event for event in events if event.session == id):
+            summary.apply(event)
+            expected.append(
+                [summary.turn, summary.paused, *map(list, (summary.running, summary.questions, summary.agents))]
+            )
+            given.append(json.loads(msgspec.json.encode(msgspec.to_builtins(event) | await meaning_of(event))))
+        assert await page.evaluate(FOLD, given) == expected

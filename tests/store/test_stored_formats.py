@@ -1,4 +1,4 @@
-"""What any release has stored opens whole. The folders in `stores/` are never changed: a new format adds one."""
+"""What any release has stored opens whole. The folders in `released/` are never changed: a new format adds one."""
 
 import contextlib
 import json
@@ -11,7 +11,7 @@ from support import ROOT, everything
 from luff.core.events import AnyEvent
 from luff.store.schema import APPLICATION_ID, MIGRATIONS
 
-FIXTURES = sorted((ROOT / "tests" / "stores").glob("format-*"))
+FIXTURES = sorted((ROOT / "tests" / "store" / "released").glob("format-*"))
 each_format = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda folder: folder.name)
 
 

@@ -92,6 +92,7 @@ async def test_any_model_on_this_machine_can_classify_and_a_dead_one_is_not_repl
     assert t.asked == ["fast", "strong"] and small.requests[0]["response_format"]["type"] == "json_schema"
 
 
+@pytest.mark.slow
 async def test_the_embedded_classifier_routes_names_its_examples_and_learns_the_users(start, serve, classifier, home):
     (home / "mine.jsonl").write_bytes(b'\xef\xbb\xbf{"text": "Frobnicate the wibble", "tier": "fast"}\r\n\r\n')
     t = Tiers(serve, ["ok"] * 3, ["ok"] * 2, localClassifier="embedded", examples="mine.jsonl", deadline=100)

@@ -129,6 +129,7 @@ async def test_a_subagent_that_is_just_starting_misses_no_steer(start, when):
 
 
 @pytest.mark.parametrize("max_steps", [1, 9])
+@pytest.mark.slow
 async def test_a_steer_that_races_the_last_reply_of_a_subagent_is_never_left_unseen(start, max_steps):
     cast = Cast([], alpha=itertools.repeat("A done"))
     presets = {"agents": {"brief": {"maxSteps": max_steps}}, "steering": {"ack": False}}

@@ -1,6 +1,6 @@
 """Write the fixture of this version's format: a store with every type of event, and its export.
 
-Run it once for each new format, and never for an old one: .venv/bin/python tests/stores/write.py
+Run it once for each new format, and never for an old one: .venv/bin/python tests/store/released/write.py
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 from support import PNG, SPENT, THROTTLED, Cast, Rig, Tools, eventually, last, leave_open
 
 import luff

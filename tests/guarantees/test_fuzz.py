@@ -16,7 +16,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import APIS, posix_only
 
-from luff.cli import stdin
+from luff.cli import command_lines
+from luff.commands import COMMANDS
 from luff.core import events as ev
 from luff.core.chain import FailureKind
 from luff.core.conversation import Usage
@@ -41,7 +42,7 @@ fuzzed = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
-pytestmark = pytest.mark.timeout(120 + EXAMPLES)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(120 + EXAMPLES)]
 
 WORDS = st.sampled_from(
     [
@@ -149,7 +150,7 @@ def test_any_error_gets_a_kind_and_a_sane_delay(status, body, headers):
 )
 def test_a_line_of_input_is_a_command_or_is_refused(line):
     with contextlib.suppress(UsageError):
-        assert isinstance(stdin.parse(line), stdin.Command)
+        assert command_lines.parse(line)[0] in COMMANDS
 
 
 @fuzzed

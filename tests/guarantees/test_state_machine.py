@@ -17,6 +17,7 @@ import types
 from pathlib import Path
 from unittest import mock
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -40,6 +41,8 @@ from luff.sessions.mailbox import Mailbox
 from luff.store import open_store
 from luff.store.postgres.listener import Listener
 from luff.testing.chat import ChatCompletions
+
+pytestmark = pytest.mark.slow
 
 WHEN = st.sampled_from(["now", "next", "batch", "later"])
 PICK = st.integers(0, 5)

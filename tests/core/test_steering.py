@@ -35,6 +35,7 @@ async def test_a_steer_in_any_phase_reaches_the_next_request_once(start):
 
 
 @pytest.mark.parametrize("max_steps", [500, 1])
+@pytest.mark.slow
 async def test_a_steer_that_races_the_last_reply_is_never_left_unseen(start, max_steps):
     chance, fates = random.Random(max_steps), set()
     rig = await start(ScriptedModel(iter(lambda: "done", None)), max_steps=max_steps, builtin_tools=False, tools=[])

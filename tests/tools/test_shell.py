@@ -38,6 +38,7 @@ async def test_a_child_that_keeps_the_pipe_does_not_hang_the_call_or_outlive_the
     await eventually(lambda: not is_alive(pid))
 
 
+@pytest.mark.slow
 async def test_a_time_out_kills_the_whole_tree_and_returns_the_partial_output(start, workspace):
     alive = []
 

@@ -39,6 +39,7 @@ def worker(steps, summary="NOTES", window=8000, words=300, name="scripted"):
     return ScriptedModel(itertools.repeat(respond), window=window, name=name)
 
 
+@pytest.mark.slow
 async def test_2000_steps_on_a_32k_window_never_overflow_and_always_have_the_pinned_rule(start):
     model = worker(0, window=32_000)
     rig = await start(model, max_steps=2001)
