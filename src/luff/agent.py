@@ -255,7 +255,7 @@ class Agent:
     @property
     def store_location(self) -> Path | str | None:
         """A file or a URL. It is None if the store is deleted on close."""
-        if (self._store_argument or self.options.settings.store) == ":memory:":
+        if self.options.role is Role.LIBRARY and (self._store_argument or self.options.settings.store) == ":memory:":
             return None
         if self._store_argument is None:
             return store_location(self.options.settings.store)

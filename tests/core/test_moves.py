@@ -76,7 +76,7 @@ def decide(events, *, later=0, **policy):
     state, verdicts = state_after(events), {}
     moment = Moment(len(events) + 1 + later, Attendance(since=0), verdicts)
     while isinstance(move := next_move(state, state.main, replace(POLICY, **policy), moment), Assess):
-        verdicts[move.call.id] = VERDICTS[move.call.id.rstrip("0123456789")]
+        verdicts |= {call.id: VERDICTS[call.id.rstrip("0123456789")] for call in move.calls}
     return move
 
 

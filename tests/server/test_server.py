@@ -298,3 +298,12 @@ async def test_a_change_that_is_refused_in_part_changes_nothing(server, refused)
     change = {"approval_mode": "plan", "budget": {"steps": 3}, "model": "loopback:other"} | refused
     assert (await api.request("PATCH", f"sessions/{before['id']}", change))[0] == 422
     assert await api.ok("GET", f"sessions/{before['id']}") == before
+
+
+async def test_a_command_takes_any_type_of_json_and_one_with_no_fields_ignores_its_body(server):
+    api = await server([])
+    session = f"sessions/{(await api.ok('POST', 'sessions', {}))['id']}"
+    patch = {"data": b'{"approval_mode": "plan"}', "headers": {"Content-Type": "application/merge-patch+json"}}
+    assert (await api.request("PATCH", session, None, **patch))[1]["approval_mode"] == "plan"
+    assert (await api.request("PATCH", session, None, data=b"{}", headers={"Content-Type": "text/plain"}))[0] == 422
+    assert (await api.request("POST", f"{session}/resume", {"stray": 1}))[0] == 200

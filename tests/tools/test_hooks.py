@@ -151,3 +151,13 @@ async def test_a_fault_of_our_own_in_a_check_is_raised_and_the_call_does_not_run
     with pytest.raises(ZeroDivisionError):
         await rig.session.run("go")
     assert rig.tools.ran == []
+
+
+@posix_only
+async def test_a_hooks_question_shows_a_command_as_it_is_though_the_user_has_allowed_it_always(start):
+    decisions, command = iter([None, {"decision": "ask"}]), 'touch a\ntouch "b"'
+    hook = luff.Hook("beforeTool", lambda about: next(decisions))
+    steps = [call("shell", command=command), call("shell", command=command), "done"]
+    rig = await start(steps, hooks=[hook], on_question=lambda question: question.options[-2])
+    await rig.session.run("go")
+    assert [question.preview.text for question in await rig.journal("question.asked")] == [command, command]

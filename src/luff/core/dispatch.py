@@ -50,9 +50,9 @@ def _start_next(agent: AgentState, policy: TurnPolicy, verdicts: Mapping[str, Ve
         return []
 
     reads: list[Event] = []
-    for each in pending:
-        if each.call.id not in verdicts:
-            return Assess(each.call)
+    for place, each in enumerate(pending):
+        if each.call.id not in verdicts:  # Twice as many each time, so that a long run of reads takes linear time.
+            return Assess([later.call for later in pending[place : 2 * place + 1]])
         verdict = _final_verdict(each, verdicts[each.call.id])
         if not (isinstance(verdict, Allow) and verdict.read_only) or checks.awaits_hook(each, verdict, policy):
             break

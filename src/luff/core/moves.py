@@ -45,9 +45,9 @@ class Rest(Struct, frozen=True):
 
 
 class Assess(Struct, frozen=True):
-    """Find out whether this call may run, which can mean reading files. Then decide again, with the verdict."""
+    """Find out whether these may run, which can mean reading files. Then decide again, with the verdicts."""
 
-    call: Call
+    calls: list[Call]
 
 
 Move: TypeAlias = Record | Request | Compact | Wait | Stop | Choose | Rest

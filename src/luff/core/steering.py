@@ -4,7 +4,8 @@ A user's message with the timing `now` or `next` is a steer. From the moment tha
 has it:
 
 1. No call that changes something starts. It is *held*: its result says that it did not run, and the model can release
-   it with `run_held` once it has read the steer. Reads still start, unless the steer is `now`.
+   it with `run_held` once it has read the steer. The calls behind it are held with it. The plain reads in front
+   of it still start, unless the steer is `now`.
 2. A running call gets some patience, or none if the steer is `now`. Then it *moves aside*: it goes on in the
    background, and its result so far says so.
 3. An open question is withdrawn, since the steer may well be its answer.
@@ -46,7 +47,7 @@ def is_stopping(state: SessionState, agent: AgentState) -> bool:
 
 
 def hold(pending: Sequence[CallState], policy: TurnPolicy) -> list[Event]:
-    """Give each of these calls a result that says that a steer came first."""
+    """Give each of these calls a result that says that a steer came first, and withdraw any question about it."""
     events: list[Event] = []
     for each in pending:
         if each.question and each.question.kind != "approval":

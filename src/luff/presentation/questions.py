@@ -1,13 +1,22 @@
 """How a question is put, in every face."""
 
-from luff.core.events import QuestionAsked
+from luff.core.events import Preview, QuestionAsked
 
 _SCOPES = {"edits": "every edit", "shell": "this command", "secret": "this file", "tool": "this tool"}
 
 
 def heading(question: QuestionAsked) -> str:
     """Its text, without the preview."""
-    return question.text.removesuffix(f"\n{question.preview.text}") if question.preview else question.text
+    shown = preview(question)
+    return question.text.removesuffix(f"\n{shown.text}") if shown else question.text
+
+
+def preview(question: QuestionAsked) -> Preview | None:
+    """What an approval shows word for word: its tool's preview, or else all but the first line of its text."""
+    if question.preview or question.kind != "approval":
+        return question.preview
+    _, _, rest = question.text.partition("\n")
+    return Preview("text", rest) if rest else None
 
 
 def scope_of_always(question: QuestionAsked) -> str:

@@ -74,7 +74,7 @@ class Loop:
         state, verdicts = self.journal.state, dict[str, Verdict]()
         moment = Moment(time.time(), self._attendance, verdicts)
         while isinstance(move := turns.next_move(state, self.agent, self.policy, moment), Assess):
-            verdicts[move.call.id] = self.environment.assess(move.call, state, self.agent)
+            verdicts |= {call.id: self.environment.assess(call, state, self.agent) for call in move.calls}
         return move
 
     @property

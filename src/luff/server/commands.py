@@ -26,7 +26,8 @@ def _add_route(command: Command, route: Route) -> None:
     in_path = tuple(re.findall(r"\{(\w+)\}", route.path))
 
     async def endpoint(request: Request, server: TheServer, agent: TheAgent, session: TheSession) -> Response:
-        fields = commands.parse(command, await _body(request), without=in_path)
+        has_body = len(command.parameters) > len(in_path)
+        fields = commands.parse(command, await _body(request), without=in_path) if has_body else {}
         await _check_ceilings(fields, server, session)
         result = await command.run(session, fields | {name: request.path_params[name] for name in in_path})
         if route.status == 204:
@@ -52,7 +53,7 @@ async def _body(request: Request) -> object:
     if not (content := await request.body()):
         return {}
     # A form on another site can send any other type without asking first.
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+    if not re.match(r"application/([\w.-]+\+)?json\s*(;|$)", request.headers.get("content-type", ""), re.IGNORECASE):
         raise UsageError(NOT_JSON)
     try:
         body = json.loads(content)

@@ -32,5 +32,6 @@ async def meaning_of(event: ev.Event) -> dict[str, Any]:
         case ev.ToolEvent():
             return {"label": label(event.name, event.arguments)}
         case ev.QuestionAsked():
-            return {"heading": questions.heading(event).removeprefix(event.reason).lstrip()}
+            heading = questions.heading(event).removeprefix(event.reason).lstrip()
+            return {"heading": heading, "preview": questions.preview(event)}
     return {}

@@ -267,7 +267,7 @@ class Transcript:
             return None
         asker = (f"{event.agent} " if event.agent else "", "blue")
         heading = paint.text(asker, (questions.heading(event), "bold"))
-        lines, preview = paint.block(("?", "bold yellow"), heading, self._columns()), event.preview
+        lines, preview = paint.block(("?", "bold yellow"), heading, self._columns()), questions.preview(event)
         if preview and preview.kind == "diff":
             self._approved_diffs[event.call or ""] = preview.text
             lines += blocks.diff(preview.text, None)

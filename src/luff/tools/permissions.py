@@ -156,8 +156,8 @@ class Policy(Struct, frozen=True):
         """It runs unasked if each of its commands only reads, or is covered by an allow rule."""
         from luff.tools import commands
 
+        allow = replace(allow, preview=Preview("command", command))
         reading, ask = self._reading(command), _about_command(command, allow)
-        allow = replace(allow, preview=ask.preview)
         if self.mode == "plan" and not _only_reads(reading):
             return _PLAN_MODE
         if verdict := self._under_deny_rules(reading, ask):

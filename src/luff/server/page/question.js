@@ -37,7 +37,7 @@ function content({ kind, heading, preview, mode }) {
   if (kind === "plan") return [mode ? t("goAheadIn", mode) : t("goAhead"), h("p.note", {}, t("sendBack"))];
   if (kind === "agent") return [heading, h("p.note", {}, t("orWrite"))];
   if (kind === "model") return [first, lines.map((line) => h("p", {}, line))];
-  if (!preview) return [harmless(first), lines.length ? verbatim(lines.join("\n")) : null];
+  if (!preview) return [harmless(heading), null];
   if (preview.kind === "diff") return [t("change", harmless(preview.path)), diff(preview.text)];
   const count = preview.text.split("\n").length;
   const command = count > 1 ? t("runLines", count) : t("runCommand");
