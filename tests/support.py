@@ -18,6 +18,7 @@ import psutil
 import pytest
 
 import luff
+from luff.core.moves import Wait
 from luff.testing import Fail, Gate, ScriptedModel
 
 ROOT = Path(__file__).parents[1]
@@ -161,6 +162,16 @@ class Rig:
             events = [event async for event in self.session.events(after=0, until_idle=True)]
         return [event for event in events if not types or event.type in types]
 
+    async def settle(self):
+        """Wait until every agent has decided to wait, so that what has not happened by now is not about to."""
+        runner = self.session.ownership._runner
+        seq = (await self.session.summary()).seq
+
+        def waits(loop):
+            return runner.journal.seq >= seq and isinstance(loop.decide(), Wait)
+
+        await eventually(lambda: all(map(waits, (runner._main, *runner._subagents.values()))))
+
     async def outcomes(self):
         return [(event.outcome, event.reason) for event in await self.journal("turn.ended")]
 
@@ -210,6 +221,10 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def is_stopped(pid):
+    return psutil.Process(pid).status() == psutil.STATUS_STOPPED
 
 
 @dataclass

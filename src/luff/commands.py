@@ -23,11 +23,11 @@ MODEL_NAME = r"^[^\x00-\x1f]*$"
 
 @dataclass(frozen=True)
 class Route:
-    method: Literal["POST", "PATCH", "DELETE"]
+    method: Literal["GET", "POST", "PATCH", "DELETE"]
     path: str  # after /sessions/{session}. What it has in braces is a field, and the other fields are the body.
     name: str
     status: int = 200  # Unless it is 204, a command that returns nothing is answered with the session.
-    result_key: str | None = None  # A result that is only true or false is put in an object, under this key.
+    result_key: str | None = None  # A result that is no object or list is put in an object, under this key.
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,11 @@ class Command:
     def parameters(self) -> list[inspect.Parameter]:
         _self, *parameters = inspect.signature(self.method).parameters.values()
         return parameters
+
+    @property
+    def only_asks(self) -> bool:
+        """No event comes of it, so its result is all that there is to tell."""
+        return self.route is not None and self.route.method == "GET"
 
     async def run(self, session: Session, fields: Mapping[str, Any]) -> Any:
         return await self.method(session, **fields)
@@ -78,13 +83,41 @@ COMMANDS = [
         "resume",
         Session.resume,
         Route("POST", "/resume", "resume"),
-        slashes=(Slash("/continue", "Go on after a cancel or a failure"),),
+        slashes=(Slash("/continue", "Go on after a pause, a cancel or a failure"),),
     ),
     Command(
         "compact",
         Session.compact,
         Route("POST", "/compact", "compact", status=202),
         slashes=(Slash("/compact [FOCUS]", "Summarise the conversation, to make room"),),
+    ),
+    Command("typing", Session.typing, Route("POST", "/typing", "typing", result_key="changed")),
+    Command("hurry", Session.hurry, Route("POST", "/hurry", "hurry", result_key="hurried")),
+    Command(
+        "pause",
+        Session.pause,
+        Route("POST", "/pause", "pause", result_key="paused"),
+        slashes=(Slash("/pause", "Suspend commands, and start nothing until /continue"),),
+    ),
+    Command(
+        "forbid",
+        Session.forbid,
+        Route("POST", "/standing", "forbid", status=201),
+        slashes=(Slash("/forbid RULE", "Never change this path, or run this command, in this session"),),
+    ),
+    Command("standing", Session.standing, Route("GET", "/standing", "list_standing_orders")),
+    Command(
+        "lift",
+        Session.lift,
+        Route("DELETE", "/standing/{id}", "lift", status=204),
+        slashes=(Slash("/lift ID", "Take back a pin or a forbid. /standing lists them"),),
+        only_the_user="lifts standing orders",
+    ),
+    Command(
+        "save_standing",
+        Session.save_standing,
+        Route("POST", "/standing/{id}/save", "save_standing_order", result_key="path"),
+        only_the_user="saves standing orders",
     ),
     Command("model", Session.set_model),
     Command("configure", Session.configure, Route("PATCH", "", "change_session")),

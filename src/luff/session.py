@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,21 +15,24 @@ from msgspec.structs import replace
 from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
 from luff.core import inbox
-from luff.core.conversation import Usage
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
 from luff.core.features.undo import Step, Undo
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
 from luff.core.receipts import Receipt
-from luff.core.result import Result, tally
+from luff.core.result import Result, SideAnswer, tally
+from luff.core.standing import StandingOrder
 from luff.core.state.session import SessionState
 from luff.core.summary import Summary
 from luff.errors import ConflictError, NotFoundError, StoreError, UsageError
 from luff.images import ImageSource, load_images
+from luff.presentation.previews import preview_of
 from luff.selection.models import ModelChoice
+from luff.sessions import standing
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.ownership import Ownership
 from luff.sessions.side_question import ask_side_question
 from luff.sessions.undo import Undoing
+from luff.threads import in_thread
 from luff.tools.workspace import Workspace
 
 # How long a deletion waits for the session's runner to leave.
@@ -60,6 +64,7 @@ class Session:
         to: str | None = None,
         goal: str | None = None,
         until: str | None = None,
+        as_of: int | None = None,
     ) -> Receipt:
         """Start a turn, steer the running one, or queue a follow-up. Returns once the message is on disk.
 
@@ -67,7 +72,8 @@ class Session:
         is running. Each of the `images` is a file's path, or its bytes. With `pin` the text is a standing rule,
         which survives every compaction word for word. A steer reaches the main agent and every running
         subagent, unless `to` is "main" or one subagent's id. From its delivery on, the work goes on until the model
-        reports the `goal` met or blocked, and `until` that command passes.
+        reports the `goal` met or blocked, and `until` that command passes. `as_of` is the seq of the last event that
+        its writer had seen when they began: the message answers and approves nothing that came later.
         """
         outgoing = OutgoingMessage(
             text=text,
@@ -78,6 +84,7 @@ class Session:
             pin=pin,
             to=to,
             goal=checked_goal(goal, until),
+            as_of=as_of,
         )
         return await self.ownership.send(outgoing)
 
@@ -125,7 +132,7 @@ class Session:
                 if delivered and isinstance(event, ev.TurnEnded):
                     return result
         if delivered or result.outcome == "completed":  # The session fell idle, and no turn's end says why.
-            stopped = (await self.summary()).paused
+            stopped = (await self.summary()).halted
             result.outcome, result.reason = ("cancelled", "cancelled") if stopped else ("failed", "crashed")
         return result
 
@@ -140,9 +147,10 @@ class Session:
         *,
         when: When | None = None,
         images: Sequence[ImageSource] | None = None,
+        as_of: int | None = None,
     ) -> Receipt:
         """Change a waiting message, which keeps its place. Raises `ConflictError` if it is too late."""
-        return await self._mailbox.edit(id, text, when, None if images is None else load_images(images))
+        return await self._mailbox.edit(id, text, when, None if images is None else load_images(images), as_of)
 
     async def withdraw(self, id: str) -> Receipt:
         """Take back a waiting message. Raises `ConflictError` if it is too late."""
@@ -156,6 +164,46 @@ class Session:
         """The messages that are not yet delivered, in order."""
         return await self._mailbox.waiting()
 
+    # The brake
+
+    async def typing(self, *, done: bool = False, writer: str = "") -> bool:
+        """Say that the user is writing a message, so that no change starts for `steering.typingHold` seconds.
+
+        Say it again every second or so while keys come, and with `done` when the draft is gone. Sending a message
+        also ends the hold, unless it has a `writer`, by which several faces keep theirs apart. Returns whether
+        there was anything to hold or to let go.
+        """
+        return await self._mailbox.typing(writer, done=done)
+
+    async def hurry(self) -> bool:
+        """Make the waiting steers land now, which suspends running commands.
+
+        It does so even if the steers have been delivered already. Returns whether there was anything to hurry.
+        """
+        return await self._mailbox.hurry()
+
+    async def pause(self) -> bool:
+        """Suspend its commands, and start no call or request until `resume`. Returns whether it was at work."""
+        return await self._mailbox.pause()
+
+    # Standing orders
+
+    async def forbid(self, rule: str) -> StandingOrder:
+        """Give this session a deny rule, at once. A path stands for changing it, and a command for running it."""
+        return await standing.forbid(self._mailbox, rule, [tool.name for tool in self._builder.options.tools])
+
+    async def standing(self) -> list[StandingOrder]:
+        """Its pins and its forbids."""
+        return await standing.listed(self._mailbox)
+
+    async def lift(self, id: str) -> None:
+        """Take back a pin or a forbid."""
+        await standing.lift(self._mailbox, id)
+
+    async def save_standing(self, id: str) -> str:
+        """Keep a forbid in the project's settings, or a pin in its AGENTS.md. Returns the file's path."""
+        return str(await standing.save(self._mailbox, id))
+
     # Questions
 
     async def answer(self, id: str, answer: str, *, reason: str | None = None) -> None:
@@ -166,8 +214,8 @@ class Session:
         """Give a question its default answer, because nobody could be asked."""
         await self._mailbox.answer(question.id, question.default, why, unasked=True)
 
-    async def side_question(self, text: str) -> tuple[str, Usage]:
-        """The model's answer from the conversation so far, and what it used. The turn and its history are untouched."""
+    async def side_question(self, text: str) -> SideAnswer:
+        """The model's answer from the conversation so far. The turn and its history are untouched."""
         if environment := self.ownership.environment:
             return await ask_side_question(self.ownership.state, environment, text)
         state = await self._folded()
@@ -184,7 +232,7 @@ class Session:
         return await self._mailbox.cancel(turn, agent)
 
     async def resume(self) -> None:
-        """Carry on after a crash, a cancel or a failure, with no new prompt."""
+        """Carry on after a pause, a crash, a cancel or a failure, with no new prompt."""
         await self.ownership.start_with(self._mailbox.resume)
 
     async def stop_job(self, call: str) -> None:
@@ -271,6 +319,14 @@ class Session:
     async def undo_steps(self) -> list[Step]:
         """The steps that changed a file and can be undone, the latest first."""
         return (await self._undoing()).steps()
+
+    async def preview(self, call: str) -> ev.Preview:
+        """What a held call would do if it ran now: its diff, its command or its arguments."""
+        async for events in self.stored():
+            for event in events:
+                if isinstance(event, ev.ToolHeld) and event.call == call:
+                    return await in_thread(partial(preview_of, event.name, event.arguments, await self.workspace()))
+        raise NotFoundError(f"Session {self.id} has held no call {call!r}.")
 
     async def workspace(self) -> Workspace:
         """Its folder, with the rules that say what may be read there."""

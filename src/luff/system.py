@@ -1,7 +1,4 @@
-"""What depends on the operating system: locks, the choice of shell, and the killing of process trees.
-
-Run as a program, this module is the watchdog that outlives a runner just long enough to kill its commands.
-"""
+"""What depends on the operating system: locks, detached children, the choice of shell, and the clipboard."""
 
 import contextlib
 import os
@@ -9,16 +6,9 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import psutil
-
-GRACE_SECONDS = 0.5
+from typing import Any
 
 if sys.platform == "win32":
     import msvcrt
@@ -29,12 +19,6 @@ if sys.platform == "win32":
     def _lock(descriptor: int, take: bool) -> None:
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK if take else msvcrt.LK_UNLCK, 1)
 
-    def _session_of(pid: int) -> int:
-        return pid
-
-    def _has_group(leader: int) -> bool:
-        return False
-
 else:
     import fcntl
 
@@ -42,16 +26,6 @@ else:
 
     def _lock(descriptor: int, take: bool) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if take else fcntl.LOCK_UN)
-
-    def _session_of(pid: int) -> int:
-        return os.getsid(pid)
-
-    def _has_group(leader: int) -> bool:
-        try:
-            os.killpg(leader, 0)
-        except OSError:
-            return False
-        return True
 
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
@@ -125,65 +99,3 @@ def copy_to_clipboard(text: str) -> bool:
 def python_module(name: str) -> list[str]:
     """The command that runs one of our modules. -P keeps a workspace's files from standing in for it."""
     return [sys.executable, "-P", "-m", name]
-
-
-def kill_trees(leaders: Collection[int], mark: str, value: str | None = None) -> None:
-    """Ask some commands to end, then kill them, with all that they started.
-
-    A process belongs to them if it descends from one of the `leaders`, is in a leader's session, or has the
-    environment variable `mark` (with `value`, if given). No single one of these finds every daemon.
-    """
-    import psutil
-
-    def alive(process: psutil.Process) -> bool:
-        with contextlib.suppress(psutil.Error):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        return False
-
-    doomed = _members(leaders, mark, value)
-    for process in doomed:
-        with contextlib.suppress(psutil.Error):
-            process.terminate()
-    deadline = time.monotonic() + GRACE_SECONDS
-    while any(map(alive, doomed)) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    for _ in range(10 if doomed else 0):  # Each round catches what the last one's victims forked meanwhile.
-        doomed = set(filter(alive, doomed | _members(leaders, mark, value)))
-        if not doomed:
-            break
-        for process in doomed:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-
-
-def _members(leaders: Collection[int], mark: str, value: str | None) -> "set[psutil.Process]":
-    import psutil
-
-    found = set()
-    for leader in leaders:
-        with contextlib.suppress(psutil.Error):
-            found.update(psutil.Process(leader).children(recursive=True))
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error, OSError):
-            if _session_of(process.pid) in leaders or (
-                (marked := process.environ().get(mark)) is not None and value in (None, marked)
-            ):
-                found.add(process)
-    return found
-
-
-def _watch(mark: str) -> None:
-    """Read which commands are running ("+PID", "-PID") until the runner's end of the pipe closes."""
-    import psutil
-
-    running, ended = set[int](), set[int]()
-    for line in sys.stdin:
-        pid = int(line[1:])
-        running, ended = (running | {pid}, ended) if line[0] == "+" else (running - {pid}, ended | {pid})
-        ended = set(filter(_has_group, ended))  # What they left behind may have cleared its environment.
-    # If an ended command's pid is in use, it has been given to a stranger.
-    kill_trees(running | {pid for pid in ended if not psutil.pid_exists(pid)}, mark)
-
-
-if __name__ == "__main__":
-    _watch(sys.argv[1])

@@ -66,7 +66,7 @@ ENDED = [*ASKED_MODEL, replied(), ev.TurnEnded("completed", None, "text", Usage(
 
 def state_after(events):
     state = SessionState("s")
-    for seq, event in enumerate(copy.deepcopy(events), 1):
+    for seq, event in enumerate(map(copy.deepcopy, events), 1):
         event.seq, event.time, event.turn = seq, float(seq), event.turn or state.summary.turn
         state.apply(event)
     return state
@@ -184,6 +184,58 @@ def test_the_calls_of_a_reply(events, move):
 )
 def test_steering(events, move):
     assert told(decide([*ASKED_MODEL, *events])) == move
+
+
+TYPING = ev.UserTyping(seconds=100)
+COMMAND = [replied("write"), ev.ToolStarted("write", "tool", {}, read_only=False, is_command=True)]
+SUSPENDED = [*COMMAND, sent("now"), ev.ToolSuspended("write", "tool", {})]
+ASIDE = [*SUSPENDED, ev.ToolBackgrounded("write", "tool", {}, "aside", is_error=False, steered=True)]
+TOLD = [*ASIDE, ev.MessageDelivered("m", "the text", "now", "user", 2), ev.InputAdded(""), ev.StepStarted(2, "model")]
+
+
+def job(*actions):
+    calls = tuple(Call(f"write{n}", "job", {"id": "write", "action": action}) for n, action in enumerate(actions))
+    return ev.ReplyFinished("model", "", "stop", Usage(), calls)
+
+
+@table(
+    {
+        "typing delays a change": ([replied("write"), TYPING], "wait"),
+        "typing lets a read start": ([replied("read", "write"), TYPING], "record: tool.started read"),
+        "typing lets a question be asked": ([replied("risky"), TYPING], "record: question.asked"),
+        "typing lets the turn end": ([replied(), TYPING], "record: turn.ended"),
+        "a cleared draft lets it run": ([replied("write"), TYPING, ev.UserTyping(0)], "record: tool.started write"),
+        "so does a follow-up": ([replied("write"), TYPING, sent("later")], "record: tool.started write"),
+        "so does silence": ([replied("write"), ev.UserTyping(seconds=1)], "record: tool.started write"),
+        "but not another face's": ([replied("write"), TYPING, ev.UserTyping(0, writer="other")], "wait"),
+        "sending makes it a hold": ([replied("write"), TYPING, sent()], "record: tool.held write"),
+        "a pause delays a read too": ([replied("read"), ev.SessionPaused()], "wait"),
+        "and a request": ([replied(), sent(), ev.SessionPaused()], "wait"),
+        "but no cancel": ([replied("read"), ev.SessionPaused(), ev.CancelRequested(True)], "stop: cancelled"),
+        "a pause suspends a command": ([*COMMAND, ev.SessionPaused()], "record: tool.suspended write"),
+        "now suspends it": ([*COMMAND, sent("now")], "record: tool.suspended write"),
+        "next does not": ([*COMMAND, sent()], "wait"),
+        "suspended, it moves aside": (SUSPENDED, "record: tool.backgrounded write"),
+        "it goes on after the answer": ([*TOLD, replied()], "record: tool.continued write"),
+        "not after a cut one": ([*TOLD, replied(finish="cut")], "request: input.added, step.started"),
+        "not if that stops it": ([*TOLD, job("stop")], "record: tool.started write0"),
+        "unless it waits for it first": ([*TOLD, job("wait", "stop")], "record: tool.continued write"),
+        "not while the user types on": ([*TOLD, TYPING, replied()], "record: message.answered"),
+    }
+)
+def test_the_brake(events, move):
+    assert told(decide([*ASKED_MODEL, *events])) == move
+
+
+def test_a_change_waits_for_exactly_as_long_as_the_hold():
+    events = [*ASKED_MODEL, replied("write"), TYPING]
+    assert decide(events) == Wait(until=len(events) + TYPING.seconds)
+
+
+def test_a_pause_does_not_count_towards_the_time_limit():
+    pause = [ev.SessionPaused(), *[ev.Notice("a second passes")] * 100, ev.SessionResumed(from_pause=True)]
+    assert told(decide([*ROUTED, *pause], limits=Limits(time=20))) == "request: step.started"
+    assert told(decide([*ROUTED, *pause], later=20, limits=Limits(time=20))) == "stop: max_time"
 
 
 def test_a_running_call_moves_aside_when_patience_runs_out():

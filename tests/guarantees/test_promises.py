@@ -16,11 +16,13 @@ from support import (
     everything,
     is_alive,
     last,
+    leave_open,
     posix_only,
     recorded_pids,
     said,
 )
 
+import luff
 from luff.core import events as ev
 from luff.core.inbox import OutgoingMessage
 from luff.sessions.mailbox import Mailbox
@@ -284,3 +286,32 @@ async def test_the_users_words_stay_the_users(start):
     await rig.session.run("next")
     assert "First." not in everything(rig.requests[-1])
     assert "<user_input>\nNever touch CHANGES.md\n</user_input>" in said(rig.requests[-1])[0]
+
+
+async def test_a_message_answers_only_what_its_writer_could_have_seen(start):
+    ask = call("ask_user", question="Drop the production table too?")
+    rig = await start([[gate := Gate(), ask], "Noted."], on_question=leave_open)
+    await rig.session.send("the task")
+    await gate.reached()
+    begun = (await rig.session.summary()).seq
+    gate.open()
+    await rig.until("question.asked")
+    await rig.session.send("yes and also add tests", as_of=begun)
+    (result,) = await rig.journal("tool.finished")
+    assert result.result.startswith("Neither answered nor approved")
+    assert "not an answer" in last(rig.requests[1])
+
+
+@pytest.mark.parametrize("brake", [luff.Session.typing, luff.Session.pause], ids=["typing", "pause"])
+async def test_no_change_starts_while_the_user_is_typing_or_has_paused(start, brake):
+    rig = await start([[gate := Gate(), call("change", name="a")], "done"], settings={"steering": {"typingHold": 3600}})
+    await rig.session.send("the task")
+    await gate.reached()
+    await brake(rig.session)
+    gate.open()
+    await rig.until("reply.finished")
+    await rig.settle()
+    assert rig.tools.ran == []
+    await rig.session.typing(done=True)
+    await rig.session.resume()
+    assert (await rig.outcomes(), rig.tools.ran, len(rig.requests)) == ([("completed", None)], ["a"], 2)

@@ -11,6 +11,7 @@ from simulation.world import history
 from support import posix_only
 
 from luff.core import framing, steering, turns
+from luff.core.brake import Brake
 from luff.core.features import compaction
 from luff.core.state.agent import AgentState
 from luff.core.state.calls import Calls
@@ -108,6 +109,14 @@ def leaves_the_users_words_to_the_summary(patch):
     patch(compaction, "_users_words", lambda *_: ([], 0))
 
 
+def pays_typing_no_heed(patch):
+    patch(steering, "delays_changes", lambda state, now: False)
+
+
+def pays_a_pause_no_heed(patch):
+    patch(Brake, "is_paused", property(lambda brake: False))
+
+
 SABOTAGE = [
     drops_all_but_the_last_message,
     overlooks_a_batch_steer,
@@ -120,10 +129,11 @@ SABOTAGE = [
     leaves_data_unfenced,
     takes_any_reply_for_whole,
     leaves_the_users_words_to_the_summary,
+    pays_typing_no_heed,
 ]
 
 
-@pytest.mark.parametrize(("promise", "sabotage"), list(enumerate(SABOTAGE, 1)))
+@pytest.mark.parametrize(("promise", "sabotage"), [*enumerate(SABOTAGE, 1), (12, pays_a_pause_no_heed)])
 def test_a_promise_that_is_broken_on_purpose_is_caught(promise, sabotage, monkeypatch):
     sabotage(monkeypatch.setattr)
     assert any(promise in broken(history(seed)) for seed in range(300))

@@ -52,7 +52,7 @@ async def test_an_approval_carries_its_preview(start, made, heading, preview):
 @pytest.mark.parametrize(
     ("summary", "when", "awaited", "expected"),
     [
-        ({"paused": True}, "now", ["main"], Obstacle("resume")),
+        ({"halted": True}, "now", ["main"], Obstacle("resume")),
         ({"cancelling": True}, "now", ["main"], Obstacle("next_turn")),
         ({"replying": True}, "later", ["main"], Obstacle("end_of_turn")),
         ({"replying": True}, "next", ["a1"], Obstacle("subagents", ("a1",))),

@@ -8,7 +8,20 @@ import msgspec
 import pytest
 from playwright.async_api import async_playwright, expect
 from serving import TOKEN
-from support import PATIENT, ROOT, SPENT, Cast, everything, last, missing, said
+from support import (
+    PATIENT,
+    ROOT,
+    SPENT,
+    Cast,
+    eventually,
+    everything,
+    is_stopped,
+    last,
+    missing,
+    posix_only,
+    recorded_pids,
+    said,
+)
 
 from luff.core.events import decode_event
 from luff.core.summary import Summary
@@ -335,21 +348,108 @@ FOLD = """async (events) => {
   return events.map((event) => {
     state.apply(event);
     const ids = [state.running, state.questions, state.agents].map((each) => [...each.keys()]);
-    return [state.turn?.id ?? null, state.paused, ...ids];
+    return [state.turn?.id ?? null, state.halted, state.paused, ...ids];
   });
 }"""
 
 
 async def test_the_pages_fold_agrees_with_the_runtimes_after_each_event_of_every_type(visit):
     _, page = await visit([])
-    export = next((ROOT / "tests/store/released/format-2").glob("*.jsonl")).read_text("utf-8")
+    export = max(ROOT.glob("tests/store/released/format-*/export.jsonl")).read_text("utf-8")
     events = [decode_event(line) for line in export.splitlines() if not line.startswith('{"type":"export.')]
     for id in dict.fromkeys(event.session for event in events):
         summary, expected, given = Summary(id), [], []
         for event in (event for event in events if event.session == id):
             summary.apply(event)
             expected.append(
-                [summary.turn, summary.paused, *map(list, (summary.running, summary.questions, summary.agents))]
+                [
+                    summary.turn,
+                    summary.halted,
+                    summary.brake.is_paused,
+                    *map(list, (summary.running, summary.questions, summary.agents)),
+                ]
             )
             given.append(json.loads(msgspec.json.encode(msgspec.to_builtins(event) | await meaning_of(event))))
         assert await page.evaluate(FOLD, given) == expected
+
+
+async def test_typing_holds_changes_and_the_steer_says_what_it_did(visit, workspace):
+    writes = [call("write_file", path=f"{name}.txt", content=f"all of {name}\n").with_id(name) for name in "ab"]
+    steps = [["Starting.", gate := Gate(), *writes], call("run_held", ids=["b"]), "Done."]
+    _, page = await visit(steps, "--approval-mode", "yolo", settings={"steering": {"typingHold": 3600}})
+    await send(page, "the task")
+    await expect(page.locator("#transcript")).to_contain_text("Starting.")
+    await page.keyboard.type("n")
+    await expect(page.locator("#activity")).to_contain_text("Changes wait while you type")
+    gate.open()
+    await expect(page.locator("#waiting-calls li")).to_have_count(2)
+    await page.keyboard.type("ot a.txt")
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".steer .did")).to_have_text("dropped the edit to a.txt, ran the edit to b.txt")
+    await expect(page.locator("#transcript")).to_contain_text("Done.")
+    assert [path.name for path in workspace.iterdir()] == ["b.txt"]
+    await page.locator('.call[data-status="held"] summary').first.click()
+    await expect(page.locator('.call[data-status="held"] .added')).to_have_text("+all of a")
+
+
+async def test_a_cleared_draft_lets_the_changes_run_and_a_question_can_be_asked_aside(visit, workspace):
+    steps = [["Starting.", gate := Gate(), call("write_file", path="a", content="")], "On the side.", "Done."]
+    _, page = await visit(steps, "--approval-mode", "yolo", settings={"steering": {"typingHold": 3600, "ack": False}})
+    await send(page, "the task")
+    await expect(page.locator("#transcript")).to_contain_text("Starting.")
+    await page.keyboard.type("why?")
+    await page.get_by_role("button", name="Only ask").click()
+    await expect(page.locator("#transcript")).to_contain_text("On the side.")
+    await page.keyboard.type("x")
+    await expect(page.locator("#activity")).to_contain_text("Changes wait")
+    gate.open()
+    await expect(page.locator("#waiting-calls li")).to_have_count(1)
+    await page.keyboard.press("Backspace")
+    await expect(page.locator("#transcript")).to_contain_text("Done.")
+    assert (workspace / "a").exists()
+
+
+@posix_only
+async def test_a_button_pauses_and_another_suspends_what_a_steer_let_run(visit, workspace):
+    loop = call("shell", command="echo $$ > pids; sleep 600")
+    _, page = await visit([loop, "It goes on.", gate := Gate()], "--approval-mode", "yolo")
+    await send(page, "the task")
+    (pid,) = await recorded_pids(workspace / "pids", 1)
+    await page.get_by_role("button", name="Pause").click()
+    await expect(page.locator(".call .status")).to_have_text("suspended")
+    await eventually(lambda: is_stopped(pid))
+    await page.get_by_role("button", name="Continue").click()
+    await expect(page.locator(".call .status")).to_have_text("running")
+    await send(page, "is that safe")
+    await expect(page.locator("#transcript")).to_contain_text("It goes on.")
+    await page.get_by_role("button", name="Suspend what is running").click()
+    await gate.reached()
+    await eventually(lambda: is_stopped(pid))
+
+
+async def test_a_draft_keeps_what_its_writer_had_seen_through_a_reload(visit):
+    api, page = await visit([["Hm.", gate := Gate(), call("ask_user", question="Drop the table too?")], "Noted."])
+    await send(page, "the task")
+    await expect(page.locator("#transcript")).to_contain_text("Hm.")
+    await page.keyboard.type("yes and")
+    gate.open()
+    await page.reload()
+    await expect(page.locator("#question")).to_contain_text("Drop the table too?")
+    await page.locator("#composer textarea").press_sequentially(" add tests")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#transcript")).to_contain_text("Noted.")
+    assert "Neither answered nor approved" in everything(api.provider.requests[1])
+
+
+async def test_rules_are_given_saved_and_lifted(visit, workspace):
+    _, page = await visit(["ok"])
+    await send(page, "the task")
+    await page.get_by_role("button", name="Rules").click()
+    await page.locator("#standing input").fill("git push")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#standing li")).to_contain_text("shell(git push *)")
+    await page.get_by_role("button", name="Save to project").click()
+    await expect(page.locator("#standing .saved")).to_contain_text("settings.json")
+    await page.get_by_role("button", name="Lift").click()
+    await expect(page.locator("#standing li")).to_have_text("This session has none.")
+    assert "git push" in (workspace / ".luff/settings.json").read_text()

@@ -45,7 +45,7 @@ async def test_a_side_question_to_an_idle_session_leaves_no_trace(start):
     rig = await start(["the answer", "on the side", "ok"])
     await rig.session.run("the task")
     await rig.session.ownership.vacated(20)
-    text, _ = await rig.session.side_question("Why?")
+    text = (await rig.session.side_question("Why?")).text
     await rig.session.run("more")
     assert (text, "Why?" in last(rig.requests[1]), "the answer" in everything(rig.requests[1])) == (
         "on the side",

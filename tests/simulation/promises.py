@@ -6,7 +6,7 @@ import re
 import types
 
 from luff.testing.chat import ChatCompletions
-from simulation.world import PATIENCE
+from simulation.world import PATIENCE, TYPING_HOLD
 
 # What the lag of the store and the poll can add to a wait. Slow tools and replies take twice as long.
 SLACK = 0.25
@@ -49,8 +49,9 @@ def no_stale_action(world):
 
 def no_tool_delays_a_steer(world):
     """The calls of a step must all have a result soon after a steer, and a `now` must end the reply."""
-    open_calls, began = collections.defaultdict(set), {}
-    for event, waiting, _ in inboxes(world.journal):
+    open_calls, began, paused_until = collections.defaultdict(set), {}, 0
+    for (event, waiting, _), (_, _, is_paused) in zip(inboxes(world.journal), brakes(world.journal), strict=True):
+        paused_until = event.time if is_paused else paused_until
         timings = ()
         match event.type:
             case "step.started":
@@ -63,7 +64,7 @@ def no_tool_delays_a_steer(world):
                 open_calls[event.agent].remove(event.call)
         for message in (each for each in waiting if each.when in timings):
             crashed = any(since - SLACK <= crash <= event.time for crash in world.crashes)
-            if (waited := event.time - max(message.since, since)) > 2 * PATIENCE + SLACK and not crashed:
+            if (waited := event.time - max(message.since, since, paused_until)) > 2 * PATIENCE + SLACK and not crashed:
                 yield f"a steer waited {waited:.2f} s for event {event.seq}"
 
 
@@ -134,6 +135,22 @@ def the_users_words_stay_the_users(world):
                 yield f"the request at {request.seq} lacks the user's words {event.text}"
 
 
+def no_change_while_typing_or_paused(world):
+    """Nor does typing throw anything away. That it holds no call is checked with promise 9."""
+    cancelled, has_been_urgent = set(), False
+    for event, is_typing, is_paused in brakes(world.journal):
+        if is_paused and event.type in ("tool.started", "step.started", "compaction.started", "turn.started"):
+            yield f"event {event.seq} is a {event.type} during a pause"
+        if is_typing and event.type == "tool.started" and event.name not in ("look", "job"):
+            yield f"event {event.seq} starts a change while the user is typing"
+        if event.type == "cancel.requested":
+            cancelled.add(event.turn)
+        has_been_urgent |= event.type.startswith("message.") and event.when == "now"
+        is_cut = event.type == "reply.finished" and event.finish == "cut"
+        if is_cut and not (has_been_urgent or event.turn in cancelled or event.agent):
+            yield f"event {event.seq} cuts a reply that nobody interrupted"
+
+
 PROMISES = [
     accepted_means_stored,
     no_turn_ends_over_a_steer,
@@ -146,6 +163,7 @@ PROMISES = [
     only_the_user_steers,
     completed_means_completed,
     the_users_words_stay_the_users,
+    no_change_while_typing_or_paused,
 ]
 
 
@@ -191,6 +209,24 @@ def inboxes(journal):
                     messages[id].to, messages[id].since = "main", event.time
             case "agent.started":
                 waiting[event.agent], unseen[event.agent] = set(waiting[None]), set(waiting[None])
+
+
+def brakes(journal):
+    """Each event, with whether the user was typing just before it, and whether they had paused."""
+    last_keys, is_paused = {}, False
+    for event in journal:
+        yield event, any(event.time < time + TYPING_HOLD for time in last_keys.values()), is_paused
+        match event.type:
+            case "user.typing" if event.seconds:
+                last_keys[event.writer] = event.time
+            case "user.typing":
+                last_keys.pop(event.writer, None)
+            case "message.accepted" if event.origin == "user":
+                last_keys.pop("", None)
+            case "session.paused":
+                is_paused = True
+            case "session.resumed" | "cancel.requested" if not event.agent:
+                is_paused = False
 
 
 def _told(request):

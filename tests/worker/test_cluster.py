@@ -120,6 +120,21 @@ async def test_a_question_gives_up_the_only_slot_and_its_answer_brings_a_worker(
     assert (workspace / "made").exists()
 
 
+async def test_a_pause_gives_up_the_only_slot_and_a_resume_brings_a_worker(luff, server, worker, postgres, workspace):
+    steps = [[gate := Gate(), call("write_file", path="made", content="")], "The second.", "The first."]
+    luff.script(steps, store=postgres.database())
+    api, _ = await asyncio.gather(server(None, *YOLO), worker(*YOLO, "--concurrency", "1"))
+    first = await api.begin()
+    await gate.reached()
+    assert await api.ok("POST", f"{first}/pause") == {"paused": True}
+    gate.open()
+    assert (await api.ok("POST", "agent/run", {"request": "go"}))["answer"] == "The second."
+    assert ((await api.ok("GET", first))["status"], (workspace / "made").exists()) == ("paused", False)
+    await api.ok("POST", f"{first}/resume")
+    await api.until(first, "turn.ended", answer="The first.")
+    assert (workspace / "made").exists()
+
+
 async def test_sigterm_hands_a_turn_over_at_a_step_boundary(luff, server, worker, postgres, workspace):
     steps = [call("shell", command="echo $$ > pid; until [ -f go ]; do sleep 0.01; done; echo whole"), "ok"]
     provider = luff.script(steps, store=postgres.database())

@@ -75,6 +75,10 @@ def _stage(event: ev.ToolEvent, workspace: Workspace) -> tuple[Any, calls.Conten
             return "failed", calls.words("Held, and not run: your message came first.")
         case ev.ToolBackgrounded():
             return "in_progress", calls.words("It goes on in the background.")
+        case ev.ToolSuspended():
+            return "in_progress", calls.words("It is suspended.")
+        case ev.ToolContinued():
+            return "in_progress", calls.words("It goes on.")
         case ev.ToolReleased():
             return "pending", []
     return "in_progress", None

@@ -147,7 +147,8 @@ class EnvironmentBuilder:
     def stored_workspace(self, stored: Summary) -> Workspace:
         root, published = checked_folder(Path(stored.workspace)), stored.owner == PUBLISHED
         settings = self.options.settings if published else self.settings_for(root)
-        return self.workspace(stored.id, root, self.rules(settings, root, stored), published=published)
+        rules = self.rules(settings, root, stored).forbidding(stored.forbids.values())
+        return self.workspace(stored.id, root, rules, published=published)
 
     def has_shell(self, stored: Summary) -> bool:
         tools = self._narrowed(_options_of(stored)).builtin_tools
@@ -274,6 +275,7 @@ class EnvironmentBuilder:
             default_when=settings.steering.default,
             steering=settings.experimental.model_steering,
             after_plan=modes.after_plan,
+            typing_hold=settings.steering.typing_hold,
             sandbox=sandboxed,
             deny=tuple(dict.fromkeys([*(stored.config.deny if stored else ()), *options.deny_flags])),
         )

@@ -1,7 +1,7 @@
 """All that one session is run with, put together from what the caller asked for."""
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -84,6 +84,13 @@ class Environment(Struct, frozen=True, dict=True):
         if self.served and may_join and (latest := self.served.latest()) is not self.served:
             return replace(self, served=latest)
         return self
+
+    def forbidding(self, rules: Iterable[str]) -> "Environment":
+        """With these as the session's own deny rules."""
+        permissions = self.permissions.forbidding(rules)
+        if permissions is self.permissions:
+            return self
+        return replace(self, permissions=permissions, workspace=replace(self.workspace, rules=permissions))
 
     def for_agent(self, agent: AgentState) -> "Environment":
         if not agent.id:

@@ -5,11 +5,10 @@ import platform
 
 from luff import prompts
 from luff.core.conversation import storable
-from luff.settings.project import lineage
+from luff.settings.project import GUIDES, lineage
 from luff.system import Shell
 from luff.tools.workspace import Workspace
 
-GUIDES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 MAX_GUIDE_CHARACTERS = 64_000
 
 

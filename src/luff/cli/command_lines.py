@@ -13,11 +13,13 @@ from luff.session import Session
 _BY_TYPE = {command.name: command for command in commands.COMMANDS}
 
 
-async def carry_out(line: bytes, session: Session) -> None:
+async def carry_out(line: bytes, session: Session) -> str | None:
+    """Returns the line of JSON that answers it, if no event does."""
     command, fields = parse(line)
     if command.only_the_user:
         only_for_the_user(command.only_the_user)
-    await command.run(session, fields)
+    result = await command.run(session, fields)
+    return msgspec.json.encode({"type": command.name, "result": result}).decode() if command.only_asks else None
 
 
 def parse(line: bytes) -> tuple[commands.Command, dict[str, Any]]:

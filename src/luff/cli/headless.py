@@ -195,7 +195,9 @@ class _Headless:
         from luff.cli import command_lines
 
         try:
-            await command_lines.carry_out(line, self._session)
+            answer = await command_lines.carry_out(line, self._session)
+            if answer and self._flags.output_format == "stream-json":
+                self.outlet.out(json_line(answer))
         except LuffError as error:
             self._bad_lines += 1
             problem = f"Line {number} of standard input was not carried out. {error}"

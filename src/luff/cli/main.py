@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import click
 
 import luff
+from luff.cli.brake_commands import forbid, lift, pause, resume, standing
 from luff.cli.exits import CANCELLED, FAILED, code_for_error
 from luff.cli.model_commands import local, models, route
 from luff.cli.options import POSITIVE, WHEN, image_option, run_options, session_option
@@ -24,6 +25,11 @@ OTHER_COMMANDS = """\b
 Other commands, each with its own --help:
   luff steer       Send a message to a session, from any process
   luff cancel      Stop what a session is doing
+  luff pause       Suspend a session's commands, and let it start nothing
+  luff resume      Let it go on
+  luff forbid      Keep a session from a path or a command
+  luff standing    List a session's pins and forbids
+  luff lift        Take one of them back
   luff answer      Answer a session's open question
   luff undo        Put back what the file tools changed
   luff watch       Follow a session
@@ -93,6 +99,7 @@ def run(headless: bool, **flags: Any) -> int:
 @click.option("--expect-turn", metavar="ID", help="Send it only if this turn is running.")
 @click.option("--pin", is_flag=True, help="Make it a standing rule, which survives every compaction.")
 @click.option("--to", metavar="AGENT", help="Only for main, or for one subagent, such as a1. Default: all.")
+@click.option("--as-of", metavar="SEQ", type=int, help="The last event that you had seen. It answers no later one.")
 @image_option
 def steer(text: tuple[str, ...], **flags: Any) -> int:
     """Send a message to a session, and print its receipt as JSON. A TEXT of - is read from standard input."""
@@ -168,6 +175,7 @@ def completion(shell: str) -> int:
 COMMANDS = {
     str(command.name): command
     for command in (
+        *(pause, resume, forbid, standing, lift),
         *(steer, cancel, answer, undo, watch, sessions, models, route, local),
         *(mcp, serve, worker, acp, doctor, completion, schema),
     )

@@ -47,6 +47,7 @@ async def steer(
     images: tuple[str, ...],
     pin: bool,
     to: str | None,
+    as_of: int | None,
 ) -> None:
     text = stdin.Piped().to_the_end(say) if text == "-" else text
     mailbox = await choose_session(store, session)
@@ -61,6 +62,7 @@ async def steer(
             pin=pin,
             to=to,
             origin=origin,
+            as_of=as_of,
         )
     )
     receipt = await mailbox.receipt(id)

@@ -10,6 +10,7 @@ from luff.core.events import Event
 from luff.core.text import one_line
 from luff.display import harmless
 from luff.presentation.calls import describe, label
+from luff.presentation.effects import EffectTeller
 from luff.presentation.notices import unmarked_notice
 
 
@@ -19,6 +20,7 @@ class Transcript:
     def __init__(self, stream: TextIO, *, answers: bool) -> None:
         self._colour = stream.isatty() and not os.environ.get("NO_COLOR")
         self._answers, self._mid_line, self._unshown = answers, False, ""
+        self._effects = EffectTeller()
 
     def render(self, event: Event) -> str:
         if event.agent is None and isinstance(event, ev.TextDelta) and self._answers:
@@ -30,7 +32,8 @@ class Transcript:
         if event.agent is None and isinstance(event, ev.StepStarted | ev.ToolEvent | ev.TurnEnded):
             # Only now is it known what the reply was.
             before, self._unshown = "" if isinstance(event, ev.TurnEnded) else self._unshown, ""
-        line, colour = _line(event)
+        self._effects.apply(event)
+        line, colour = _line(event, self._effects)
         line = f"  [{event.agent}] {line.lstrip()}" if line and event.agent else line
         if self._mid_line and (line or (isinstance(event, ev.ReplyFinished) and event.agent is None)):
             before, self._mid_line = "\n", False
@@ -39,7 +42,7 @@ class Transcript:
         return before + (click.style(harmless(line), fg=colour) if self._colour else harmless(line)) + "\n"
 
 
-def _line(event: Event) -> tuple[str | None, str]:
+def _line(event: Event, effects: EffectTeller) -> tuple[str | None, str]:
     if text := unmarked_notice(event):
         return f"! {text}", "yellow"
     match event:
@@ -56,6 +59,12 @@ def _line(event: Event) -> tuple[str | None, str]:
             return f"* until({one_line(event.text)})", "green"
         case ev.MessageAcknowledged():
             return f"  {event.text}", "cyan"
+        case ev.MessageAnswered() if sentence := effects.sentence(event.effect):
+            return f"  so it {sentence}", "cyan"
+        case ev.ToolSuspended():
+            return f"  suspended: {describe(event.name, event.arguments)}", "magenta"
+        case ev.ToolContinued():
+            return f"  goes on: {describe(event.name, event.arguments)}", "magenta"
         case ev.PlanUpdated():
             return "\n".join(f"  plan, {each.what}: {one_line(each.item.text)}" for each in event.changes), "blue"
         case ev.ModelRouted():

@@ -10,11 +10,7 @@ from luff.core.events import Event
 from luff.core.features import subagents
 from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
-from luff.core.state.calls import CallState, Job
-
-# The two tools with which the model takes up what a steer has held, or has moved aside.
-RUN_HELD = "run_held"
-JOB = "job"
+from luff.core.state.calls import RUN_HELD, CallState, Job
 
 
 class Output(Struct, frozen=True):
@@ -110,10 +106,7 @@ def working(agent: AgentState) -> list[CallState]:
     return [each for each in agent.calls.current if each.running and each.call.name != RUN_HELD]
 
 
-def held(call: Call, phrase: str, *, after_denial: bool = False) -> Event:
-    # What a held `run_held` named is still held, so those are the ids to offer again.
-    ids = call.arguments.get("ids") if call.name == RUN_HELD else [call.id]
-    result = phrase.format(ids=ids)
+def held(call: Call, result: str, *, after_denial: bool = False) -> Event:
     return ev.ToolHeld(call.id, call.name, call.arguments, result, is_error=False, after_denial=after_denial)
 
 

@@ -12,27 +12,30 @@ from msgspec.structs import replace
 
 from luff.core import calls, steering
 from luff.core import events as ev
-from luff.core.calls import RUN_HELD, Output
+from luff.core.calls import Output
 from luff.core.conversation import Call, storable
 from luff.core.events import Event
 from luff.core.features import checks, dialogue, subagents
 from luff.core.moves import Assess, Record, Wait
 from luff.core.policy import Moment, TurnPolicy
 from luff.core.state.agent import AgentState
-from luff.core.state.calls import CallState
+from luff.core.state.calls import RUN_HELD, CallState
+from luff.core.state.session import SessionState
 from luff.core.verdicts import Allow, Ask, Delegate, HandledInCore, Refuse, Verdict
 
 
-def advance(agent: AgentState, policy: TurnPolicy, moment: Moment) -> Record | Wait | Assess:
+def advance(state: SessionState, agent: AgentState, policy: TurnPolicy, moment: Moment) -> Record | Wait | Assess:
     """The next move of a step in which some call has no result yet."""
     if concluded := calls.conclude_releases(agent):
         return Record(concluded)
     deadlines = [(each, steering.moves_aside_at(each, agent, policy.patience)) for each in calls.working(agent)]
     if overdue := [each for each, deadline in deadlines if deadline <= moment.now]:
-        return Record([steering.move_aside(each, policy) for each in overdue])
+        return Record([steering.move_aside(each, agent, policy) for each in overdue])
     started = _start_next(agent, policy, moment.verdicts)
     if isinstance(started, Assess):
         return started
+    if steering.delays_changes(state, moment.now) and any(map(_starts_a_change, started)):
+        started = []
     return Record(started) if started else Wait(min((deadline for _, deadline in deadlines), default=math.inf))
 
 
@@ -43,9 +46,9 @@ def _start_next(agent: AgentState, policy: TurnPolicy, verdicts: Mapping[str, Ve
         return []
     first = pending[0]
     if first.question:
-        return steering.hold(pending, policy) if steering.holds_changes(agent) else []
+        return _while_asking(first, agent, policy, verdicts)
     if steering.holds_reads(agent) and not first.has_answer_for_model:
-        return steering.hold(pending, policy)
+        return steering.hold(agent, policy)
     if not all(each.read_only for each in calls.working(agent)):
         return []
 
@@ -60,6 +63,22 @@ def _start_next(agent: AgentState, policy: TurnPolicy, verdicts: Mapping[str, Ve
     return reads or _see_to_first(first, verdict, agent, policy)
 
 
+def _while_asking(
+    first: CallState, agent: AgentState, policy: TurnPolicy, verdicts: Mapping[str, Verdict]
+) -> list[Event] | Assess:
+    """A question stays open until it is answered, or the user steers, or they forbid the call."""
+    if steering.holds_changes(agent):
+        return steering.hold(agent, policy)
+    if not first.question or first.question.seq > agent.standing.last_forbidden:
+        return []
+    if first.call.id not in verdicts:
+        return Assess([first.call])
+    verdict = verdicts[first.call.id]
+    if isinstance(verdict, Refuse) and verdict.denied:
+        return [*calls.withdraw_question(first), _refusal(first.call, verdict, policy)]
+    return []
+
+
 def _see_to_first(first: CallState, verdict: Verdict, agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """The first pending call is more than a plain read. This is all that can stand in its way, in order."""
     call = first.call
@@ -70,7 +89,7 @@ def _see_to_first(first: CallState, verdict: Verdict, agent: AgentState, policy:
     if runs_alone and calls.working(agent):
         return []
     if steering.holds_changes(agent):
-        return steering.hold(agent.calls.pending, policy)
+        return steering.hold(agent, policy)
     follows_denial = any(each.denied for each in agent.calls.current)
     if follows_denial and not (is_read or isinstance(verdict, Refuse)):
         return [calls.held(call, policy.phrases.held_after_denial, after_denial=True)]
@@ -87,9 +106,9 @@ def _act_on(verdict: Verdict, first: CallState, agent: AgentState, policy: TurnP
         case Allow(background=True):
             result = policy.phrases.in_background.format(id=call.id)
             job = ev.ToolBackgrounded(call.id, call.name, call.arguments, result, is_error=False, steered=False)
-            return [_started(call, agent, verdict.subject), job]
+            return [_started(call, agent, verdict.subject, is_command=verdict.is_command), job]
         case Allow():
-            return [_started(call, agent, verdict.subject)]
+            return [_started(call, agent, verdict.subject, is_command=verdict.is_command)]
         case Ask() if policy.can_ask(agent):
             return [_question(call, verdict, policy.ids.of("question", call.id, agent.seq))]
         case Ask():
@@ -161,7 +180,19 @@ def _release(call: Call, agent: AgentState, policy: TurnPolicy) -> list[Event]:
     return [_started(call, agent, subject=""), *released]
 
 
-def _started(call: Call, agent: AgentState, subject: str, *, read_only: bool = False) -> Event:
+def _started(
+    call: Call, agent: AgentState, subject: str, *, read_only: bool = False, is_command: bool = False
+) -> Event:
     return ev.ToolStarted(
-        call.id, call.name, call.arguments, read_only, model=agent.route.model, subject=storable(subject)
+        call=call.id,
+        name=call.name,
+        arguments=call.arguments,
+        read_only=read_only,
+        model=agent.route.model,
+        subject=storable(subject),
+        is_command=is_command,
     )
+
+
+def _starts_a_change(event: Event) -> bool:
+    return isinstance(event, ev.ToolStarted) and not event.read_only

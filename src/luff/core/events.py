@@ -61,6 +61,7 @@ class Config(Struct, frozen=True):
     after_plan: ApprovalMode = "default"  # the mode that the approval of a plan leads to
     sandbox: bool = False  # Once it is on, it stays on.
     deny: tuple[str, ...] = ()  # the rules that were given as flags, which hold wherever it is resumed
+    typing_hold: float = 10.0  # for how many seconds after the user's last key no change starts
 
 
 class Budget(Struct, frozen=True, omit_defaults=True):
@@ -118,8 +119,19 @@ class SessionConfigured(Event, tag="session.configured"):
     mode_chosen: bool = False  # The user set the approval mode for this very session.
 
 
+class SessionPaused(Event, tag="session.paused"):
+    """Until it is resumed or cancelled, its commands are suspended, and no call or request starts."""
+
+
 class SessionResumed(Event, tag="session.resumed"):
-    pass
+    from_pause: bool = False  # Otherwise it goes on after a cancel, a failure or a crash.
+
+
+class UserTyping(Event, tag="user.typing"):
+    """No change starts for this many seconds. With 0, this writer has finished."""
+
+    seconds: float
+    writer: str = ""  # It tells apart the faces that are being typed in at once.
 
 
 class BudgetSet(Event, tag="budget.set"):
@@ -202,6 +214,7 @@ class MessageAccepted(MessageEvent, tag="message.accepted"):
     pin: bool = False
     to: str | None = None
     goal: Goal | None = None  # It is set when the message is delivered.
+    as_of: int | None = None  # the last event that its writer had seen when they began it; by default, all before it
 
 
 class MessageForwarded(MessageEvent, tag="message.forwarded"):
@@ -215,6 +228,7 @@ class MessageMissed(MessageEvent, tag="message.missed"):
 class MessageEdited(MessageEvent, tag="message.edited"):
     note: str | None = None
     images: tuple[Image, ...] | None = None  # None leaves them as they were
+    as_of: int | None = None  # as in `MessageAccepted`, for the new text
 
 
 class MessageWithdrawn(MessageEvent, tag="message.withdrawn"):
@@ -235,6 +249,21 @@ class MessageAcknowledged(MessageEvent, tag="message.acknowledged"):
 
     model: str | None = None
     usage: Usage | None = None
+
+
+class Effect(Struct, frozen=True):
+    """What came of a steer."""
+
+    dropped: tuple[str, ...] = ()  # the calls that it held, and that have not run since
+    released: tuple[str, ...] = ()  # the calls that it held, and that the model then ran
+    stopped: tuple[str, ...] = ()  # the calls that were running, and that the model stopped
+    tasks: tuple[Change, ...] = ()  # the changes to the task list
+
+
+class MessageAnswered(MessageEvent, tag="message.answered"):
+    """The model has answered this steer. It comes again if the effect changes, as when a held call runs later."""
+
+    effect: Effect
 
 
 class InputAdded(Event, tag="input.added"):
@@ -286,6 +315,15 @@ class ToolStarted(ToolEvent, tag="tool.started"):
     read_only: bool
     model: str | None = None  # the one that asked for it
     subject: str = ""  # what it is about, such as its command or its path, on one line
+    is_command: bool = False  # It runs a command, and so can be suspended.
+
+
+class ToolSuspended(ToolEvent, tag="tool.suspended"):
+    """Its command stands still, with all that it has started."""
+
+
+class ToolContinued(ToolEvent, tag="tool.continued"):
+    pass
 
 
 class ToolProgress(Event, tag="tool.progress"):
@@ -424,6 +462,20 @@ class FilesRestored(Event, tag="files.restored"):
     since: int
 
 
+class Forbidden(Event, tag="standing.forbidden"):
+    """The user has given this session a deny rule of its own."""
+
+    id: str
+    rule: str
+
+
+class Lifted(Event, tag="standing.lifted"):
+    """The user has taken back a pin or a forbid."""
+
+    id: str
+    text: str
+
+
 class Opinion(Struct, frozen=True, omit_defaults=True):
     """What one routing strategy said. With no `model` it declined."""
 
@@ -491,7 +543,9 @@ class Notice(Event, tag="notice"):
 AnyEvent: TypeAlias = (
     SessionCreated
     | SessionConfigured
+    | SessionPaused
     | SessionResumed
+    | UserTyping
     | BudgetSet
     | ContextSet
     | ContextRebased
@@ -511,6 +565,7 @@ AnyEvent: TypeAlias = (
     | MessageDelivered
     | MessageSeen
     | MessageAcknowledged
+    | MessageAnswered
     | InputAdded
     | StepStarted
     | TextDelta
@@ -518,6 +573,8 @@ AnyEvent: TypeAlias = (
     | ReplyDiscarded
     | ReplyFinished
     | ToolStarted
+    | ToolSuspended
+    | ToolContinued
     | ToolProgress
     | ToolWrote
     | ToolReleased
@@ -535,6 +592,8 @@ AnyEvent: TypeAlias = (
     | CheckStarted
     | CheckFinished
     | FilesRestored
+    | Forbidden
+    | Lifted
     | ModelRouted
     | SteerAssessed
     | ModelSwitched

@@ -8,6 +8,7 @@ from luff.core.events import MAIN
 from luff.core.phrases import Phrases
 from luff.core.policy import TurnPolicy
 from luff.core.state.messages import Message
+from luff.core.state.standing import StandingOrders
 
 _FENCE = re.compile(r"<(?=\s*/?\s*(?:user_input|reported_data|own_notes)\b)", re.IGNORECASE)
 _MARKER = re.compile(r"\[(?=\s*User\s+Steering\s+Message)", re.IGNORECASE)
@@ -64,7 +65,9 @@ def _excerpt(message: Message, room: int, policy: TurnPolicy) -> str:
 
 def _remarks(message: Message, last_spoke: int, phrases: Phrases) -> Iterator[str]:
     """What the model is told about a user's message, under its text."""
-    if message.copies:
+    if phrases.for_all and message.to is None:
+        yield phrases.for_all
+    elif message.copies:
         yield phrases.also_sent.format(agents=", ".join(message.copies))
     elif message.to not in (None, MAIN):
         yield phrases.redirected.format(agent=message.to)
@@ -72,7 +75,7 @@ def _remarks(message: Message, last_spoke: int, phrases: Phrases) -> Iterator[st
         yield as_goal(message.goal, phrases)
     if message.pin:
         yield phrases.pinned
-    if message.written < last_spoke:
+    if not message.follows(last_spoke):
         yield phrases.written_before
 
 
@@ -87,13 +90,10 @@ def as_goal(goal: ev.Goal, phrases: Phrases) -> str:
     return _lines(text, until)
 
 
-def note_on(event: ev.Event, phrases: Phrases) -> str:
-    """The user has undone some changes, a reply could not be used, or the user has turned the sandbox on."""
-    if isinstance(event, ev.ModelFailed):
-        return phrases.try_again.format(reason=disarmed(event.reason))
-    if isinstance(event, ev.FilesRestored):
-        return phrases.undone.format(paths=disarmed(", ".join(event.paths)))
-    return phrases.sandboxed
+def as_standing_orders(orders: StandingOrders, phrases: Phrases) -> list[str]:
+    """For a history that does not have them: a subagent's, or one that has been summarised."""
+    pins = [phrases.pinned_rule.format(text=text) for text in orders.pins.values()]
+    return pins + [phrases.forbidden.format(rule=rule) for rule in orders.forbids.values()]
 
 
 def as_steer(text: str, phrases: Phrases) -> str:

@@ -24,7 +24,7 @@ def advance(goal: Goal | None, event: ev.Event) -> Goal | None:
             return None
         case ev.CancelRequested() | ev.GoalReported() | ev.CheckFinished(kind="until", decision="deny"):
             return replace(goal, paused=True)
-        case ev.SessionResumed():
+        case ev.SessionResumed(from_pause=False):
             return replace(goal, paused=False)
     return goal
 

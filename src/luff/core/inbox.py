@@ -24,6 +24,7 @@ MAX_IMAGES = 8
 MAX_PINNED_BYTES = MAX_GOAL_BYTES = 8000
 
 _STEERING_OFF = "Steering is off (experimental.modelSteering), so this is a follow-up: it starts a turn of its own."
+_HOLD_ON = "Hold on. Stop what is running if my last message is against it."
 
 
 class OutgoingMessage(Struct, frozen=True):
@@ -39,6 +40,7 @@ class OutgoingMessage(Struct, frozen=True):
     to: str | None = None
     origin: Origin = "user"
     goal: ev.Goal | None = None
+    as_of: int | None = None
 
 
 def accept(summary: Summary, id: str, outgoing: OutgoingMessage) -> list[Event]:
@@ -75,6 +77,7 @@ def accept(summary: Summary, id: str, outgoing: OutgoingMessage) -> list[Event]:
         pin=pin,
         to=to,
         goal=outgoing.goal,
+        as_of=_checked_as_of(summary, outgoing.as_of),
     )
     return [accepted, *forwards(accepted, to, summary.agents)]
 
@@ -90,13 +93,18 @@ def forwards(message: "ev.MessageEvent | Message", to: str | None, agents: Itera
 
 
 def edit(
-    summary: Summary, receipt: Receipt, text: str | None, when: When | None, images: tuple[Image, ...] | None
+    summary: Summary,
+    receipt: Receipt,
+    text: str | None,
+    when: When | None,
+    images: tuple[Image, ...] | None,
+    as_of: int | None = None,
 ) -> list[Event]:
     # Once one agent has it, it can still be hurried for the others.
     _must_be_waiting(receipt, "edit", by_all=text is not None or images is not None or when == "later")
     when, note = _timing(summary, when, receipt.origin, receipt.to) if when else (receipt.when, receipt.note)
     text = receipt.text if text is None else _checked_pin(summary, receipt.id, checked_text(text), receipt.pin)
-    edited = ev.MessageEdited(receipt.id, text, when, receipt.origin, note, images)
+    edited = ev.MessageEdited(receipt.id, text, when, receipt.origin, note, images, _checked_as_of(summary, as_of))
     return [edited, *forwards(edited, receipt.to, summary.agents if receipt.when == "later" else ())]
 
 
@@ -113,8 +121,35 @@ def cancel(summary: Summary, turn: str | None, agent: str | None) -> list[Event]
         return (
             [ev.CancelRequested(True, agent=agent)] if agent in summary.agents and turn in (None, summary.turn) else []
         )
-    applies = (summary.busy or summary.jobs) if turn is None else turn == summary.turn
+    applies = (summary.busy or summary.jobs or summary.brake.is_paused) if turn is None else turn == summary.turn
     return [ev.CancelRequested(all_jobs=turn is None)] if applies else []
+
+
+def typing(summary: Summary, writer: str, *, done: bool) -> list[Event]:
+    """With no work to hold, typing is not recorded."""
+    writer = writer and checked_id(writer, "writer")
+    if done:
+        return [ev.UserTyping(0, writer)] if writer in summary.brake.typing else []
+    seconds = summary.config.typing_hold if summary.config.steering else 0
+    return [ev.UserTyping(seconds, writer)] if seconds and summary.busy else []
+
+
+def pause(summary: Summary) -> list[Event]:
+    has_work = (summary.busy and not summary.cancelling) or summary.jobs
+    return [ev.SessionPaused()] if has_work and not summary.brake.is_paused else []
+
+
+def resume(summary: Summary) -> list[Event]:
+    if summary.brake.is_paused:
+        return [ev.SessionResumed(from_pause=True)]
+    return [ev.SessionResumed()] if summary.can_resume else []
+
+
+def suspend_outrunning(summary: Summary, id: str) -> list[Event]:
+    """For a user whose steer has been delivered, while a command that it let run is still running."""
+    if not summary.brake.outrunning or summary.cancelling or summary.brake.is_paused:
+        return []
+    return accept(summary, id, OutgoingMessage(_HOLD_ON, "now"))
 
 
 def compact(focus: str) -> list[Event]:
@@ -225,6 +260,12 @@ def checked_id(id: str, what: str) -> str:
             "with a letter or digit first."
         )
     return id
+
+
+def _checked_as_of(summary: Summary, as_of: int | None) -> int | None:
+    if as_of is not None and not (isinstance(as_of, int) and 0 <= as_of <= summary.seq):
+        raise UsageError(f"`as_of` must be the seq of an event of this session, from 0 to {summary.seq}.")
+    return as_of
 
 
 def _checked_pin(summary: Summary, id: str, text: str, pin: bool) -> str:

@@ -20,7 +20,10 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     repeating: str
     held: str
     held_after_denial: str
+    held_calls: str
     not_held: str
+    suspended_aside: str
+    suspended: str
     moved_aside: str
     in_background: str
     stopped_waiting: str
@@ -42,6 +45,8 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     was_for_subagent: str
     messages_left_out: str
     pinned_rule: str
+    forbidden: str
+    lifted: str
     current_task: str
     running_jobs: str
     task_list: str
@@ -52,6 +57,7 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     nobody_to_ask: str
     question_met_a_message: str
     plan_met_a_message: str
+    met_an_older_message: str
     plan_awaits: str
     plan_approved: str
     plan_edited: str
@@ -63,6 +69,7 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     relayed: str
     redirected: str
     also_sent: str
+    for_all: str
     subagent_moved_aside: str
     subagent_completed: str
     subagent_stopped: str

@@ -75,12 +75,13 @@ class Attendance(Struct, frozen=True):
     """When the runner was there. A limit on time counts no other."""
 
     since: float
-    stops: Sequence[tuple[float, float]] = ()  # the start and the length of each time that it was suspended
+    stops: Sequence[tuple[float, float]] = ()  # the start and the length of each time that it stood still
 
     def time_after(self, start: float, seconds: float) -> float:
         """When it will have worked that long on something that began at `start`."""
         start = max(start, self.since)
-        return start + seconds + sum(length for began, length in self.stops if began >= start)
+        stood_still = (max(began + length - max(began, start), 0) for began, length in self.stops)
+        return start + seconds + sum(stood_still)
 
 
 class Moment(Struct, frozen=True):
@@ -89,3 +90,4 @@ class Moment(Struct, frozen=True):
     now: float
     attendance: Attendance
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # on the calls that the move `Assess` has named
+    outputs: Mapping[str, str] = field(default_factory=dict)  # the end of what each suspended command has printed

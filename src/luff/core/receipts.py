@@ -16,6 +16,7 @@ class Recipient(Struct, frozen=True):
     agent: str
     status: Status | Literal["missed"] = "waiting"
     step: int | None = None  # of that agent's
+    effect: ev.Effect | None = None
 
 
 class Receipt(Struct, frozen=True):
@@ -36,6 +37,7 @@ class Receipt(Struct, frozen=True):
     to: str | None = None
     recipients: tuple[Recipient, ...] = (Recipient(MAIN),)
     obstacle: Obstacle | None = None  # what `waiting_for` says, for a program
+    effect: ev.Effect | None = None  # of a steer that a model has answered, in all agents together
 
     @property
     def holders(self) -> list[str]:
@@ -77,6 +79,8 @@ def advance(receipt: Receipt | None, event: ev.MessageEvent) -> Receipt | None:
             return _moved(replace(receipt, turn=event.turn), event.agent, status="delivered", step=event.step)
         case ev.MessageSeen():
             return _moved(receipt, event.agent, status="seen")
+        case ev.MessageAnswered():
+            return _with_effects(_moved(receipt, event.agent, effect=event.effect))
         case ev.MessageMissed():
             return _moved(receipt, event.agent, status="missed")
     return _moved(receipt, event.agent, status="waiting")
@@ -88,6 +92,17 @@ def _moved(receipt: Receipt, agent: str | None, **changes: object) -> Receipt:
     counted = _counted(receipt.to, list(recipients.values()))
     status = min((each.status for each in counted), key=get_args(Status).index)
     return replace(receipt, status=status, step=counted[0].step, recipients=tuple(recipients.values()))
+
+
+def _with_effects(receipt: Receipt) -> Receipt:
+    effects = [each.effect for each in receipt.recipients if each.effect]
+    together = ev.Effect(
+        dropped=tuple(call for effect in effects for call in effect.dropped),
+        released=tuple(call for effect in effects for call in effect.released),
+        stopped=tuple(call for effect in effects for call in effect.stopped),
+        tasks=tuple(change for effect in effects for change in effect.tasks),
+    )
+    return replace(receipt, effect=together)
 
 
 def _counted(to: str | None, recipients: list[Recipient]) -> list[Recipient]:

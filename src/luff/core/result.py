@@ -14,6 +14,11 @@ class Denial(Struct, frozen=True):
     unasked: bool = False  # It needed approval, and nobody could be asked.
 
 
+class SideAnswer(Struct, frozen=True):
+    text: str
+    usage: Usage
+
+
 class Result(Struct):
     """How some work ended. Of several turns, it has the totals of all and the outcome and answer of the last."""
 

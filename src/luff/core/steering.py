@@ -9,14 +9,16 @@ has it:
 2. A running call gets some patience, or none if the steer is `now`. Then it *moves aside*: it goes on in the
    background, and its result so far says so.
 3. An open question is withdrawn, since the steer may well be its answer.
-4. A `now` steer also cuts the reply that is streaming.
+4. A `now` steer also cuts the reply that is streaming, and suspends running commands (`features/suspending.py`).
 
 So every call of the step soon has a result, and the next request can carry the steer. A `batch` message joins that
 request too, but hurries nothing. A `later` message waits for the turn to end.
+
+Before a message is sent, its writer is *typing*. No change starts then either, but nothing is held: the call simply
+waits, and runs if no steer comes of it.
 """
 
 import math
-from collections.abc import Sequence
 
 from luff.core import calls
 from luff.core import events as ev
@@ -26,12 +28,16 @@ from luff.core.events import Event
 from luff.core.features import dialogue
 from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
-from luff.core.state.calls import CallState
+from luff.core.state.calls import JOB, CallState
 from luff.core.state.session import SessionState
 
 
 def holds_changes(agent: AgentState) -> bool:
     return bool(agent.inbox.steers)
+
+
+def delays_changes(state: SessionState, now: float) -> bool:
+    return now < state.summary.brake.typing_until
 
 
 def holds_reads(agent: AgentState) -> bool:
@@ -46,12 +52,12 @@ def is_stopping(state: SessionState, agent: AgentState) -> bool:
     return state.summary.cancelling or agent.is_stopping
 
 
-def hold(pending: Sequence[CallState], policy: TurnPolicy) -> list[Event]:
-    """Give each of these calls a result that says that a steer came first, and withdraw any question about it."""
+def hold(agent: AgentState, policy: TurnPolicy) -> list[Event]:
+    """Give each pending call a result that says that a steer came first, and withdraw any question about it."""
     events: list[Event] = []
-    for each in pending:
+    for each in agent.calls.pending:
         if each.question and each.question.kind != "approval":
-            events += dialogue.overtaken(each, policy)
+            events += dialogue.overtaken(each, agent, policy)
         else:
             events += [*calls.withdraw_question(each), calls.held(each.call, policy.phrases.held)]
     return events
@@ -62,7 +68,7 @@ def moves_aside_at(running: CallState, agent: AgentState, patience: float) -> fl
     steers = agent.inbox.steers
     if not steers:
         return math.inf
-    if _is_urgent(agent) or _only_waits(running.call):
+    if _is_urgent(agent) or _only_waits(running.call) or running.call.id in agent.calls.suspended:
         return -math.inf
     sent = min(steer.since for steer in steers)
     if running.started is None or running.started <= sent:
@@ -72,11 +78,14 @@ def moves_aside_at(running: CallState, agent: AgentState, patience: float) -> fl
     return min(begun_since) + patience
 
 
-def move_aside(running: CallState, policy: TurnPolicy) -> Event:
+def move_aside(running: CallState, agent: AgentState, policy: TurnPolicy) -> Event:
     call, phrases = running.call, policy.phrases
     if _only_waits(call):
         return calls.finished(call, Output(phrases.stopped_waiting))
-    phrase = phrases.subagent_moved_aside if running.agent else phrases.moved_aside
+    if call.id in agent.calls.suspended:
+        phrase = phrases.suspended_aside
+    else:
+        phrase = phrases.subagent_moved_aside if running.agent else phrases.moved_aside
     result = phrase.format(id=call.id, agent=running.agent)
     return ev.ToolBackgrounded(call.id, call.name, call.arguments, result, is_error=False, steered=True)
 
@@ -87,4 +96,4 @@ def _is_urgent(agent: AgentState) -> bool:
 
 def _only_waits(call: Call) -> bool:
     """Waiting for a job is no work, so it simply ends."""
-    return call.name == calls.JOB and call.arguments.get("action") == "wait"
+    return call.name == JOB and call.arguments.get("action") == "wait"

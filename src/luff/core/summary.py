@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from luff.core import events as ev
 from luff.core import goals
+from luff.core.brake import Brake
 from luff.core.conversation import Usage
 from luff.core.events import Config, Event, Outcome
 from luff.core.text import describe_call, one_line
@@ -42,7 +43,9 @@ class Summary(Struct):
     turn: str | None = None
     outcome: Outcome | None = None  # of the last turn that ended
     cancelling: bool = False
-    paused: bool = False  # after a cancel or a failure, until the user sends or resumes
+    halted: bool = field(default=False, name="paused")  # after a cancel or a failure, until the user sends or resumes
+    brake: Brake = field(default_factory=Brake)
+    forbids: dict[str, str] = field(default_factory=dict)  # this session's own deny rules, by id
     resuming: bool = False  # a turn is to be opened even if no message waits
     compaction_asked: bool = False
     only_compacts: bool = False  # of the running turn
@@ -72,7 +75,7 @@ class Summary(Struct):
     @property
     def can_resume(self) -> bool:
         has_goal = self.goal is not None and (self.goal.paused or self.turn is None)
-        return self.paused or has_goal or (self._is_unfinished and not self.resuming)
+        return self.halted or has_goal or (self._is_unfinished and not self.resuming)
 
     @property
     def _is_unfinished(self) -> bool:
@@ -86,7 +89,7 @@ class Summary(Struct):
 
     @property
     def has_work(self) -> bool:
-        return not self.paused and (self.waiting > 0 or self.resuming)
+        return not self.halted and (self.waiting > 0 or self.resuming)
 
     def stamp(self, event: Event, time: float) -> None:
         """Make `event` the next one of this session."""
@@ -96,6 +99,7 @@ class Summary(Struct):
 
     def apply(self, event: Event) -> None:
         self.seq, self.updated = event.seq, event.time
+        self.brake.apply(event)
         self._apply_to_all(event)
         if event.agent is None:
             self._apply_to_main(event)
@@ -142,8 +146,13 @@ class Summary(Struct):
                 self.plan_approved = True
             case ev.MessageEdited() if event.id in self.pins:
                 self.pins[event.id] = len(event.text.encode())
-            case ev.SessionResumed():
-                self.paused = False
+            case ev.Forbidden():
+                self.forbids[event.id] = event.rule
+            case ev.Lifted():
+                self.forbids.pop(event.id, None)
+                self.pins.pop(event.id, None)
+            case ev.SessionResumed(from_pause=False):
+                self.halted = False
                 self.resuming = (self.cancelling and not self.only_compacts) or self._is_unfinished
             case ev.TurnStarted():
                 self.turn, self.only_compacts = event.turn, event.only_compacts
@@ -160,15 +169,15 @@ class Summary(Struct):
                 self.compaction_asked &= event.outcome == "completed" and not self.only_compacts
                 self.cancelling = self.retrying = self.compacting = False
                 # A cancel paused the session when it was asked for; a message sent since then must still start.
-                self.paused |= event.outcome == "failed"
+                self.halted |= event.outcome == "failed"
             case ev.CancelRequested():
-                self.cancelling, self.paused, self.resuming = self.turn is not None, True, False
+                self.cancelling, self.halted, self.resuming = self.turn is not None, True, False
             case ev.MessageAccepted():
                 self.waiting += 1
                 if event.pin:
                     self.pins[event.id] = len(event.text.encode())
                 if event.origin == "user":
-                    self.paused = False
+                    self.halted = False
                     self.title = self.title or one_line(event.text)
                     self._note_working_mode()
             case ev.MessageWithdrawn():

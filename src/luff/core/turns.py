@@ -4,11 +4,11 @@ A move is only carried out if its events can be appended to the very state that 
 "look at the inbox" and "end the turn", or "start the call", one transaction.
 """
 
-from luff.core import calls, dispatch, framing
+from luff.core import calls, dispatch, framing, notes
 from luff.core import events as ev
-from luff.core.conversation import Reply, ToolResult, Usage
+from luff.core.conversation import Usage
 from luff.core.events import Event, Outcome
-from luff.core.features import budget, checks, compaction, subagents
+from luff.core.features import budget, checks, compaction, effects, subagents, suspending
 from luff.core.features.acknowledgement import acknowledge
 from luff.core.features.budget import Deadline
 from luff.core.moves import CANCELLED, Assess, Choose, Move, Record, Request, Rest, Stop, Wait
@@ -18,7 +18,6 @@ from luff.core.state.messages import Message
 from luff.core.state.session import SessionState
 from luff.core.steering import is_stopping
 
-WARN_AT_REPEATS = 3
 FAIL_AT_REPEATS = 5
 
 
@@ -27,32 +26,44 @@ def next_move(state: SessionState, agent: AgentState, policy: TurnPolicy, moment
     summary = state.summary
     if agent.ending:
         return Rest()
+    if summary.turn and is_stopping(state, agent):
+        return CANCELLED
+    if news := suspending.changes(state, agent, moment.now) or effects.reports(agent):
+        return Record(news)
+    if summary.brake.is_paused:
+        return Wait() if summary.busy else Rest()
     if summary.turn is None:
         return Record(open_turn(state, policy)) if summary.busy else Rest()
-    if is_stopping(state, agent):
-        return CANCELLED
+    move = _within_turn(state, agent, policy, moment)
+    if isinstance(move, Wait) and moment.now < summary.brake.typing_until < move.until:
+        return Wait(summary.brake.typing_until)  # No event says that the user has stopped typing.
+    return move
+
+
+def _within_turn(state: SessionState, agent: AgentState, policy: TurnPolicy, moment: Moment) -> Move | Assess:
     if reports := calls.conclude_subagents(agent, policy):
         return Record(reports)
 
     deadline = budget.deadline(state, agent, policy.limits, moment.attendance)
-    if summary.only_compacts:
+    if state.summary.only_compacts:
         return _compact_or_end(state, policy, moment.now, deadline)
     if _has_nothing_left(agent):
         return _check_or_end(agent, policy, moment.now, deadline)
     if moment.now >= deadline.time:
         return Stop("failed", "max_time", deadline.error)
     if agent.calls.current:
-        move = dispatch.advance(agent, policy, moment)
+        move = dispatch.advance(state, agent, policy, moment)
         return Wait(min(move.until, deadline.time)) if isinstance(move, Wait) else move
-    return _next_step(state, agent, policy, moment.now, deadline)
+    return _next_step(state, agent, policy, moment, deadline)
 
 
-def is_at_work(agent: AgentState, now: float) -> bool:
+def is_at_work(state: SessionState, agent: AgentState, now: float) -> bool:
     """Whether something is under way that needs this agent's runner, even if its next move is to wait."""
     jobs = agent.calls.jobs
     has_calls = any(id not in jobs or jobs[id].steered for id in calls.in_flight(agent))
     is_replying = agent.request.draft is not None
-    return has_calls or is_replying or bool(agent.checks.running) or now < agent.route.retry_at
+    will_retry = now < agent.route.retry_at and not state.summary.brake.is_paused
+    return has_calls or is_replying or bool(agent.checks.running) or will_retry
 
 
 def _has_nothing_left(agent: AgentState) -> bool:
@@ -89,7 +100,7 @@ def _compact_or_end(state: SessionState, policy: TurnPolicy, now: float, deadlin
     return Record(events)
 
 
-def _next_step(state: SessionState, agent: AgentState, policy: TurnPolicy, now: float, deadline: Deadline) -> Move:
+def _next_step(state: SessionState, agent: AgentState, policy: TurnPolicy, moment: Moment, deadline: Deadline) -> Move:
     """Between two steps. This is where messages are delivered, and where limits end a turn."""
     arrivals = agent.inbox.arrivals
     has_news_for_model = agent.due or not all(message.is_relayed for message in arrivals)
@@ -99,9 +110,9 @@ def _next_step(state: SessionState, agent: AgentState, policy: TurnPolicy, now: 
         return Wait(deadline.time)
     return (
         _limit_reached(state, agent, arrivals, policy)
-        or _until_model_is_ready(agent, now, deadline)
+        or _until_model_is_ready(agent, moment.now, deadline)
         or compaction.due(agent, policy)
-        or Request(_open_step(agent, arrivals, policy))
+        or Request(_open_step(agent, arrivals, policy, moment))
     )
 
 
@@ -191,37 +202,16 @@ def _limit_reached(state: SessionState, agent: AgentState, arrivals: list[Messag
     return None
 
 
-def _open_step(agent: AgentState, arrivals: list[Message], policy: TurnPolicy) -> list[Event]:
+def _open_step(agent: AgentState, arrivals: list[Message], policy: TurnPolicy, moment: Moment) -> list[Event]:
     """Luff's own notes, then the messages, and then the step."""
     step = agent.progress.steps + 1
     # Data comes first, so that the model reads the user's reaction after its cause.
     in_order = sorted(arrivals, key=lambda message: message.origin == "user")
     return [
-        *map(ev.InputAdded, _notes(agent, arrivals, policy)),
+        *map(ev.InputAdded, notes.before_step(agent, arrivals, policy.phrases, moment.outputs)),
         *_deliver(agent, in_order, step, policy),
         ev.StepStarted(step, agent.route.upcoming, policy.window),
     ]
-
-
-def _notes(agent: AgentState, arrivals: list[Message], policy: TurnPolicy) -> list[str]:
-    """What Luff itself has to tell the model before this step."""
-    phrases, progress = policy.phrases, agent.progress
-    notes = [framing.note_on(event, phrases) for event in agent.untold]
-
-    mode, earlier_mode = agent.config.approval_mode, agent.mode_in_last_step
-    if mode == "plan" and earlier_mode != "plan":
-        notes.append(phrases.plan_mode)
-    elif earlier_mode not in (None, mode):
-        notes.append(phrases.mode_changed.format(mode=mode))
-
-    last = next(reversed(agent.history.entries), None)
-    if isinstance(last, Reply) and progress.beginning and not _has_the_users(arrivals):
-        notes.append(phrases.output_limit)
-    elif isinstance(last, Reply) and not arrivals:
-        notes.append(phrases.carry_on)
-    elif isinstance(last, ToolResult) and not arrivals and progress.repeats == WARN_AT_REPEATS:
-        notes.append(phrases.repeating.format(count=WARN_AT_REPEATS))
-    return notes
 
 
 def _deliver(

@@ -10,6 +10,7 @@ from luff.core.events import Brief, Preview
 class Allow(Struct, frozen=True):
     read_only: bool
     background: bool = False
+    is_command: bool = False
     subject: str = ""  # what the call is about, as its tool describes it
     preview: Preview | None = None  # what to show, if a hook turns this into a question
 

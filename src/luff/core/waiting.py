@@ -12,6 +12,7 @@ from luff.core.summary import Summary
 Presence: TypeAlias = Literal["running", "queued"] | None
 
 Kind: TypeAlias = Literal[
+    "pause",
     "worker",
     "runner",
     "resume",
@@ -35,11 +36,13 @@ class Obstacle(Struct, frozen=True):
 
 def obstacle(summary: Summary, when: When, awaited: Sequence[str], presence: Presence) -> Obstacle:
     """What a waiting message is behind, the farthest off first. It has yet to reach the `awaited` agents."""
-    if presence == "queued" and not summary.paused:
+    if summary.brake.is_paused:
+        return Obstacle("pause")
+    if presence == "queued" and not summary.halted:
         return Obstacle("worker")
     if not presence:
         return Obstacle("runner")
-    if summary.paused:
+    if summary.halted:
         return Obstacle("resume")
     if summary.turn is None or summary.cancelling:
         return Obstacle("next_turn")
@@ -66,6 +69,7 @@ def in_words(obstacle: Obstacle, summary: Summary, when: When) -> str:
     """As a receipt's `waiting_for` has it."""
     ending = "to finish" if when == "batch" else "to finish or move to the background"
     words: dict[Kind, str] = {
+        "pause": "the end of the pause",
         "worker": f"a worker of the queue {summary.queue!r}",
         "runner": f"a runner: nothing is running this session (continue it with `luff -p -r {summary.id}`)",
         "resume": "the next message or a resume: the session is paused",

@@ -19,6 +19,7 @@ from msgspec import Struct
 
 from luff import disk, system
 from luff.errors import ModelUnavailableError
+from luff.process_trees import kill_trees
 from luff.settings.home import luff_home
 
 MARK = "LUFF_SERVICE"
@@ -84,7 +85,7 @@ class Service:
         """Returns whether it was running."""
         was_running = self.running() is not None
         if record := self._stored():
-            system.kill_trees((), MARK, record.mark)
+            kill_trees((), MARK, record.mark)
             self._record.unlink(missing_ok=True)
         return was_running
 

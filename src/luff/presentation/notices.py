@@ -40,6 +40,14 @@ def unmarked_notice(event: Event) -> str | None:
             return f"The command does not pass yet: {one_line(' '.join(event.reason.splitlines()[-2:]), 200)}"
         case ev.FilesRestored():
             return f"Undid the changes to {', '.join(event.paths)}."
+        case ev.SessionPaused():
+            return f"Paused. Go on with: luff resume --session {event.session}"
+        case ev.SessionResumed(from_pause=True):
+            return "Going on."
+        case ev.Forbidden():
+            return f"Forbidden in this session: {event.rule}"
+        case ev.Lifted():
+            return f"Lifted: {one_line(event.text, 200)}"
         case ev.ContextRebased():
             return event.reason
         case ev.QuestionAsked():

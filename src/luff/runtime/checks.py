@@ -17,6 +17,7 @@ from luff.errors import LuffError
 from luff.reconciler import TaskReconciler
 from luff.runtime.journal import AgentJournal
 from luff.tools import files, hooks
+from luff.tools.brake import CallBrake
 from luff.tools.errors import ToolError
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
@@ -31,10 +32,12 @@ class Checks:
     def __init__(self, journal: AgentJournal, environment: Callable[[], Environment], processes: Processes) -> None:
         self._journal, self._agent = journal, journal.agent
         self._environment, self._processes = environment, processes
+        self._brake = CallBrake()  # for the goal's command
         self._running = TaskReconciler(self._run, journal.shared.fail)
 
-    def sync(self) -> None:
+    async def sync(self) -> None:
         self._running.sync({str(check.seq): check for check in self._agent.checks.running.values()})
+        await self._brake.set(self._journal.state.summary.brake.is_paused)
 
     async def close(self) -> None:
         await self._running.close()
@@ -95,7 +98,7 @@ class Checks:
         )
         try:
             code = await self._processes.run(
-                check.text, capture.write, UNTIL_SECONDS, environment.sandbox_for(self._agent)
+                check.text, capture.write, UNTIL_SECONDS, environment.sandbox_for(self._agent), self._brake
             )
         except (OSError, LuffError) as error:
             return "deny", f"its command could not be run. {error}"

@@ -10,7 +10,7 @@ from luff.assembly.environment import Environment
 from luff.core import events as ev
 from luff.core import turns
 from luff.core.events import Event
-from luff.core.features import budget
+from luff.core.features import budget, suspending
 from luff.core.features.compaction import Compact
 from luff.core.moves import Assess, Choose, Move, Record, Request, Rest, Stop, Wait
 from luff.core.policy import Attendance, Moment
@@ -33,7 +33,7 @@ class Loop:
         # The model that the prompt and the tools are fitted to, and whether the tool for goals is among them.
         self._fitted = None if self.agent.id else (environment.model.name, False)
         self._calls = CallTasks(journal, environment, self.policy)
-        self._requests = Requests(journal, environment.models.directory, health, meanwhile=self._calls.sync)
+        self._requests = Requests(journal, environment.models.directory, health, meanwhile=self._during_request)
 
     async def work(self) -> None:
         """Until the agent has nothing to do or, once `leave_by` is set, nothing in hand."""
@@ -61,7 +61,9 @@ class Loop:
                     if await journal.append(events, after=seq):
                         await self._requests.make(self.environment.model, self.policy, self._cut_off)
                 case Compact() as compact:
-                    await self._requests.summarise(self.environment.model, compact, self.policy, self._cut_off)
+                    model = self.environment.model
+                    if await journal.append([ev.CompactionStarted(agent.route.upcoming, model.window)], after=seq):
+                        await self._requests.summarise(model, compact, self.policy, self._cut_off)
                 case Wait(until):
                     await journal.pause(min(until, self.leave_by))
                 case Stop() as stop:
@@ -72,14 +74,16 @@ class Loop:
     def decide(self) -> Move:
         """The core's next move, once it has the verdicts that it asks for. Nothing here waits, so none goes stale."""
         state, verdicts = self.journal.state, dict[str, Verdict]()
-        moment = Moment(time.time(), self._attendance, verdicts)
+        if (environment := self.environment.forbidding(state.summary.forbids.values())) is not self.environment:
+            self.use(environment)
+        moment = Moment(time.time(), self._attendance, verdicts, self._calls.suspended_outputs())
         while isinstance(move := turns.next_move(state, self.agent, self.policy, moment), Assess):
             verdicts |= {call.id: self.environment.assess(call, state, self.agent) for call in move.calls}
         return move
 
     @property
     def only_waits(self) -> bool:
-        return not turns.is_at_work(self.agent, time.time()) and isinstance(self.decide(), Wait)
+        return not turns.is_at_work(self.journal.state, self.agent, time.time()) and isinstance(self.decide(), Wait)
 
     def farewells(self) -> list[Event]:
         return self._calls.farewells()
@@ -95,6 +99,12 @@ class Loop:
     async def close(self) -> None:
         self.journal.close()
         await self._calls.close()
+
+    async def _during_request(self) -> None:
+        await self._calls.sync()
+        if suspending.changes(self.journal.state, self.agent, time.time()):
+            await self.journal.commit(lambda: suspending.changes(self.journal.state, self.agent, time.time()))
+            self.journal.stir()
 
     async def _stop(self, stop: Stop, seq: int) -> None:
         if await self._calls.interrupt_turn() or self.journal.seq != seq:

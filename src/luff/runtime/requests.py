@@ -93,7 +93,6 @@ class Requests:
         """A steer does not interrupt it, but joins the request that follows. It fails as any request does."""
         journal, name, draft = self._journal, self._agent.route.upcoming, Draft(self._journal.stir)
         request = _Request(model, draft, len(compact.source))
-        await journal.commit(lambda: [ev.CompactionStarted(name, model.window)])
         chat = model.chat(Context(prompts.summariser()), None)
         async with journal.running(chat.reply([Input(compact.source)], draft)) as task:
             while not (task.done() or is_stopping(journal.state, self._agent) or time.time() >= deadline()):

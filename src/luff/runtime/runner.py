@@ -58,12 +58,15 @@ class Runner:
                 self.journal.abandon()
 
     async def take_over(self, *, prompted: bool) -> None:
-        """Settle what the last runner left. A turn that it died in goes on, unless there is a new prompt."""
+        """Settle what the last runner left. A turn that it died in goes on, unless there is a new prompt.
+
+        What is sent during a pause is no new prompt, but waits for the turn to go on.
+        """
         journal, state = self.journal, self._state
         await journal.catch_up()
         journal.observers = self.environment.observers
         for agent in (*state.subagents, state.main):
-            await self._settle(agent, ends=prompted)
+            await self._settle(agent, ends=prompted and not state.summary.brake.is_paused)
         await journal.commit(lambda: self.environment.changes(state))
 
     def hand_over(self, grace: float) -> None:
@@ -73,9 +76,10 @@ class Runner:
             loop.journal.stir()
 
     async def step_aside(self) -> bool:
-        """Leave, if the turn only waits for answers. Background jobs end then."""
+        """Leave, if the turn only waits for answers, or for the end of a pause. Background jobs end then."""
         loops = [self._main, *(self._subagents.get(agent.id) for agent in self._state.subagents)]
-        if not (self._state.questions and all(loop and loop.only_waits for loop in loops)):
+        awaits_user = self._state.questions or self._state.summary.brake.is_paused
+        if not (awaits_user and all(loop and loop.only_waits for loop in loops)):
             return False
         if left := await self.journal.append(self._main.farewells(), after=self.journal.seq, leave=True):
             self.hand_over(0)
@@ -96,9 +100,12 @@ class Runner:
         """Open a turn if one is due. The loop would too, but a sender's next message must find it open."""
         summary = self._state.summary
         await self.journal.catch_up()
-        await self.journal.commit(
-            lambda: turns.open_turn(self._state, self._main.policy) if summary.busy and not summary.turn else []
-        )
+
+        def opening() -> list[Event]:
+            is_due = summary.busy and not summary.turn and not summary.brake.is_paused
+            return turns.open_turn(self._state, self._main.policy) if is_due else []
+
+        await self.journal.commit(opening)
 
     async def _work(self) -> None:
         main, journal = self._main, self.journal

@@ -27,8 +27,9 @@ class Steers:
         self._acknowledgements, self._assessments = TaskReconciler(self._acknowledge), TaskReconciler(self._assess)
 
     def sync(self) -> None:
-        self._acknowledgements.sync(self._unacknowledged())
-        self._assessments.sync(self._unassessed())
+        is_paused = self._journal.state.summary.brake.is_paused  # These are requests too.
+        self._acknowledgements.sync({} if is_paused else self._unacknowledged())
+        self._assessments.sync({} if is_paused else self._unassessed())
 
     def close(self) -> None:
         self._acknowledgements.sync({})

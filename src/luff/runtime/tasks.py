@@ -5,7 +5,6 @@ A task does not know whether its call is in the foreground. Moving a call aside 
 
 import asyncio
 import contextlib
-import math
 import time
 from functools import partial
 
@@ -14,13 +13,15 @@ from msgspec import Struct
 from luff.assembly.environment import Environment
 from luff.core import calls
 from luff.core.calls import Output
-from luff.core.conversation import Call
+from luff.core.conversation import Call, storable
 from luff.core.events import CancelRequested, Event, ToolProgress
+from luff.core.features import suspending
 from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
 from luff.errors import LuffError
 from luff.runtime.checks import Checks
 from luff.runtime.journal import AgentJournal
+from luff.tools.brake import CallBrake
 from luff.tools.errors import ToolError
 from luff.tools.invocation import Invocation
 from luff.tools.output import Capture
@@ -30,11 +31,14 @@ from luff.tools.processes import Processes
 STOP_SECONDS = 3.0
 # How often a call's latest output is journaled: in the foreground, and as a job.
 PROGRESS_SECONDS, JOB_PROGRESS_SECONDS = 1.0, 5.0
+# How much of the end of a suspended command's output the model is shown.
+SUSPENDED_CHARACTERS = 4000
 
 
 class _Running(Struct, frozen=True):
     task: asyncio.Task[Output]
     output: Capture
+    brake: CallBrake
 
     def stop(self) -> None:
         if not self.task.cancelling():  # A second cancel would interrupt its clean-up.
@@ -53,15 +57,20 @@ class CallTasks:
 
     async def sync(self) -> None:
         """Start what the journal says has started, stop what it has given up on, and record what has ended."""
-        self._checks.sync()
+        await self._checks.sync()
         in_flight = calls.in_flight(self._agent)
         self._running |= {id: self._start(call) for id, call in in_flight.items() if id not in self._running}
+        await self._set_brakes()
         for id, running in list(self._running.items()):
             job = self._agent.calls.jobs.get(id)
             if running.task.done():
                 await self._record(id)
             elif id not in in_flight or (job and job.cancelled):
                 running.stop()
+
+    def suspended_outputs(self) -> dict[str, str]:
+        suspended = self._agent.calls.suspended.intersection(self._running)
+        return {id: storable(self._running[id].output.text()[-SUSPENDED_CHARACTERS:].strip()) for id in suspended}
 
     async def interrupt_turn(self) -> bool:
         """Stop the calls that belong to the turn. Returns whether there were any."""
@@ -89,10 +98,10 @@ class CallTasks:
         await self._checks.close()
         await self._processes.close()
 
-    async def act(self, id: str, action: str, timeout: float) -> str:
+    async def act(self, id: str, action: str, timeout: float, brake: CallBrake) -> str:
         """The `job` tool. However a job ends, its output comes once, in its report."""
         if child := self._agent.child_for(id) or self._agent.children.get(id):
-            return await self._act_on_subagent(child, action, timeout)
+            return await self._act_on_subagent(child, action, timeout, brake)
         if id not in self._agent.calls.jobs or not (running := self._running.get(id)):
             if id in self._agent.calls.ids and id not in self._agent.calls.held:
                 return f"Job {id} has already ended, and its output has been reported."
@@ -100,21 +109,35 @@ class CallTasks:
         if action == "stop":
             await self._stop([id])
         elif action == "wait":
-            await asyncio.wait([running.task], timeout=timeout)
+            await brake.wait(running.task, timeout)
         if running.task.done():
             return f"Job {id} has ended. Its report follows."
         return f"Job {id} is still running. Its output so far:\n{running.output.text() or '(none)'}"
 
-    async def _act_on_subagent(self, child: AgentState, action: str, timeout: float) -> str:
-        until = time.time() + {"stop": math.inf, "wait": timeout}.get(action, 0)
+    async def _act_on_subagent(self, child: AgentState, action: str, timeout: float, brake: CallBrake) -> str:
         with contextlib.closing(AgentJournal(self._journal.shared, child)) as journal:
+
+            async def until_it_ends() -> None:
+                while not child.ending:
+                    await journal.pause()
+
             await journal.commit(lambda: [CancelRequested(True)] if action == "stop" and not child.ending else [])
-            while not child.ending and time.time() < until:
-                await journal.pause(until)
+            if action != "read":
+                async with journal.running(until_it_ends()) as ending:
+                    await brake.wait(ending, timeout if action == "wait" else None)
+                    if ending.done():
+                        ending.result()
         if child.ending:
             return f"Subagent {child.id} has ended. Its report follows."
         said = child.progress.answer.strip() or "(nothing)"
         return f"Subagent {child.id} is at its step {child.progress.steps}. The last that it said:\n{said}"
+
+    async def _set_brakes(self) -> None:
+        """A command is suspended before the journal says so, and goes on only after."""
+        state, calls = self._journal.state, self._agent.calls
+        suspended = calls.suspended | suspending.wanted(state, self._agent, time.time()) if calls.commands else set()
+        for id, running in list(self._running.items()):
+            await running.brake.set(state.summary.brake.is_paused or id in suspended)
 
     def _start(self, call: Call) -> _Running:
         environment = self.environment
@@ -124,6 +147,7 @@ class CallTasks:
             known_files=self._agent.files,
             output=capture,
             processes=self._processes,
+            brake=CallBrake(),
             jobs=self,
             context=environment.context(),
             sandbox=environment.sandbox_for(self._agent),
@@ -140,7 +164,7 @@ class CallTasks:
         task.add_done_callback(self._journal.stir)
         reporter = asyncio.create_task(self._report(call.id, capture))
         task.add_done_callback(lambda _: reporter.cancel())
-        return _Running(task, capture)
+        return _Running(task, capture, invocation.brake)
 
     async def _report(self, id: str, capture: Capture) -> None:
         shown = ""

@@ -27,8 +27,11 @@ async def frames(events: Sequence[ev.Event], session: Session) -> bytes:
 
 async def meaning_of(event: ev.Event) -> dict[str, Any]:
     match event:
-        case ev.ReplyFinished() | ev.PlanPresented():
-            return {"html": await markup.render(event.text), "opaque": None}
+        case ev.ReplyFinished():
+            calls = [{"id": it.id, "name": it.name, "label": label(it.name, it.arguments)} for it in event.calls]
+            return {"html": await markup.render(event.text), "opaque": None, "calls": calls}
+        case ev.PlanPresented():
+            return {"html": await markup.render(event.text)}
         case ev.ToolEvent():
             return {"label": label(event.name, event.arguments)}
         case ev.QuestionAsked():

@@ -23,6 +23,7 @@ class SessionInfo(Struct):
     agent: str | None
     approval_mode: ApprovalMode
     sandbox: bool
+    typing_hold: float
     budget: ev.Budget
     goal: ev.Goal | None
     chain: list[str]
@@ -34,6 +35,7 @@ class SessionInfo(Struct):
     usage: Usage
     waiting: int
     jobs: list[str]
+    outrunning: list[str]  # the commands that have run on past a steer, and that `hurry` would suspend
     subagents: dict[str, str]
     questions: dict[str, tuple[str, ...]]
 
@@ -58,6 +60,7 @@ def of(agent: Agent, summary: Summary, *, orphaned: bool) -> SessionInfo:
         agent=summary.preset,
         approval_mode=summary.config.approval_mode,
         sandbox=summary.config.sandbox,
+        typing_hold=summary.config.typing_hold if summary.config.steering else 0,
         budget=summary.budget,
         goal=summary.goal,
         chain=chain,
@@ -69,6 +72,7 @@ def of(agent: Agent, summary: Summary, *, orphaned: bool) -> SessionInfo:
         usage=summary.usage,
         waiting=summary.waiting,
         jobs=sorted(summary.jobs),
+        outrunning=summary.brake.outrunning,
         subagents=summary.agents,
         questions=summary.questions,
     )

@@ -13,6 +13,7 @@ from luff.core import events as ev
 from luff.core.events import ApprovalMode
 from luff.core.features.undo import Step, Undo
 from luff.core.receipts import Receipt
+from luff.core.result import SideAnswer
 from luff.errors import ConflictError
 from luff.server import page_stream, session_info
 from luff.server.deps import Body, LastEventId, Locked, NoContent, TheAgent, TheServer, TheSession, bearer
@@ -40,6 +41,10 @@ class NewSession(Body):
     approval_mode: ApprovalMode | None = None
     sandbox: bool = Field(default=False, description="Turn it on. It cannot be turned off again.")
     budget: Limits | None = None
+
+
+class SideQuestion(Body):
+    text: str
 
 
 @router.post("", status_code=201, responses=returns(SessionInfo, 201))
@@ -83,6 +88,18 @@ async def list_waiting_messages(session: TheSession) -> Response:
 @router.get("/{session}/messages/{id}", responses=returns(Receipt))
 async def get_receipt(session: TheSession, id: str) -> Response:
     return reply(await session.receipt(id))
+
+
+@router.get("/{session}/held/{call}", responses=returns(ev.Preview))
+async def preview_held_call(session: TheSession, call: str) -> Response:
+    """What it would do if it ran now."""
+    return reply(await session.preview(call))
+
+
+@router.post("/{session}/side-questions", responses=returns(SideAnswer))
+async def ask_side_question(session: TheSession, body: SideQuestion) -> Response:
+    """The turn and its history are untouched."""
+    return reply(await session.side_question(body.text))
 
 
 @router.get("/{session}/undo/steps", responses=returns(list[Step]))

@@ -45,7 +45,7 @@ class Trace:
     async def _never_starts(self, event: Event, message: str | None) -> str | None:
         if isinstance(event, ev.MessageWithdrawn) and event.id == message:
             return "The request was withdrawn."
-        if message and isinstance(event, ev.TurnEnded | ev.CancelRequested) and (await self._session.summary()).paused:
+        if message and isinstance(event, ev.TurnEnded | ev.CancelRequested) and (await self._session.summary()).halted:
             waits = (await self._session.receipt(message)).status == "waiting"
             error = event.error if isinstance(event, ev.TurnEnded) and not self._discreet else None
             why = error or "The turn before this request was stopped."

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from luff.core import inbox, waiting
 from luff.core.chain import Chain
 from luff.core.conversation import Image, storable
-from luff.core.events import Event, GoalSet, Notice, SessionResumed, When
+from luff.core.events import Event, GoalSet, Notice, When
 from luff.core.inbox import OutgoingMessage
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
-from luff.errors import NotFoundError, UsageError
+from luff.errors import ConflictError, NotFoundError, UsageError
 from luff.ids import new_id
 from luff.store import Store
 from luff.store.rows import no_session
@@ -40,9 +40,14 @@ class Mailbox:
         return message, await self.store.record(self.id, decide, message)
 
     async def edit(
-        self, id: str, text: str | None, when: When | None, images: tuple[Image, ...] | None = None
+        self,
+        id: str,
+        text: str | None,
+        when: When | None,
+        images: tuple[Image, ...] | None = None,
+        as_of: int | None = None,
     ) -> Receipt:
-        return await self._change(id, lambda summary, receipt: inbox.edit(summary, receipt, text, when, images))
+        return await self._change(id, lambda summary, receipt: inbox.edit(summary, receipt, text, when, images, as_of))
 
     async def withdraw(self, id: str) -> Receipt:
         return await self._change(id, lambda summary, receipt: inbox.withdraw(receipt))
@@ -56,8 +61,24 @@ class Mailbox:
     async def stop_job(self, call: str) -> bool:
         return await self.record(lambda summary: inbox.stop_job(summary, call))
 
-    async def resume(self) -> None:
-        await self.record(lambda summary: [SessionResumed()] if summary.can_resume else [])
+    async def typing(self, writer: str = "", *, done: bool = False) -> bool:
+        return await self.record(lambda summary: inbox.typing(summary, writer, done=done))
+
+    async def hurry(self) -> bool:
+        """Make the waiting steers land now or, if there are none, suspend what an earlier steer has let run."""
+        hurried = False
+        for receipt in await self.store.waiting(self.id):
+            if receipt.origin == "user" and receipt.when in ("next", "batch"):
+                with contextlib.suppress(ConflictError):
+                    await self.edit(receipt.id, None, "now")
+                    hurried = True
+        return hurried or await self.record(lambda summary: inbox.suspend_outrunning(summary, new_id()))
+
+    async def pause(self) -> bool:
+        return await self.record(inbox.pause)
+
+    async def resume(self) -> bool:
+        return await self.record(inbox.resume)
 
     async def answer(self, id: str, answer: str, reason: str | None = None, *, unasked: bool = False) -> None:
         await self.record(lambda summary: inbox.answer(summary, id, answer, reason, unasked=unasked))

@@ -77,7 +77,7 @@ class Ownership:
                 await self._start(environment, prompted=is_new and not is_steer and not is_adopted)
             return await self._mailbox.receipt(id)
 
-    async def start_with(self, command: Callable[[], Awaitable[None]]) -> None:
+    async def start_with(self, command: Callable[[], Awaitable[object]]) -> None:
         """Carry out a command that gives the session work, and see that something runs it."""
         async with self._starting:
             environment = await self._equip()
@@ -117,7 +117,7 @@ class Ownership:
         goal: Goal | None = None,
         note: str | None = None,
     ) -> None:
-        """Become the runner, and stay it until `vacate`. With no prompt, it `resumes` a paused session if asked.
+        """Become the runner, and stay it until `vacate`. With no prompt, it `resumes` a halted session if asked.
 
         A `note` is for the model, from Luff and not from the user.
         """
@@ -129,7 +129,8 @@ class Ownership:
                 )
             if prompt:
                 await self._mailbox.accept(OutgoingMessage(prompt, "next", images=images, goal=goal))
-            if resumes and (not prompt or (await self._mailbox.summary()).goal):
+            summary = await self._mailbox.summary()
+            if resumes and (not prompt or summary.goal or summary.brake.is_paused):
                 await self._mailbox.resume()
 
         async with self._starting:
@@ -184,7 +185,7 @@ class Ownership:
         self.vacate()
         while self._tasks:
             try:
-                if self._runner and self.state.summary.busy and not self.state.summary.paused:
+                if self._runner and self.state.summary.busy and not self.state.summary.halted:
                     await self._mailbox.cancel()
             except LuffError:
                 for task in self._tasks:

@@ -5,6 +5,7 @@ import asyncio
 from luff.assembly.environment import Environment
 from luff.core.conversation import Input, ToolResult, Usage
 from luff.core.inbox import checked_text
+from luff.core.result import SideAnswer
 from luff.core.state.session import SessionState
 from luff.errors import ConflictError, ModelUnavailableError
 from luff.providers import endings
@@ -13,7 +14,7 @@ from luff.providers.base import Draft, ModelFailure, priced
 DEADLINE_SECONDS = 300
 
 
-async def ask_side_question(state: SessionState, environment: Environment, question: str) -> tuple[str, Usage]:
+async def ask_side_question(state: SessionState, environment: Environment, question: str) -> SideAnswer:
     """The request starts as the turn's own do, tools and all, so that it is read from the same cache."""
     agent, phrases = state.main, environment.phrases
     if not agent.request.context:
@@ -37,4 +38,4 @@ async def ask_side_question(state: SessionState, environment: Environment, quest
             raise fault
     except (ModelFailure, TimeoutError) as failure:
         raise ModelUnavailableError(f"{name} did not answer the side question: {str(failure) or 'too slow'}") from None
-    return draft.text, await priced(model, draft.usage or Usage())
+    return SideAnswer(draft.text, await priced(model, draft.usage or Usage()))

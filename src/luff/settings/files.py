@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
@@ -94,13 +94,13 @@ def project_file(workspace: Path) -> Path:
     return project_of(workspace) / PROJECT_FILE
 
 
-def allow_in_project(workspace: Path, rules: Sequence[str]) -> Path:
+def add_rules_to_project(workspace: Path, kind: Literal["allow", "deny"], rules: Sequence[str]) -> Path:
     file = project_file(workspace)
     _must_count(workspace, file)
     if (project := project_of(workspace)) != workspace:
         rules = [_anchored(rule, workspace.relative_to(project)) for rule in rules]
-    known = parse(_decode(_read(file), file), str(file)).permissions.allow
-    trusting.decide(file, _rewrite(file, {("permissions", "allow"): [*dict.fromkeys([*known, *rules])]}), trusted=True)
+    known = getattr(parse(_decode(_read(file), file), str(file)).permissions, kind)
+    trusting.decide(file, _rewrite(file, {("permissions", kind): [*dict.fromkeys([*known, *rules])]}), trusted=True)
     return file
 
 

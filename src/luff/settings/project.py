@@ -6,6 +6,9 @@ from pathlib import Path
 from luff.core.conversation import storable
 from luff.errors import UsageError
 
+# The names of a folder's instructions for agents. The first that is there counts.
+GUIDES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+
 
 def project_of(workspace: Path) -> Path:
     """A repository of dotfiles, whose top is the home folder or above it, is not a project."""

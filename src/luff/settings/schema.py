@@ -87,10 +87,14 @@ class Routing(Section, frozen=True):
 
 
 class Steering(Section, frozen=True):
-    """`patience` is the seconds that a `next` steer waits for a running tool."""
+    """`patience` is the seconds that a `next` steer waits for a running tool.
+
+    `typingHold` is the seconds after your last key for which no change starts. 0 turns that off.
+    """
 
     default: When = "next"
     patience: Amount = 1.0
+    typing_hold: Amount = 10.0
     ack: bool = True
     ack_model: str | None = None
 

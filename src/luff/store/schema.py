@@ -45,6 +45,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE sessions ADD COLUMN claimed INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX active_sessions ON sessions (workspace) WHERE busy OR claimed",
     ),
+    (),  # The tables are the same, but there are events that format 2 lacks, and that its readers could not pass over.
 ]
 
 

@@ -112,6 +112,15 @@ def diff(text: str, columns: int | None) -> list[Line]:
     return lines
 
 
+def preview(shown: ev.Preview | None) -> list[Line]:
+    """All of it, however long, since all of it would be done."""
+    if shown is None:
+        return []
+    if shown.kind == "diff":
+        return diff(shown.text, None)
+    return [paint.line(None, ("  │ ", "dim"), line) for line in shown.text.split("\n")]
+
+
 def diff_size(text: str) -> str:
     signs = [row[:1] for row in text.split("\n")[2:]]
     return "a long change" if "[" in signs else f"+{signs.count('+')} -{signs.count('-')}"

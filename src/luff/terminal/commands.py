@@ -27,7 +27,7 @@ from luff.tools.mcp import names
 
 KEYS = [
     ("Enter", "Send. While the agent works, that steers it"),
-    ("Enter again", "Make the waiting steers land now"),
+    ("Enter again", "Make your steers land now, and suspend running commands"),
     ("Tab", "Complete, or else queue a follow-up"),
     ("↑", "Edit the last waiting message, or else go through the history"),
     ("↓", "Move to the choices of a question"),
@@ -35,7 +35,8 @@ KEYS = [
     ("Ctrl+J", "New line. Shift+Enter too, if the terminal reports it"),
     ("Shift+Tab", "Next approval mode"),
     ("Ctrl+G", "Write in $EDITOR"),
-    ("Ctrl+O", "Show output and thinking in full, or fold it"),
+    ("Ctrl+O", "Show output, thinking and held calls in full, or fold them"),
+    ("Ctrl+P", "Pause, or go on"),
     ("Ctrl+Q", "The waiting messages"),
     ("Ctrl+C", "Clear the draft, or cancel. Twice, or Ctrl+D, quits"),
     ("@path", "Attach a file, a folder's listing or an image"),
@@ -197,6 +198,23 @@ def _handler(command: Command, slash: Slash) -> Handler[Controller]:
 for _shared in commands.COMMANDS:
     for _slash in _shared.slashes:
         _command(_slash.usage, _slash.summary)(_handler(_shared, _slash))
+
+
+@_command("/standing", "List the pins and forbids, to lift one or save it to the project")
+async def _standing(controller: Controller, argument: str) -> None:
+    screen, session = controller.screen, controller.session
+    orders = {order.id: order for order in await session.standing()}
+    choices = [Choice(id, one_line(order.text, 200), f"{order.kind} · {id}") for id, order in orders.items()]
+    if not choices:
+        screen.say("There are no standing orders. /pin and /forbid give one.")
+    elif id := await screen.pick("Standing orders", choices):
+        where = "AGENTS.md" if orders[id].kind == "pin" else ".luff/settings.json"
+        actions = [Choice("lift", "Lift it"), Choice("save", "Save it to the project", f"in {where}")]
+        action = await screen.pick(orders[id].text, actions)
+        if action == "lift":
+            await session.lift(id)
+        elif action:
+            controller.printer.say(f"Saved in {await session.save_standing(id)}.")
 
 
 @_command("/plan [TASK]", "Have a plan made, with reading only, and approve it before any change")

@@ -34,6 +34,7 @@ class Controller:
     def __init__(self, screen: Screen, launch: Launch, commands: "SlashCommands[Controller]") -> None:
         self.screen, self._launch, self._commands = screen, launch, commands
         self._images = load_images(launch.images)  # for the first message
+        self._as_of: int | None = None  # of the draft that the current action comes from
         self._widening: asyncio.Task[None] | None = None
         self.switcher: Switcher
         self.local_tasks: LocalTasks
@@ -68,15 +69,19 @@ class Controller:
                 errors = error
             raise error from None
 
-    async def submit(self, text: str, when: When | None = None, goal: Goal | None = None) -> None:
+    async def submit(
+        self, text: str, when: When | None = None, goal: Goal | None = None, *, as_of: int | None = None
+    ) -> None:
+        self._as_of = self._as_of if as_of is None else as_of
         try:
             await self.send(text, when, goal=goal)
         except LuffError:
             self.screen.draft.give_back([text])
             raise
 
-    async def obey(self, line: str) -> None:
+    async def obey(self, line: str, *, as_of: int | None = None) -> None:
         """Carry out a line that starts with / or !."""
+        self._as_of = as_of
         if line.startswith("!"):
             return self.local_tasks.run_command(line.lstrip("!").strip(), shared=not line.startswith("!!"))
         (name, *argument), command = line[1:].split(maxsplit=1), None
@@ -107,12 +112,13 @@ class Controller:
             to=to,
             goal=goal.text or None,
             until=goal.until or None,
+            as_of=self._as_of,
         )
         self._images, self.current.outputs = (), []
         if receipt.note:
             self.screen.say(receipt.note)
 
-    async def revise(self, id: str, typed: str, when: When | None = None) -> None:
+    async def revise(self, id: str, typed: str, when: When | None = None, *, as_of: int | None = None) -> None:
         """Change a waiting message or, with no text, withdraw it."""
         current, to = self.current, None
         try:
@@ -125,7 +131,7 @@ class Controller:
                 await current.session.edit(id, when=when)
             else:
                 text, images = await self.with_attachments(typed, attached.outputs(stored))
-                await current.session.edit(id, text, when=when, images=images)
+                await current.session.edit(id, text, when=when, images=images, as_of=as_of)
         except LuffError as error:
             self.screen.draft.give_back([_addressed(typed, to)])
             if isinstance(error, ConflictError):
@@ -135,12 +141,17 @@ class Controller:
 
     async def hurry(self) -> None:
         current = self.current
-        if current.view.summary.paused and current.view.waiting:
+        if current.view.summary.halted and current.view.waiting:
             await current.session.resume()
-        for message in current.view.waiting:
-            if message.when in ("next", "batch"):
-                with contextlib.suppress(ConflictError):
-                    await current.session.edit(message.id, when="now")
+        elif current.view.summary.brake.is_paused:
+            self.screen.say("It is paused. Ctrl+P goes on.")
+        await self.session.hurry()
+
+    async def toggle_pause(self) -> None:
+        if self.current.view.summary.brake.is_paused:
+            await self.session.resume()
+        elif not await self.session.pause():
+            self.screen.say("Nothing is running.")
 
     async def cancel(self) -> None:
         """Stop the terminal's own tasks if there are any, and otherwise the turn."""
@@ -149,6 +160,8 @@ class Controller:
             return
         if turn := current.view.summary.turn:
             await current.session.cancel(turn)
+        elif current.view.summary.brake.is_paused:
+            await current.session.cancel()
         returned, aims = [], {message.id: message.goal for message in current.view.waiting}
         try:
             for id, text in current.waiting():
@@ -162,12 +175,13 @@ class Controller:
 
     async def answer(self, question: QuestionAsked, choice: str, reason: str | None = None) -> None:
         only_for_the_user("answers questions")
+        await self.current.typing.let_go()  # They mean the call to run, whatever is in the draft.
         if question.kind == "plan" and choice == EDITED:
             if edited := await self.screen.edit_elsewhere(question.text):
                 await self.session.answer(question.id, "approve", reason=edited)
             return
         if question.kind == "approval" and choice == IN_PROJECT:
-            path = files.allow_in_project(self.current.root, question.rules)
+            path = files.add_rules_to_project(self.current.root, "allow", question.rules)
             self.printer.say(f"Added {', '.join(question.rules)} to {path}.")
             await self.switcher.reload()
             choice = "allow"
@@ -209,6 +223,7 @@ class Controller:
             action = await self.screen.actions.get()
             await self._reporting(self.current.catch_up())
             await self._reporting(action(self))
+            self._as_of = None
             self.screen.unfinished -= 1
             self.screen.repaint()
 

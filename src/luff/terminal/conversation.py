@@ -1,6 +1,7 @@
 """One open session on the screen: it follows the events, and puts their questions."""
 
 import asyncio
+import contextlib
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +11,7 @@ from luff.core import attached
 from luff.core import events as ev
 from luff.core.events import ApprovalMode, Event
 from luff.errors import LuffError
+from luff.presentation.previews import preview_of
 from luff.presentation.questions import in_which_mode, scope_of_always
 from luff.routing.directory import Directory
 from luff.session import Session
@@ -20,7 +22,9 @@ from luff.terminal.menu import Choice, Menu
 from luff.terminal.printer import Printer
 from luff.terminal.screen import Backdrop, Lines, Screen
 from luff.terminal.transcript import Transcript
+from luff.terminal.typing_hold import TypingHold
 from luff.terminal.view import View
+from luff.tools.workspace import Workspace
 
 REPLAYED_STEPS = 30
 TICK_SECONDS = 0.1
@@ -39,7 +43,9 @@ class Conversation(Backdrop):
         commands: Sequence[Choice],
     ) -> None:
         self.session, self.root, self.view = session, root, View(session.id)
-        self.transcript = Transcript(self.view, printer.emit, lambda: screen.columns)
+        self.transcript = Transcript(self.view, printer.emit, lambda: screen.columns, self._preview)
+        self.typing = TypingHold(session, self.view, screen)
+        self._workspace: Workspace | None = None
         self.chosen_mode: ApprovalMode | None = None  # shown already, and not yet applied
         self.outputs: list[tuple[str, str]] = []  # of the user's commands, to go with the next message
         self.local_tasks: dict[object, str] = {}  # what the terminal itself is doing beside the turn
@@ -55,6 +61,8 @@ class Conversation(Backdrop):
 
     async def replay(self) -> None:
         """Fold all that is stored, and print the end of it."""
+        with contextlib.suppress(LuffError):  # Its folder may be gone, which the next message will say.
+            self._workspace = await self.session.workspace()
         events = [event async for batch in self.session.stored() for event in batch]
         steps = [index for index, event in enumerate(events) if isinstance(event, ev.StepStarted)]
         start = steps[-REPLAYED_STEPS] if len(steps) > REPLAYED_STEPS else 0
@@ -76,6 +84,7 @@ class Conversation(Backdrop):
     async def follow(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._tick())
+            group.create_task(self.typing.run())
             while True:
                 try:
                     async for event in self.session.events(after=self.view.summary.seq):
@@ -99,13 +108,30 @@ class Conversation(Backdrop):
 
     def hint(self) -> str:
         summary, waiting = self.view.summary, self.view.waiting
+        if summary.brake.is_paused:
+            return "Ctrl+P goes on · what you send waits until then"
+        if summary.turn and summary.brake.outrunning:
+            return "Enter suspends what is running · Ctrl+P pauses"
         if summary.turn and any(message.when in ("next", "batch") for message in waiting):
             return "Enter sends it now · ↑ edits it"
         if summary.agents:
             return f"Enter steers all agents · /to {next(iter(summary.agents))} steers one · /agents"
         if summary.turn:
-            return "Enter steers · Tab queues a follow-up"
+            return "Enter steers · Tab queues a follow-up · Ctrl+P pauses"
         return "Enter sends what is waiting · ↑ edits it" if waiting else "Describe a task · @ attaches · /help"
+
+    def advice(self) -> str:
+        draft = self._screen.draft
+        is_question = draft.is_message and draft.buffer.text[-20:].rstrip().endswith(("?", "\uff1f"))
+        if is_question and self.view.summary.turn and not self.view.state.questions:
+            return "Only asking? With /btw before it, the work goes on undisturbed"
+        return ""
+
+    def note_key(self) -> None:
+        self.typing.note_key()
+
+    def last_shown(self) -> int:
+        return self.view.summary.seq
 
     def suggestions(self, before_cursor: str, *, patient: bool) -> tuple[int, list[Choice]]:
         if re.fullmatch(r"/[a-z]*", before_cursor) and self._screen.draft.buffer.text == before_cursor:
@@ -120,6 +146,9 @@ class Conversation(Backdrop):
 
     def waiting(self) -> list[tuple[str, str]]:
         return [(message.id, attached.split(message.text)[0]) for message in self.view.waiting]
+
+    def _preview(self, held: ev.ToolHeld) -> ev.Preview | None:
+        return preview_of(held.name, held.arguments, self._workspace) if self._workspace else None
 
     def _take(self, event: Event) -> None:
         if event.seq > self.view.summary.seq:

@@ -29,6 +29,7 @@ class Draft:
         self.has_unmarked_paste = False  # Where such a paste begins and ends cannot be told.
         self.workspace: str | None = None  # for the history
         self.editing: str | None = None  # the waiting message that this text is to replace
+        self.as_of: int | None = None  # the last event that had been shown when its first key was pressed
 
     @property
     def text(self) -> str:
@@ -38,6 +39,12 @@ class Draft:
     def is_command(self) -> bool:
         """Going by what can be seen, so that a folded paste is never one."""
         return bool(re.match(r"/[a-z]+(\s|$)|!+\s*[^\s!\[]", self.buffer.text)) and not self.editing
+
+    @property
+    def is_message(self) -> bool:
+        """It has something in it, and is no command, nor the start of one."""
+        start = self.buffer.text[:40]
+        return bool(start) and (self.editing is not None or not re.match(r"/[a-z]*(\s|$)|!", start))
 
     @property
     def is_in_mention(self) -> bool:
@@ -80,6 +87,7 @@ class Draft:
         self.buffer.reset(Document(self._folded(text)))
         self.pasted.recount(self.buffer)
         self.editing, self.has_unmarked_paste = editing, False
+        self.as_of = None
 
     def give_back(self, texts: Iterable[str]) -> None:
         """Put these before whatever has been typed since."""

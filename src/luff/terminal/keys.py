@@ -42,6 +42,7 @@ def bindings(screen: Screen) -> KeyBindings:
         (Keys.BracketedPaste,): draft.paste,
         ("s-tab",): lambda event: screen.do(lambda controller: controller.cycle_mode()),
         ("c-o",): lambda event: screen.do(lambda controller: controller.toggle_expanded()),
+        ("c-p",): lambda event: screen.do(lambda controller: controller.toggle_pause()),
         ("c-q",): lambda event: screen.do(lambda controller: controller.obey("/queue")),
         ("c-z",): lambda event: event.app.suspend_to_background(),
     }.items():
@@ -84,7 +85,7 @@ class _DraftKeys:
         self._pasted_return: KeyPress | None = None
 
     def enter(self, event: KeyPressEvent) -> None:
-        screen = self._screen
+        screen, as_of = self._screen, self._draft.as_of
         if self._is_pasted(event):
             self._draft.has_unmarked_paste = self._is_amid_paste = True
             asyncio.get_running_loop().call_soon(setattr, self, "_is_amid_paste", False)
@@ -99,12 +100,12 @@ class _DraftKeys:
             question.on_choice(choice.value)
         elif editing := self._draft.editing:
             text = self._take()
-            screen.do(lambda controller: controller.revise(editing, text))
+            screen.do(lambda controller: controller.revise(editing, text, as_of=as_of))
         elif self._draft.is_command:
             text = self._take()
-            screen.do(lambda controller: controller.obey(text))
+            screen.do(lambda controller: controller.obey(text, as_of=as_of))
         elif (text := self._take()).strip():
-            screen.do(lambda controller: controller.submit(text))
+            screen.do(lambda controller: controller.submit(text, as_of=as_of))
         else:
             screen.do(lambda controller: controller.hurry())
 
@@ -123,8 +124,11 @@ class _DraftKeys:
         elif self._draft.is_command or self._draft.is_in_mention:  # Whoever presses Tab there wants completion.
             screen.say("Nothing to complete.")
         elif self._draft.text.strip():
-            editing, text = self._draft.editing, self._take()
-            screen.do(lambda it: it.revise(editing, text, "later") if editing else it.submit(text, "later"))
+            editing, as_of, text = self._draft.editing, self._draft.as_of, self._take()
+            if editing:
+                screen.do(lambda controller: controller.revise(editing, text, "later", as_of=as_of))
+            else:
+                screen.do(lambda controller: controller.submit(text, "later", as_of=as_of))
 
     def up(self, event: KeyPressEvent) -> None:
         screen, draft = self._screen, self._draft
@@ -193,8 +197,11 @@ class _DraftKeys:
             self._buffer.insert_text("\n")
 
     async def edit_elsewhere(self, event: KeyPressEvent) -> None:
-        if (text := await self._screen.edit_elsewhere(self._draft.text)) is not None:
-            self._draft.set(text, self._draft.editing)
+        draft = self._draft
+        as_of = self._screen.backdrop.last_shown() if draft.as_of is None else draft.as_of
+        if (text := await self._screen.edit_elsewhere(draft.text)) is not None:
+            draft.set(text, draft.editing)
+            draft.as_of = as_of
 
     def _is_pasted(self, enter: KeyPressEvent) -> bool:
         """For a terminal that does not mark pastes. Nobody types a character in the same instant as Enter.

@@ -19,6 +19,7 @@ from luff.terminal.view import View
 
 REPLY_ROWS, LISTED = 10, 5
 
+HELD = ("‖", "bold yellow")
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MODES: dict[ApprovalMode, tuple[str, str]] = {
     "plan": ("plan: reads only", "blue"),
@@ -26,7 +27,12 @@ _MODES: dict[ApprovalMode, tuple[str, str]] = {
     "auto_edit": ("auto_edit", "green"),
     "yolo": ("yolo", "bold red"),
 }
-_NOT_SOON = {"resume": "with your next message", "next_turn": "next turn", "end_of_turn": "after this turn"}
+_NOT_SOON = {
+    "pause": "after the pause",
+    "resume": "with your next message",
+    "next_turn": "next turn",
+    "end_of_turn": "after this turn",
+}
 _CAUSES = {
     "model_answer": "your answer",
     "answer": "your answer",
@@ -51,14 +57,16 @@ def work(view: View, transcript: Transcript, columns: int) -> list[Line]:
         lines.append(_message_line(event.text, blocks.STEER, "delivered", columns))
     for call_state in [each for each in calls.working(agent) if not each.agent][:LISTED]:
         took = blocks.elapsed(now - (call_state.started or now))
-        lines.append(blocks.call(spinner(), call_state.call.name, call_state.call.arguments, took, columns))
+        mark, note = _as_braked(view, call_state.call.id) or (spinner(), took)
+        lines.append(blocks.call(mark, call_state.call.name, call_state.call.arguments, note, columns))
         lines += blocks.output(view.progress.get(call_state.call.id, "").splitlines()[-3:], columns)
     for child in view.state.subagents:
         note = f"{_subagent_doing(view, child, now)} · {blocks.elapsed(now - child.progress.started)}"
         lines.append(blocks.subagent(spinner(), child.id or "", child.title, note, columns))
     for id, job in list(view.jobs.items())[:LISTED]:
-        note = f"job · {blocks.elapsed(now - view.started.get(id, now))}"
-        lines.append(blocks.call(("◌", "bold blue"), job.call.name, job.call.arguments, note, columns))
+        took = blocks.elapsed(now - view.started.get(id, now))
+        mark, note = _as_braked(view, id) or (("◌", "bold blue"), f"job · {took}")
+        lines.append(blocks.call(mark, job.call.name, job.call.arguments, note, columns))
     if view.summary.turn and (item := next((each for each in agent.plans.tasks if each.status == "in_progress"), None)):
         done = sum(each.status in ("completed", "cancelled") for each in agent.plans.tasks)
         lines.append(
@@ -66,13 +74,42 @@ def work(view: View, transcript: Transcript, columns: int) -> list[Line]:
                 columns, ("▸ ", "blue"), (f"{done + 1}/{len(agent.plans.tasks)} ", "dim"), one_line(item.text, 200)
             )
         )
-    if doing := _doing(view, transcript, now):
+    if braking := _braking(view, now, columns):
+        lines += braking
+    elif doing := _doing(view, transcript, now):
         mark = ("?", "bold yellow") if view.state.questions else spinner()
         took = f"  {blocks.elapsed(now - agent.progress.started)} · Esc cancels"
         about = paint.text(doing)
         about.truncate(max(columns - len(took) - 3, 10), overflow="ellipsis")
         lines.append(paint.line(columns, mark, " ", about, (took, "dim")))
     return lines
+
+
+def _as_braked(view: View, call: str) -> tuple[tuple[str, str], str] | None:
+    """The mark and the note of a running call that the user has suspended, or has tried to."""
+    agents = (view.main, *view.state.subagents)
+    if any(call in each.calls.suspended for each in agents):
+        return HELD, "suspended, but for any work that it has given to a daemon"
+    if view.summary.brake.is_paused and not any(call in each.calls.commands for each in agents):
+        return spinner(), "cannot be suspended"
+    return None
+
+
+def _braking(view: View, now: float, columns: int) -> list[Line]:
+    """The pause or the typing that holds the work back, with the calls that wait for it."""
+    brake, summary = view.summary.brake, view.summary
+    if brake.is_paused:
+        why = [("Paused", "bold"), ("  Ctrl+P goes on · Esc cancels", "dim")]
+    elif summary.turn and not summary.cancelling and not view.state.questions and now < brake.typing_until:
+        left = blocks.elapsed(brake.typing_until - now + 0.999)
+        why = [("Changes wait while you type", ""), (f"  {left} · Esc cancels", "dim")]
+    else:
+        return []
+    pending = [(agent.id, each.call) for agent in (view.main, *view.state.subagents) for each in agent.calls.pending]
+    lines = [blocks.call(HELD, call.name, call.arguments, "waits", columns, agent) for agent, call in pending[:LISTED]]
+    if len(pending) > LISTED:
+        lines.append(paint.line(columns, (f"  and {len(pending) - LISTED:,} more", "dim")))
+    return [*lines, paint.line(columns, HELD, " ", *why)]
 
 
 def waiting(view: View, columns: int) -> list[Line]:
@@ -172,6 +209,8 @@ def _doing(view: View, transcript: Transcript, now: float) -> str | None:
 
 
 def _subagent_doing(view: View, child: AgentState, now: float) -> str:
+    if view.summary.brake.is_paused:
+        return "paused"
     if view.summary.asks(child.id):
         return "asks you"
     if now < child.route.retry_at:

@@ -66,10 +66,10 @@ class LocalTasks:
     async def _ask(self, question: str) -> None:
         switcher, current = self._switcher, self._switcher.current
         model = current.view.main.route.upcoming
-        answer, usage = await current.session.side_question(question)
-        current.view.totals.usage[model] += usage
+        answer = await current.session.side_question(question)
+        current.view.totals.usage[model] += answer.usage
         columns = switcher.screen.columns
         head = blocks.message(("◇", "bold blue"), question, "blue", columns, "side question")
         switcher.printer.emit(
-            head + markdown.render(answer.strip() or "The model could not answer without a tool.", columns)
+            head + markdown.render(answer.text.strip() or "The model could not answer without a tool.", columns)
         )

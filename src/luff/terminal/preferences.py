@@ -33,6 +33,7 @@ ENTRIES = {
     "approvalMode": _Entry("What runs unasked, here and in new sessions", get_args(ApprovalMode)),
     "steering.default": _Entry("When a steer sent with Enter lands", get_args(When)),
     "steering.patience": _Entry("Seconds that a steer waits for a running tool", float),
+    "steering.typingHold": _Entry("Seconds after your last key for which no change starts", float),
     "steering.ack": _Entry("Acknowledge each steer", _SWITCH),
     "steering.ackModel": _Entry("The model that writes acknowledgements", str),
     "experimental.modelSteering": _Entry("Model steering. Off, steers become follow-ups", _SWITCH),

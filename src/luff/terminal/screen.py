@@ -47,6 +47,17 @@ class Backdrop:
     def hint(self) -> str:
         return ""
 
+    def advice(self) -> str:
+        """A line under the draft, about what is being written."""
+        return ""
+
+    def note_key(self) -> None:
+        """The user has changed the draft, or moved in it."""
+
+    def last_shown(self) -> int:
+        """The seq of the last event."""
+        return 0
+
     def suggestions(self, before_cursor: str, *, patient: bool) -> tuple[int, list[Choice]]:
         """How many characters a suggestion replaces, and the suggestions."""
         return 0, []
@@ -77,6 +88,7 @@ class Screen:
         self.dialog: Dialog | None = None
         self.flash = ""  # stands in for the status line until the next key
         self.prompt = ""  # a question of the terminal's own, which `question` has the choices of
+        self.is_in_editor = False
         self._started = 0.0
         self._frame: asyncio.TimerHandle | None = None
         self._work: asyncio.Task[None] | None = None
@@ -170,12 +182,16 @@ class Screen:
         def edit() -> bytes | None:
             return click.edit(text.encode(errors="replace"), extension=".md", require_save=False)
 
+        self.is_in_editor = True
+        self.backdrop.note_key()
         try:
             with set_app(self._app):
                 edited = await run_in_terminal(edit, in_executor=True) or b""
         except (click.ClickException, OSError, ValueError) as error:
             self.say(f"Nothing was changed. {error}")
             return None
+        finally:
+            self.is_in_editor = False
         return edited.decode("utf-8-sig", "replace").replace("\r\n", "\n").removesuffix("\n")
 
     def close_dialog(self, answer: str | None) -> None:
@@ -215,6 +231,11 @@ class Screen:
     def _typed(self, buffer: Buffer) -> None:
         if self.question:
             self.question.index = None
+        if not buffer.text:
+            self.draft.as_of = None
+        elif self.draft.as_of is None:
+            self.draft.as_of = self.backdrop.last_shown()
+        self.backdrop.note_key()
         self.suggest()
 
     def _searched(self, buffer: Buffer) -> None:
@@ -276,11 +297,11 @@ class Screen:
                 else "↓ to choose · what you type is a message"
             )
             lines.append([("dim", f"  {note}")])
-        return lines + (
-            [[("ansiyellow", fitted(f"  {single_line(self.flash)}", columns - 1))]]
-            if self.flash
-            else self.backdrop.status(columns)
-        )
+        elif not menu and (advice := self.backdrop.advice()):
+            lines.append([("dim", fitted(f"  {advice}", columns - 1))])
+        if self.flash:
+            return [*lines, [("ansiyellow", fitted(f"  {single_line(self.flash)}", columns - 1))]]
+        return lines + self.backdrop.status(columns)
 
 
 class _Painted(UIControl):

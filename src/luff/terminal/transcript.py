@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 from luff.core import attached, goals
 from luff.core import events as ev
-from luff.core.calls import RUN_HELD
 from luff.core.events import Event
+from luff.core.state.calls import RUN_HELD
 from luff.core.text import counted, one_line
 from luff.display import clock
 from luff.presentation import questions
@@ -21,13 +21,20 @@ from luff.terminal.paint import Line
 from luff.terminal.view import View
 
 FOLDED_OUTPUT_LINES, FOLDED_DIFF_LINES = 3, 12
-UNFOLDED_BLOCKS = 5
+UNFOLDED_BLOCKS = 8
 
 
 class Transcript:
-    def __init__(self, view: View, emit: Callable[[list[Line], str], None], columns: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        view: View,
+        emit: Callable[[list[Line], str], None],
+        columns: Callable[[], int],
+        preview: Callable[[ev.ToolHeld], ev.Preview | None],
+    ) -> None:
         """`emit` gets lines and their group. It puts a blank line before them, unless the last were of that group."""
         self._view, self._emit, self._columns = view, emit, columns
+        self._preview = preview
         self.expanded = False
         self.reply = MarkdownStream()
         self.thinking: list[str] = []
@@ -42,6 +49,8 @@ class Transcript:
         match event:
             case ev.QuestionAsked() | ev.QuestionAnswered() | ev.QuestionWithdrawn():
                 self._show_questions(event)
+            case ev.MessageAnswered():
+                self._show_effect(event)
             case Event(agent=str(agent)):
                 self._show_subagent(event, agent)
             case ev.ThinkingDelta():
@@ -79,6 +88,19 @@ class Transcript:
                 self._emit([paint.line(None, ("✓ ", "green"), "The plan is approved.")], "")
             case ev.GoalSet() | ev.GoalReported() | ev.CheckFinished() | ev.FilesRestored():
                 self._show_unattended(event)
+            case ev.Forbidden():
+                self._emit(
+                    blocks.message(
+                        ("⊘", "bold red"),
+                        f"Forbidden: {event.rule}",
+                        "",
+                        self._columns(),
+                        "/standing lifts or saves it",
+                    ),
+                    "",
+                )
+            case ev.Lifted():
+                self._emit(blocks.message(("○", "dim"), f"Lifted: {event.text}", "dim", self._columns()), "")
             case ev.ModelRouted() if event.opinions or event.picked:
                 self._emit(blocks.routed(event, self._columns()), "")
             case ev.ModelSwitched(picked=False):
@@ -189,6 +211,12 @@ class Transcript:
                         [paint.line(self._columns(), ("↳ ", "magenta"), (f"Understood. {about}", "italic dim"))], group
                     )
 
+    def _show_effect(self, event: ev.MessageAnswered) -> None:
+        if sentence := self._view.effects.sentence(event.effect):
+            steer = one_line(attached.split(event.text)[0], 32)
+            about = paint.text((f"After “{steer}”, {event.agent or 'it'} ", "dim"), (f"{sentence}.", "magenta"))
+            self._emit(paint.block(("↳", "magenta"), about, self._columns()), "effect")
+
     def _pinned(self, event: ev.MessageEvent) -> str:
         return "pinned" if event.id in self._view.pinned else ""
 
@@ -206,9 +234,10 @@ class Transcript:
             return blocks.call(mark, event.name, event.arguments, note, self._columns(), event.agent)
 
         if isinstance(event, ev.ToolHeld):
-            self._emit([head(("‖", "bold yellow"), "held: not run")], "calls")
+            top, held = [head(("‖", "bold yellow"), "held: not run")], event
+            self._fold(top, lambda: top + blocks.preview(self._preview(held)), "calls")
         elif isinstance(event, ev.ToolBackgrounded):
-            self._emit([head(("◌", "bold blue"), "goes on in the background")], "calls")
+            self._emit([head(("◌", "bold blue"), self._how_it_goes_on(event))], "calls")
         elif isinstance(event, ev.ToolFinished) and event.denial is not None:
             self._emit([head(("✗", "red"), "denied"), *blocks.output([event.denial], self._columns())], "calls")
         elif isinstance(event, ev.ToolFinished) and (event.name != RUN_HELD or event.call not in self._view.started):
@@ -218,6 +247,17 @@ class Transcript:
                 self._fold(top + folded, lambda: top + whole(), "calls")
             else:
                 self._emit(top + folded, "calls")
+
+    def _how_it_goes_on(self, event: ev.ToolBackgrounded) -> str:
+        agent = self._view.agent_of(event)
+        if event.call in agent.calls.suspended:
+            return "suspended until the model has answered"
+        if event.steered and event.call in agent.calls.commands:
+            return "goes on in the background · Enter suspends it"
+        is_subagent = self._view.main.child_for(event.call) is not None
+        if event.steered and not is_subagent:
+            return "goes on in the background, and cannot be suspended"
+        return "goes on in the background"
 
     def _outcome(self, event: ev.ToolFinished) -> tuple[str, list[Line], Callable[[], list[Line]] | None]:
         """A note for the call's line, what to show under it, and how to show all if that is not all."""
@@ -270,9 +310,7 @@ class Transcript:
         lines, preview = paint.block(("?", "bold yellow"), heading, self._columns()), questions.preview(event)
         if preview and preview.kind == "diff":
             self._approved_diffs[event.call or ""] = preview.text
-            lines += blocks.diff(preview.text, None)
-        elif preview:  # All of a command is shown, however long, since all of it will run.
-            lines += [paint.line(None, ("  │ ", "dim"), line) for line in preview.text.split("\n")]
+        lines += blocks.preview(preview)
         return self._emit(lines, f"question {event.id}")
 
     def _show_end(self, event: ev.TurnEnded) -> None:

@@ -10,6 +10,7 @@ from luff.core.state.agent import AgentState
 from luff.core.state.calls import Job
 from luff.core.state.messages import Message
 from luff.core.state.session import SessionState
+from luff.presentation.effects import EffectTeller
 
 
 @dataclass
@@ -35,6 +36,7 @@ class View:
         self.switch: ev.ModelSwitched | None = None  # the one that led to the model in use
         self.wait: ev.ModelWaiting | None = None
         self.answer = ""
+        self.effects = EffectTeller()
 
     @property
     def waiting(self) -> list[Message]:
@@ -59,6 +61,7 @@ class View:
 
     def apply(self, event: Event) -> None:
         self.totals.events[event.type] += 1
+        self.effects.apply(event)
         match event:
             case ev.MessageDelivered(origin="user", agent=None) if (
                 message := self.main.inbox.waiting[event.id]

@@ -6,6 +6,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from luff.core.state.files import KnownFiles
+from luff.tools.brake import CallBrake
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
 from luff.tools.sandbox import Sandbox
@@ -14,7 +15,7 @@ from luff.tools.workspace import Workspace
 
 
 class Jobs(Protocol):
-    async def act(self, id: str, action: str, timeout: float) -> str: ...
+    async def act(self, id: str, action: str, timeout: float, brake: CallBrake) -> str: ...
 
 
 class Invocation(Struct, frozen=True):
@@ -24,6 +25,7 @@ class Invocation(Struct, frozen=True):
     known_files: KnownFiles
     output: Capture
     processes: Processes
+    brake: CallBrake
     jobs: Jobs
     context: object  # what the library's caller has given the session
     sandbox: Sandbox | None

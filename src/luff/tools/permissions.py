@@ -75,7 +75,7 @@ class Policy(Struct, frozen=True):
             return HandledInCore(arguments)
         allow = Allow(tool.traits.only_reads(arguments), subject=one_line(str(tool.traits.subject(arguments)), 300))
         if Need.COMMAND in needs:
-            allow = replace(allow, background=arguments.get("background", False))
+            allow = replace(allow, is_command=True, background=arguments.get("background", False))
             return self._judge_command(arguments["command"], allow)
         if self.mode == "plan" and not (allow.read_only or Need.STEERING in needs):
             return _PLAN_MODE
@@ -183,13 +183,15 @@ class Policy(Struct, frozen=True):
         return replace(ask, remedy=remedy, grant=f"shell:{command}", rules=rules)
 
     def _under_deny_rules(self, reading: "Reading", ask: Ask) -> Refuse | Ask | None:
-        """What no mode lifts: a command that a rule forbids, or one that reaches a closed file."""
+        """What no mode lifts: a command that a rule forbids, changes a guarded path, or reaches a closed file."""
         from luff.tools import commands
 
         denying = self.rules.denying(SHELL)
         verdicts = [(rule, commands.could_run(rule.pattern or "*", reading.script)) for rule in denying]
         if rule := next((rule for rule, verdict in verdicts if verdict), None):
             return _denied_by(rule)
+        if refusal := self._changes_a_guarded_path(reading):
+            return refusal
         if closed := reading.closed_reached(has_rules=self.rules.closes_files):
             if closed.is_named:
                 return Refuse(f"It uses {closed.name}, and {closed.reason}.", denied=True)
@@ -198,6 +200,15 @@ class Policy(Struct, frozen=True):
             return Refuse(f"Not run: {why}. Narrow it, or use the grep tool.")
         if rule := next((rule for rule, verdict in verdicts if verdict is None), None):
             return _in_doubt(ask, f"runs something that the deny rule {rule.text} forbids")
+        return None
+
+    def _changes_a_guarded_path(self, reading: "Reading") -> Refuse | None:
+        guarding = self.rules.guarding
+        for path in reading.changed_paths() if guarding else ():
+            spellings = self.workspace.spellings(path)
+            if rule := next((rule for rule in guarding if any(map(rule.matches_as_file_or_folder, spellings))), None):
+                name = self.workspace.name(spellings[0])
+                return Refuse(f"It changes {name}, and the deny rule {rule.text} forbids that.", denied=True)
         return None
 
     def _reading(self, command: str) -> "Reading":

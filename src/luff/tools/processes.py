@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from luff import system
+from luff.process_trees import Tree
 from luff.threads import in_thread
+from luff.tools.brake import CallBrake
 
 if TYPE_CHECKING:
     from luff.tools.sandbox import Sandbox
@@ -36,14 +38,21 @@ class Processes:
         self._watchdog: subprocess.Popen[bytes] | None = None
 
     async def run(
-        self, command: str, on_output: Callable[[bytes], None], timeout: float | None, sandbox: "Sandbox | None" = None
+        self,
+        command: str,
+        on_output: Callable[[bytes], None],
+        timeout: float | None,
+        sandbox: "Sandbox | None" = None,
+        brake: CallBrake | None = None,
     ) -> int | None:
         """The exit code, or None after a time-out. A time-out or a cancel kills all that the command started."""
-        argv, environment = [*self._shell.argv, command], self._environment()
+        argv, environment, child = [*self._shell.argv, command], self._environment(), _Child(on_output)
         if not sandbox:
-            return await self._run(argv, environment, _Child(on_output), timeout)
+            return await self._run(argv, environment, child, timeout=timeout, brake=brake)
         with sandbox.command(await sandbox.other_workspaces()) as wrapper:
-            return await self._run([*wrapper, *argv], sandbox.environment(environment), _Child(on_output), timeout)
+            return await self._run(
+                [*wrapper, *argv], sandbox.environment(environment), child, timeout=timeout, brake=brake
+            )
 
     async def exchange(
         self, command: str, given: bytes, most: int, cwd: str | None = None
@@ -52,7 +61,7 @@ class Processes:
         output, errors = bytearray(), bytearray()
         child = _Child(lambda data: output.extend(data[: most - len(output)]))
         child.on_errors = lambda data: errors.extend(data[: most - len(errors)])
-        code = await self._run([*self._shell.argv, command], self._environment(), child, None, given, cwd)
+        code = await self._run([*self._shell.argv, command], self._environment(), child, given=given, cwd=cwd)
         return code, bytes(output), bytes(errors)
 
     def _environment(self) -> dict[str, str]:
@@ -64,11 +73,15 @@ class Processes:
         argv: list[str],
         environment: dict[str, str],
         child: "_Child",
-        timeout: float | None,
+        *,
+        timeout: float | None = None,
+        brake: CallBrake | None = None,
         given: bytes = b"",
         cwd: str | None = None,
     ) -> int | None:
+        brake = brake or CallBrake()
         self._tell("")
+        await brake.until_off()
         number = str(next(self._numbers))
         transport, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: child,
@@ -85,14 +98,18 @@ class Processes:
         self._transports = [each for each in self._transports if not each.is_closing()] + [transport]
         pid = transport.get_pid()
         self._tell(f"+{pid}\n")
+        tree = Tree(pid, self._mark, number)
         try:
-            await asyncio.wait([child.exited], timeout=timeout)
+            async with brake.holding(tree):
+                await brake.wait(child.exited, timeout)
             if not child.exited.done():  # If Luff was stopped or asleep, the news of the exit may be on its way.
                 await asyncio.wait([child.exited], timeout=DRAIN_SECONDS)
             return transport.get_returncode()
         finally:
             if not child.exited.done():
-                await in_thread(lambda: system.kill_trees([pid], self._mark, number))
+                await in_thread(tree.kill)
+            elif brake.is_on:  # It ended just as it was being suspended, and may have left something running.
+                await in_thread(tree.proceed)
             self._tell(f"-{pid}\n")
             await asyncio.wait([child.drained], timeout=DRAIN_SECONDS)
             child.on_output = None  # The pipe is still read, since closing it would kill a child that prints.
@@ -107,7 +124,7 @@ class Processes:
 
     def _tell(self, line: str) -> None:
         self._watchdog = self._watchdog or subprocess.Popen(
-            [*system.python_module("luff.system"), self._mark],
+            [*system.python_module("luff.process_trees"), self._mark],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -14,7 +14,7 @@ from pathlib import Path, PurePath
 
 from msgspec import Struct
 
-from luff.tools import git, recursive_search
+from luff.tools import git, recursive_search, writers
 from luff.tools.commands import reachable
 from luff.tools.sandbox import Sandbox
 from luff.tools.script import Script, Word
@@ -92,6 +92,21 @@ class Reading:
             if not printed.is_complete:
                 return Reached(None)
         return None
+
+    def changed_paths(self) -> Iterator[Path]:
+        """What the script plainly changes, with what is in the folders that it takes whole."""
+        redirects = [[Word("tee"), *self.script.outputs]] if self.script.outputs else []
+        for words, folders in _placed([*reachable(self.script), *redirects], self._workspace):
+            program, arguments = _program(words), words[1:]
+            changed = writers.changed_by(program, arguments)
+            for word in changed:
+                is_whole = writers.takes_folders_whole(program, arguments) and not (
+                    program == "mv" and word is changed[-1]
+                )
+                for path in _paths_in([words[0], word], folders):
+                    yield path
+                    if is_whole:
+                        yield from itertools.islice(path.rglob("*"), MAX_SEARCHED_FILES)
 
     def secret_shown(self) -> str | None:
         """The name of a secret file that the script prints. One that is only handed to a program is not shown."""

@@ -51,6 +51,11 @@ class Rule(Struct, frozen=True):
     def matches(self, path: Path) -> bool:
         return self.paths is None or self.paths.matches(path)
 
+    def matches_as_file_or_folder(self, path: Path) -> bool:
+        """A pattern that ends in a slash matches only what is inside a folder, which may be empty."""
+        is_about_folders = (self.pattern or "").endswith("/")
+        return self.matches(path) or (is_about_folders and path.is_dir() and self.matches(path / "anything"))
+
     def denies(self, tool: str) -> bool:
         needs = traits_named(tool).needs
         if self.tool == READER:  # A path that is closed to reading is closed to writing too.
@@ -63,16 +68,27 @@ class Rule(Struct, frozen=True):
 
 
 class RuleSet:
-    def __init__(self, permissions: Permissions, tools: Iterable[str], root: Path) -> None:
+    def __init__(self, permissions: Permissions, tools: Iterable[str], root: Path, forbids: Sequence[str] = ()) -> None:
         known, folders = list(tools), lineage(root)
+        self._permissions, self._tools, self._root, self._forbids = permissions, known, root, tuple(forbids)
         self._allow = [Rule.parse(text, known, folders, denies=False) for text in permissions.allow]
         self._deny: list[Rule] = []
-        for text in permissions.deny:
+        for text in (*permissions.deny, *map(InheritedRule, forbids)):
             # One that came from elsewhere may be about a tool that is not here, and must not keep Luff from starting.
             with contextlib.suppress(UsageError) if isinstance(text, InheritedRule) else contextlib.nullcontext():
                 self._deny.append(Rule.parse(text, known, folders, denies=True))
         self._closing = [it for it in self._deny if it.tool == READER or (it.tool == "grep" and it.paths)]
         self._opening = [it for it in self._allow if it.tool == READER and it.paths]
+
+    def forbidding(self, rules: Iterable[str]) -> "RuleSet":
+        """With these as the deny rules of one session, in place of any earlier ones."""
+        forbids = tuple(rules)
+        return self if forbids == self._forbids else RuleSet(self._permissions, self._tools, self._root, forbids)
+
+    @property
+    def guarding(self) -> list[Rule]:
+        """The deny rules that keep certain paths from being changed."""
+        return [rule for rule in self._deny if rule.tool in WRITERS and rule.paths]
 
     @property
     def closes_files(self) -> bool:

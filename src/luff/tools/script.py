@@ -30,6 +30,7 @@ class Script(Struct):
     complete: bool = True  # there is no command beyond those
     plain: bool = True  # nothing but literal commands in lists and pipes: no redirect, variable or substitution
     inputs: list[Word] = field(default_factory=list)  # the files that it redirects from
+    outputs: list[Word] = field(default_factory=list)  # and to
 
 
 def parse(text: str) -> Script:
@@ -42,6 +43,8 @@ def parse(text: str) -> Script:
             script.commands.append(_words(node))
         elif node.type == "file_redirect" and re.match(r"\d*<", _text(node)):
             script.inputs += map(_word, node.children_by_field_name("destination")[:1])
+        elif node.type == "file_redirect":
+            script.outputs += map(_word, node.children_by_field_name("destination")[:1])
         elif node.type == "heredoc_redirect":  # The parser does not look for backquotes in a here-document.
             quoted = re.match(r"\d*<<-?\s*['\"\\]", _text(node))
             script.complete &= bool(quoted) or "`" not in _text(node)

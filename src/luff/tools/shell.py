@@ -30,7 +30,7 @@ async def shell(
     Each call is a fresh shell with no input, so `cd` and variables do not carry over.
     """
     timeout = timeout or (None if background else DEFAULT_TIMEOUT)
-    code = await call.processes.run(command, call.output.write, timeout, call.sandbox)
+    code = await call.processes.run(command, call.output.write, timeout, call.sandbox, call.brake)
     ending = f"[Timed out after {timeout:g} s, and was killed.]" if code is None else exit_line(code)
     return Output(f"{call.output.text().rstrip()}\n{ending}".lstrip("\n"), is_error=code != 0, exit_code=code)
 
@@ -48,7 +48,7 @@ async def job(
     timeout: Annotated[float, Meta(gt=0), "The most seconds to wait."] = 120,
 ) -> str:
     """Wait for a background job to end, read its output so far, or stop it."""
-    return await call.jobs.act(id, action, timeout)
+    return await call.jobs.act(id, action, timeout, call.brake)
 
 
 @described("Release", needs=Need.STEERING)

@@ -112,11 +112,13 @@ class Worker:
                 continue
             state = ownership.state
             has_jobs = any(not job.agent for each in (state.main, *state.subagents) for job in each.calls.jobs.values())
-            if state.summary.turn and not state.questions:
+            is_paused = state.summary.brake.is_paused
+            # To leave would end the jobs that a pause has only suspended.
+            if (is_paused and has_jobs) or (state.summary.turn and not state.questions and not is_paused):
                 active = time.monotonic()
             elif time.monotonic() - active > (JOB_LINGER_SECONDS if has_jobs else LINGER_SECONDS):
                 if not state.summary.turn:
                     ownership.vacate()
-                # Only in a server's session does the answer bring a worker back.
+                # Only in a server's session does the answer, or a resume, bring a worker back.
                 stepped_aside = state.summary.owner in ev.SERVED and await ownership.step_aside()
         return stepped_aside

@@ -111,6 +111,24 @@ async def crashed():
     await rig.close()
 
 
+async def braked():
+    """Typing, a pause, a suspended command and standing orders."""
+    rig = await rig_for("braked", [call("shell", command="sleep 60"), gate := Gate()], approval_mode="yolo")
+    session = rig.session
+    await session.lift((await session.forbid("git push")).id)
+    await session.forbid("tests/")
+    await session.send("The braked task")
+    await rig.until("tool.started")
+    await session.pause()
+    await rig.until("tool.suspended")
+    await session.resume()
+    await rig.until("tool.continued")
+    await session.typing()
+    await session.send("Wait", when="now", as_of=2)
+    await gate.reached()
+    await rig.close()
+
+
 def main():
     target = Path(__file__).with_name(f"format-{len(MIGRATIONS)}")
     target.mkdir()
@@ -118,7 +136,7 @@ def main():
     (WORKSPACE / "b.txt").write_text("What an undo would put back.\n")
     with tempfile.TemporaryDirectory() as home:
         os.environ["LUFF_HOME"] = home
-        for scene in (everyday, outage, crashed):
+        for scene in (everyday, outage, crashed, braked):
             asyncio.run(scene())
         (target / "export.jsonl").write_bytes(
             subprocess.check_output([sys.executable, "-m", "luff", "sessions", "export", "--all"])

@@ -32,8 +32,11 @@ def of_session(state: SessionState, limits: Limits) -> Limits:
 
 
 def deadline(state: SessionState, agent: AgentState, limits: Limits, attendance: Attendance) -> Deadline:
-    """The earlier of the turn's and the subagent's own."""
-    earliest = Deadline()
+    """The earlier of the turn's and the subagent's own. A pause does not count."""
+    earliest, brake = Deadline(), state.summary.brake
+    if brake.is_paused:
+        return earliest
+    attendance = Attendance(attendance.since, [*attendance.stops, *brake.pauses])
     for who, started, seconds in (
         ("turn", state.main.progress.started, of_session(state, limits).time),
         ("subagent", agent.progress.started, agent.brief.max_time),

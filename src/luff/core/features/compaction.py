@@ -11,7 +11,7 @@ from msgspec import Struct
 from luff.core import events as ev
 from luff.core import plan
 from luff.core.conversation import Entry, Input, Reply, Usage, estimate_tokens, size_of
-from luff.core.framing import as_data, as_earlier_message, as_goal, disarmed
+from luff.core.framing import as_data, as_earlier_message, as_goal, as_standing_orders, disarmed
 from luff.core.history import Compaction
 from luff.core.phrases import Phrases
 from luff.core.policy import TurnPolicy
@@ -100,7 +100,7 @@ def _users_words(agent: AgentState, phrases: Phrases, window: int, compact: Comp
     kept, left_out = list[str](), 0
     for message in summarised:
         if message.pin or (message.text == task and message.place == agent.inbox.task_at):
-            continue  # `_standing` has it whole.
+            continue  # `_standing` has it whole, unless it is a pin that has been lifted.
         quoted = as_earlier_message(message, phrases)
         if (size := len(quoted.encode())) <= room:
             kept.append(quoted)
@@ -115,7 +115,7 @@ def _users_words(agent: AgentState, phrases: Phrases, window: int, compact: Comp
 
 def _standing(agent: AgentState, phrases: Phrases, window: int, upto: int) -> list[str]:
     """What must not depend on how good the summary is."""
-    parts = [phrases.pinned_rule.format(text=rule) for rule in agent.inbox.pins]
+    parts = as_standing_orders(agent.standing, phrases)
     if agent.inbox.task and (agent.inbox.task_at or 0) < upto:
         parts.append(phrases.current_task.format(text=_clipped(agent.inbox.task, window // 4)))
     if agent.goal.current and not agent.goal.current.paused:

@@ -1,7 +1,7 @@
 """The calls that are answered from the journal alone: the task list, questions, plans and the report on a goal.
 
 They start as any change does, alone and only when no steer is waiting. A message from the user ends an open question,
-since it is most likely the answer.
+since it is most likely the answer. One that was begun before the question appeared ends it too, and answers nothing.
 """
 
 from collections.abc import Callable
@@ -27,15 +27,15 @@ def respond(call_state: CallState, arguments: dict[str, Any], agent: AgentState,
     return _RESPONSES[call_state.call.name](call_state, arguments, agent, policy)
 
 
-def overtaken(call_state: CallState, policy: TurnPolicy) -> list[Event]:
+def overtaken(call_state: CallState, agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """For a question of the agent's that is open when the user writes."""
-    assert call_state.question
-    text = (
-        policy.phrases.plan_met_a_message
-        if call_state.question.kind == "plan"
-        else policy.phrases.question_met_a_message
-    )
-    return [ev.QuestionWithdrawn(call_state.question.id), _result(call_state.call, text)]
+    question, phrases = call_state.question, policy.phrases
+    assert question
+    if not any(steer.follows(question.seq) for steer in agent.inbox.steers):
+        text = phrases.met_an_older_message
+    else:
+        text = phrases.plan_met_a_message if question.kind == "plan" else phrases.question_met_a_message
+    return [ev.QuestionWithdrawn(question.id), _result(call_state.call, text)]
 
 
 def _update_plan(
@@ -96,7 +96,7 @@ def _approve_plan(
     shown, message = agent.plans.proposal, _cited(agent, arguments["message"])
     if agent.config.approval_mode != "plan":
         return [_result(call_state.call, policy.phrases.not_planning, is_error=True)]
-    if not (shown and message and message.written > shown.seq):
+    if not (shown and message and message.follows(shown.seq)):
         return [_result(call_state.call, policy.phrases.no_go_ahead, is_error=True)]
     return [*_approval(agent, shown.text, message.id), _result(call_state.call, policy.phrases.plan_approved)]
 

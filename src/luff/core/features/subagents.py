@@ -6,7 +6,7 @@ so after a crash it simply goes on.
 
 from luff.core import events as ev
 from luff.core.events import Event
-from luff.core.framing import as_steer, disarmed
+from luff.core.framing import as_standing_orders, as_steer, disarmed
 from luff.core.inbox import forwards
 from luff.core.phrases import Phrases
 from luff.core.state.agent import AgentState
@@ -20,12 +20,14 @@ AT_ONCE = 8
 def start(parent: AgentState, call: str, wish: Delegate, phrases: Phrases) -> list[Event]:
     """In the same append it gets the standing rules, the steers that held it, and those that are waiting."""
     id = f"a{parent.delegations + 1}"
-    pins = [phrases.pinned_rule.format(text=rule) for rule in parent.inbox.pins]
+    orders = as_standing_orders(parent.standing, phrases)
     steers = [as_steer(each.text, phrases) for each in parent.steers_since_held(call)]
     amendments = [*steers, phrases.since_delegated] if steers else []
     return [
         ev.AgentStarted(call, wish.title, wish.task, wish.brief, agent=id),
-        ev.InputAdded("\n\n".join([*pins, phrases.delegated.format(text=disarmed(wish.task)), *amendments]), agent=id),
+        ev.InputAdded(
+            "\n\n".join([*orders, phrases.delegated.format(text=disarmed(wish.task)), *amendments]), agent=id
+        ),
         *(event for message in parent.inbox.waiting.values() for event in forwards(message, message.to, [id])),
     ]
 

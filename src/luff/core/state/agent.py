@@ -20,6 +20,7 @@ from luff.core.state.assignment import Assignment
 from luff.core.state.calls import Calls
 from luff.core.state.checks import Checks
 from luff.core.state.compaction import CompactionState
+from luff.core.state.effects import Effects
 from luff.core.state.files import KnownFiles
 from luff.core.state.goal import GoalState
 from luff.core.state.messages import Inbox, Message
@@ -27,6 +28,7 @@ from luff.core.state.plans import Plans
 from luff.core.state.progress import Progress
 from luff.core.state.request import RequestState
 from luff.core.state.route import Route
+from luff.core.state.standing import StandingOrders
 
 
 class AgentState(Struct, kw_only=True):
@@ -45,12 +47,14 @@ class AgentState(Struct, kw_only=True):
     plans: Plans = field(default_factory=Plans)
     goal: GoalState = field(default_factory=GoalState)
     checks: Checks = field(default_factory=Checks)
+    standing: StandingOrders = field(default_factory=StandingOrders)
+    effects: Effects = field(default_factory=Effects)
     compaction: CompactionState = field(default_factory=CompactionState)
 
     history: History = field(default_factory=History)
     sent: int = 0  # how many of its entries have been in a request, and so may never change
     due: bool = False  # It ends with something that the model has not answered.
-    last_spoke: int = 0  # the seq of the last reply that had anything in it
+    last_spoke: int = 0  # the seq of the last reply that had anything in it, or of the last question or plan
     last_answer: str = ""  # of any turn
     untold: list[Event] = field(default_factory=list)  # what has happened, and the next request is to say
     mode_in_last_step: ApprovalMode | None = None
@@ -109,10 +113,13 @@ class AgentState(Struct, kw_only=True):
             return
         self._before_the_parts(event)
         self.inbox.apply(event, is_subagent=self.assignment is not None, turn_is_opening=self.progress.opening)
+        if self.effects.steers:
+            self.effects.apply(event, self.calls)
         self.calls.apply(event, self.inbox.steers if isinstance(event, ev.ToolHeld) else ())
         self.compaction.apply(event, turn_only_compacts=self.progress.only_compacts)
         for part in (self.request, self.route, self.progress, self.files, self.plans, self.goal, self.checks):
             part.apply(event)
+        self.standing.apply(event)
         if self.assignment:
             self.assignment.apply(event)
         self._apply_to_history(event)
@@ -121,7 +128,11 @@ class AgentState(Struct, kw_only=True):
         """What one part needs to know of another, as that stood before this event."""
         match event:
             case ev.MessageDelivered():
-                self.progress.note_delivery(self.inbox.waiting[event.id])
+                message = self.inbox.waiting[event.id]
+                self.progress.note_delivery(message)
+                self.standing.note_delivery(message)
+                if message.is_the_users and (self.id or not self.progress.opening):
+                    self.effects.note_delivery(message, self.calls)
             case ev.MessageAccepted() | ev.MessageEdited() if self.inbox.makes_a_steer(event):
                 to = event.to if isinstance(event, ev.MessageAccepted) else self.inbox.waiting[event.id].to
                 if to in (None, ev.MAIN):
@@ -156,7 +167,9 @@ class AgentState(Struct, kw_only=True):
                 if event.config.sandbox and not self.config.sandbox:
                     self.untold.append(event)
                 self.config = event.config
-            case ev.FilesRestored():
+            case ev.QuestionAsked(kind="agent" | "plan") | ev.PlanPresented():
+                self.last_spoke = event.seq
+            case ev.FilesRestored() | ev.Forbidden() | ev.Lifted():
                 self.untold.append(event)
             # Sent the very same request, a model is likely to fail in the very same way.
             case ev.ModelFailed(kind="incomplete") if not self.compaction.is_summarising:

@@ -10,6 +10,10 @@ from luff.core.events import Event
 from luff.core.state.messages import Message
 from luff.core.text import describe_call
 
+# The two tools with which the model takes up what a steer has held, or has moved aside.
+RUN_HELD = "run_held"
+JOB = "job"
+
 
 class CallState(Struct):
     """One call of the current step, on its way to a result."""
@@ -57,7 +61,10 @@ class Calls(Struct):
     ids: set[str] = field(default_factory=set)  # of every call in the session, which its agents share
     held: dict[str, Call] = field(default_factory=dict)
     held_since: dict[str, float] = field(default_factory=dict)  # the time of the first steer that held each
+    just_held: dict[str, bool] = field(default_factory=dict)  # since the last request, and whether a steer held each
     jobs: dict[str, Job] = field(default_factory=dict)
+    commands: dict[str, Call] = field(default_factory=dict)  # those that have started, and not ended
+    suspended: set[str] = field(default_factory=set)
 
     @property
     def pending(self) -> list[CallState]:
@@ -74,6 +81,11 @@ class Calls(Struct):
 
     def find(self, call: str) -> CallState | None:
         return next((each for each in self.current if each.call.id == call), None)
+
+    def job_meant_by(self, call: Call) -> str | None:
+        """The job that a call of the `job` tool is about. A subagent's can go by the subagent's id."""
+        id = call.arguments.get("id") if call.name == JOB else None
+        return next((key for key, job in self.jobs.items() if id is not None and id in (key, job.agent)), None)
 
     def asking(self, question: str) -> CallState | None:
         """The call that waits for this question."""
@@ -102,6 +114,8 @@ class Calls(Struct):
             case ev.CancelRequested(agent=None):
                 for job in self.jobs.values():
                     job.cancelled |= job.steered or event.all_jobs
+            case ev.StepStarted():
+                self.just_held = {}
             case ev.InputAdded():
                 for call in event.jobs:
                     self.jobs[call].warned = True
@@ -112,18 +126,34 @@ class Calls(Struct):
             case ev.ToolStarted() if state:
                 state.started, state.read_only = event.time, event.read_only
                 state.description = describe_call(event.name, event.subject)
+                if event.is_command:
+                    self.commands[event.call] = state.call
+            case ev.ToolSuspended():
+                self.suspended.add(event.call)
+            case ev.ToolContinued():
+                self.suspended.discard(event.call)
             case ev.ToolReleased():
                 family = [i for i, other in enumerate(self.current) if event.by in (other.call.id, other.parent)]
                 self.current.insert(family[-1] + 1, CallState(self.held.pop(event.call), parent=event.by))
             case ev.ToolHeld() if state:
                 self.held[event.call] = state.call
                 self.held_since.setdefault(event.call, min((steer.since for steer in steers), default=event.time))
+                self.just_held |= dict.fromkeys(self._still_held(state.call), not event.after_denial)
             case ev.ToolBackgrounded() if state:
                 self.jobs[event.call] = Job(state.call, state.description, event.steered, state.agent)
             case ev.ToolFinished():
                 self.jobs.pop(event.call, None)
+                self.commands.pop(event.call, None)
+                self.suspended.discard(event.call)
         if isinstance(event, ev.ToolAnswered) and state and state.result is None:
             finished = event if isinstance(event, ev.ToolFinished) else None
             images = finished.images if finished else ()
             state.result = ToolResult(event.call, event.name, event.result, event.is_error, images)
             state.denied = finished is not None and finished.denial is not None
+
+    def _still_held(self, call: Call) -> list[str]:
+        """If it is `run_held` that was held, what counts is the calls that it named."""
+        if call.name != RUN_HELD:
+            return [call.id]
+        named = call.arguments.get("ids")
+        return [id for id in self.held if isinstance(named, list) and id in named]

@@ -16,6 +16,7 @@ class Message(Struct, kw_only=True):
     when: When
     origin: Origin
     written: int  # the seq at which its text was last written
+    as_of: int  # the seq of the last event that its writer had seen when they began that text
     since: float  # the time at which it got its timing
     in_turn: bool  # It was sent while a turn was running.
     images: tuple[Image, ...] = ()
@@ -35,6 +36,7 @@ class Message(Struct, kw_only=True):
             when=event.when,
             origin=event.origin,
             written=event.seq,
+            as_of=_as_of(event),
             since=event.time,
             in_turn=event.turn is not None,
             images=event.images,
@@ -43,6 +45,10 @@ class Message(Struct, kw_only=True):
             to=event.to,
             goal=event.goal,
         )
+
+    def follows(self, seq: int) -> bool:
+        """Whether its writer could have seen that event, and so may be answering it."""
+        return self.as_of >= seq
 
     @property
     def is_relayed(self) -> bool:
@@ -70,7 +76,6 @@ class Inbox(Struct):
     unseen: list[Message] = field(default_factory=list)  # delivered, but no model has begun to answer them
     unacknowledged: dict[str, Message] = field(default_factory=dict)  # steers of this turn
     said: list[Message] = field(default_factory=list)  # the user's delivered messages, without their images
-    pins: list[str] = field(default_factory=list)
     task: str = ""  # the prompt of the turn that is running, or was left unfinished
     task_at: int | None = None  # its place in the history
     owes_user: bool = False  # A user's message is in the history, and no whole reply to it is.
@@ -134,8 +139,6 @@ class Inbox(Struct):
     def _deliver(self, message: Message, turn_is_opening: bool) -> None:
         self.unseen.append(message)
         self._images += message.images
-        if message.pin:
-            self.pins.append(message.text)
         if message.origin == "user":
             self.said.append(replace(message, images=()))
         if message.is_the_users:
@@ -146,9 +149,14 @@ class Inbox(Struct):
                 self.task, self.task_at = message.text, None
 
 
+def _as_of(event: ev.MessageAccepted | ev.MessageEdited) -> int:
+    return event.seq - 1 if event.as_of is None else event.as_of
+
+
 def _edit(message: Message, event: ev.MessageEdited) -> None:
     if event.text != message.text:
         message.text, message.written = event.text, event.seq
+        message.as_of = _as_of(event)
     if event.images is not None:
         message.images = event.images
     if event.when != message.when:

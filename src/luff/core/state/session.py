@@ -57,10 +57,10 @@ class SessionState:
             route=Route(event.brief.chain) if event.brief.chain else main.route.inherited(),
             inbox=Inbox(
                 task=event.task,
-                pins=list(main.inbox.pins),
                 said=[replace(steer, place=None) for steer in main.steers_since_held(event.call)],
             ),
             untold=[ev.SessionConfigured(main.config)] if main.config.sandbox else [],
+            standing=main.standing.copy(),
             calls=Calls(ids=main.calls.ids),
             progress=Progress(started=event.time, terms=replace(main.progress.terms, max_steps=None)),
         )
@@ -108,7 +108,7 @@ def _pass_down(event: Event, child: AgentState) -> None:
             child.apply(
                 ev.SessionConfigured(_narrowed(event.config, child.brief), event.chosen and not child.brief.chain)
             )
-        case ev.JobStopRequested():
+        case ev.JobStopRequested() | ev.Forbidden() | ev.Lifted():
             child.apply(event)
 
 

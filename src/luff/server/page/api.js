@@ -17,11 +17,11 @@ export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, s
 export const path = (...parts) => parts.map(encodeURIComponent).join("/");
 
 /** Throws a `Refusal` if the server says no, and something else if it cannot be reached. */
-export async function call(method, route, body) {
+export async function call(method, route, body, seconds = 30) {
   const response = await request(route, {
     method,
     body: body && JSON.stringify(body),
-    signal: AbortSignal.timeout(30_000),
+    signal: AbortSignal.timeout(seconds * 1000),
   });
   return response.status === 204 ? null : response.json();
 }

@@ -9,21 +9,38 @@ const keyOf = (session) => `luff.draft.${session ?? ""}`;
 export class Composer {
   #box = $("#composer textarea");
   #key = "";
+  #asOf = null; // the last event that had been shown when the draft's first key was pressed
+  #busy = false;
   unattended = new Unattended();
 
-  constructor({ onSend, onStop, onPlan }) {
+  constructor({ onSend, onStop, onPlan, onPause, onHurry, onAside, onKey, lastShown }) {
     const send = (when) => {
       if (!this.unattended.isValid) return;
       const text = this.#box.value.trim() ? this.#box.value : this.unattended.prompt;
       if (text) {
+        const about = { pin: $("#pin").ariaPressed === "true", to: $("#to").value || null, as_of: this.#asOf };
         this.#set("");
-        onSend(text, when, $("#pin").ariaPressed === "true", $("#to").value || null, this.unattended.take());
+        onSend({ text, when, ...about, ...this.unattended.take() });
         $("#to").value = "";
         $("#pin").ariaPressed = false;
+      } else if (this.#busy) {
+        onHurry();
       }
       this.#box.focus();
     };
-    this.#box.oninput = () => this.#set(this.#box.value);
+    this.#box.oninput = () => {
+      this.#asOf ??= lastShown();
+      this.#set(this.#box.value);
+      onKey();
+    };
+    $("#pause").onclick = () => {
+      onPause();
+      this.focus();
+    };
+    $("#aside").onclick = () => {
+      onAside(this.take());
+      this.focus();
+    };
     this.#box.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
       event.preventDefault();
@@ -54,7 +71,12 @@ export class Composer {
     this.#key = keyOf(session);
     $("#to").replaceChildren();
     this.unattended.open(session);
+    this.#asOf = JSON.parse(sessionStorage.getItem(`${this.#key}.asOf`));
     this.#set(sessionStorage.getItem(this.#key) ?? "");
+  }
+
+  get isWriting() {
+    return this.#box.value !== "";
   }
 
   focus() {
@@ -77,7 +99,11 @@ export class Composer {
   }
 
   /** A session that does not exist yet has no mode, so `planning` is left as the user set it. */
-  render(busy, planning) {
+  render(busy, planning, paused) {
+    this.#busy = busy;
+    this.#offerAside();
+    $("#pause").hidden = !busy && !paused;
+    setText($("#pause"), t(paused ? "resume" : "pause"));
     if (planning !== undefined) $("#plan-first").ariaPressed = planning;
     $("#plan-first").hidden = busy;
     for (const id of ["#now", "#later", "#stop"]) $(id).hidden = !busy;
@@ -98,6 +124,10 @@ export class Composer {
     select.hidden = !agents.size && !select.value;
   }
 
+  #offerAside() {
+    $("#aside").hidden = !(this.#busy && /[?\uff1f]\s*$/.test(this.#box.value.slice(-20)));
+  }
+
   #address(to) {
     const select = $("#to");
     if (![...select.options].some(({ value }) => value === to)) select.append(h("option", { value: to }, to));
@@ -107,9 +137,12 @@ export class Composer {
 
   #set(text) {
     if (this.#box.value !== text) this.#box.value = text;
+    if (!text) this.#asOf = null;
+    this.#offerAside();
     this.#box.style.height = "auto";
     this.#box.style.height = `${this.#box.scrollHeight}px`;
     try {
+      sessionStorage.setItem(`${this.#key}.asOf`, JSON.stringify(this.#asOf));
       sessionStorage.setItem(this.#key, text);
     } catch {
       // It is too large to keep. It is still in the box.

@@ -6,6 +6,8 @@ import { $, complain, h, setText } from "./dom.js";
 import { showModels } from "./models.js";
 import { newId, Outbox } from "./outbox.js";
 import { refreshSidebar, setUpSidebar } from "./sidebar.js";
+import { showStanding } from "./standing.js";
+import { TypingHold } from "./typing.js";
 import { showUndo } from "./undo.js";
 import { View } from "./view.js";
 import { t, translatePage } from "./words.js";
@@ -63,13 +65,18 @@ function run(agents) {
     onPlan(on) {
       if (view.id) reporting(call("PATCH", path("sessions", view.id), { approval_mode: on ? "plan" : "default" }));
     },
-    onSend(text, when, pin, to, { goal, until, change }) {
+    onPause: () => reporting(call("POST", path("sessions", view.id, view.state.paused ? "resume" : "pause"))),
+    onHurry: () => reporting(call("POST", path("sessions", view.id, "hurry"))),
+    onAside: (text) => view.askAside(text),
+    onKey: () => typing.noteKey(),
+    lastShown: () => (view.id ? view.state.seq : null),
+    onSend(message) {
       complain("");
       stick();
       const approval_mode = $("#plan-first").ariaPressed === "true" ? "plan" : null;
-      const create = view.id ? null : { agent: $("#agents select").value || null, approval_mode, ...change };
+      const create = view.id ? null : { agent: $("#agents select").value || null, approval_mode, ...message.change };
       const session = view.id ?? newId();
-      outbox.add({ session, text, when, pin, to, goal, until, change, turn: view.state.turn?.id, create });
+      outbox.add({ ...message, session, turn: view.state.turn?.id, create });
       if (create) go(session);
     },
   });
@@ -84,6 +91,15 @@ function run(agents) {
       complain(why);
     },
   });
+
+  const typing = new TypingHold({
+    view: () => view,
+    isWriting: () => composer.isWriting || Boolean($("#waiting textarea")),
+    isSending: () => outbox.entries.some((entry) => entry.session === view.id && !entry.stored),
+  });
+  $("#waiting").addEventListener("input", () => typing.noteKey());
+  // Whoever answers a question means the call to run, whatever is in the draft.
+  $("#question").addEventListener("click", (event) => event.target.closest("button") && typing.letGo());
 
   function onGone() {
     const draft = composer.take();
@@ -119,6 +135,7 @@ function run(agents) {
     view.render();
   };
   $("#undo").onclick = () => reporting(showUndo(view.id, view.state.turns));
+  $("#show-standing").onclick = () => showStanding(view.id);
   $("#delete").onclick = () => {
     if (!(deleting = confirm(t("confirmDelete")))) return;
     reporting(call("DELETE", path("sessions", view.id)).then(onGone)).then(() => (deleting = false));

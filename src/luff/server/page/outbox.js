@@ -64,7 +64,7 @@ export class Outbox {
     this.#sending = false;
   }
 
-  async #send({ id, session, text, when, pin, to, goal, until, turn, create, change }) {
+  async #send({ id, session, text, when, pin, to, goal, until, as_of, turn, create, change }) {
     if (create) {
       await call("POST", "sessions", { id: session, ...create }).catch((error) => {
         if (error.status !== 409) throw error;
@@ -72,6 +72,6 @@ export class Outbox {
     } else if (change) {
       await call("PATCH", path("sessions", session), change);
     }
-    await call("POST", path("sessions", session, "messages"), { id, text, when, pin, to, goal, until, expect_turn: turn });
+    await call("POST", path("sessions", session, "messages"), { id, text, when, pin, to, goal, until, as_of, expect_turn: turn });
   }
 }

@@ -46,14 +46,14 @@ function makeRow(session, state, id, composer) {
       "div.actions",
       {},
       h("button.promote", { onclick: act("PATCH", { when: "now" }), title: t("nowHelp") }, t("now")),
-      h("button", { onclick: () => edit(row, route, state.waiting.get(id), composer) }, t("edit")),
+      h("button", { onclick: () => edit(row, route, state.waiting.get(id), state.seq, composer) }, t("edit")),
       h("button", { onclick: act("DELETE") }, t("withdraw")),
     ),
   );
   return row;
 }
 
-function edit(row, route, { text, to }, composer) {
+function edit(row, route, { text, to }, as_of, composer) {
   const close = () => {
     form.remove();
     composer.focus();
@@ -61,7 +61,7 @@ function edit(row, route, { text, to }, composer) {
   const save = async () => {
     editor.disabled = true;
     try {
-      await call("PATCH", route, { text: editor.value });
+      await call("PATCH", route, { text: editor.value, as_of });
       close();
     } catch (error) {
       editor.disabled = false;

@@ -16,7 +16,11 @@ export class State {
   obstacles = {}; // what each waiting message is behind, as the server says
   questions = new Map();
   running = new Map(); // calls in the foreground
+  halted = false; // after a cancel or a failure
   paused = false;
+  typing = new Map(); // until when each writer holds changes
+  pending = new Map(); // the calls, of all agents, that have not started
+  seq = 0;
   opening = false; // What is delivered now is a prompt, and not a steer.
   replying = false;
   compacting = false;
@@ -27,6 +31,8 @@ export class State {
 
   apply(event) {
     this.obstacles = event.obstacles ?? this.obstacles;
+    this.seq = event.seq;
+    this.#applyToBrake(event);
     if (event.agent && !event.type.startsWith("question.")) return this.#applyToSubagent(event);
     const { turn } = this;
     const step = turn?.steps.at(-1);
@@ -46,11 +52,13 @@ export class State {
       case "turn.ended":
         Object.assign(turn, { end: event.time, outcome: event.outcome });
         this.turn = this.wait = null;
-        this.paused ||= event.outcome === "failed";
+        this.halted ||= event.outcome === "failed";
         break;
       case "cancel.requested":
+        this.halted = true;
+        break;
       case "session.resumed":
-        this.paused = event.type === "cancel.requested";
+        this.halted &&= Boolean(event.from_pause);
         break;
       case "message.accepted":
       case "message.edited":
@@ -115,6 +123,33 @@ export class State {
     return t(`behind_${kind === "calls" ? "next_step" : kind}`, ids?.join(", "));
   }
 
+  /** For how many more seconds typing holds changes. */
+  get typingLeft() {
+    return Math.max(0, ...this.typing.values()) - Date.now() / 1000;
+  }
+
+  #applyToBrake(event) {
+    switch (event.type) {
+      case "user.typing":
+        return event.seconds ? this.typing.set(event.writer, event.time + event.seconds) : this.typing.delete(event.writer);
+      case "message.accepted":
+        return event.origin === "user" && this.typing.delete(undefined);
+      case "session.paused":
+        return (this.paused = true);
+      case "session.resumed":
+      case "cancel.requested":
+        return (this.paused &&= Boolean(event.agent));
+      case "reply.finished":
+        return event.calls.forEach((each) => this.pending.set(each.id, each));
+      case "tool.released":
+        return this.pending.set(event.call, { ...event, id: event.call });
+      case "tool.started":
+      case "tool.held":
+      case "tool.finished":
+        return this.pending.delete(event.call);
+    }
+  }
+
   #applyToSubagent(event) {
     switch (event.type) {
       case "agent.started":
@@ -143,7 +178,7 @@ export class State {
   }
 
   #noteMessage(event) {
-    this.paused &&= this.known.has(event.id);
+    this.halted &&= this.known.has(event.id);
     this.known.add(event.id);
     const awaited = (event.when !== "later" && this.waiting.get(event.id)?.awaited) || new Set(["main"]);
     this.waiting.set(event.id, { ...this.waiting.get(event.id), ...event, awaited });

@@ -2,6 +2,7 @@
 
 import { call, path } from "./api.js";
 import { $, complain, diff, h, harmless, setText, trusted } from "./dom.js";
+import { effectInWords } from "./effects.js";
 import { Reply } from "./reply.js";
 import { describe } from "./state.js";
 import { described } from "./unattended.js";
@@ -13,6 +14,7 @@ export class Transcript {
   #reply = null;
   #steers = new Map();
   #calls = new Map();
+  #setAside = new Map(); // the events of the calls that were held or moved to the background
   #subagents = new Map();
   #relayed = new Set(); // messages that a subagent has, and the main agent is only told of
 
@@ -35,6 +37,15 @@ export class Transcript {
         return steer && setText($(".receipt", steer), t("seen"));
       case "message.acknowledged":
         return steer?.append(h("p.acknowledgement", {}, acknowledgement(event)));
+      case "message.answered":
+        return steer && setText($(".did", steer), effectInWords(event.effect, this.#setAside));
+      case "standing.forbidden":
+        return this.#note("p.notice", t("forbidden", harmless(event.rule)));
+      case "standing.lifted":
+        return this.#note("p.note", t("lifted", event.text));
+      case "tool.suspended":
+      case "tool.continued":
+        return this.#showSuspension(event);
       case "thinking.delta":
         return this.#openReply().think(event.text);
       case "text.delta":
@@ -136,7 +147,7 @@ export class Transcript {
     } else {
       const head = h("header", {}, t("steerAt", event.step), h("span.receipt", {}, t("delivered")));
       const said = message.acknowledgement && h("p.acknowledgement", {}, acknowledgement(message.acknowledgement));
-      this.#steers.set(event.id, h("article.steer", {}, head, body, said));
+      this.#steers.set(event.id, h("article.steer", {}, head, body, said, h("p.did")));
       this.element.append(this.#steers.get(event.id));
     }
   }
@@ -158,11 +169,15 @@ export class Transcript {
     if (event.label.has_own_events && event.type === "tool.finished" && !event.is_error && !this.#calls.has(event.call)) return;
     const shown = this.#calls.get(event.call) ?? this.#newCall(event);
     const { element } = shown;
+    if (["tool.held", "tool.backgrounded"].includes(event.type)) this.#setAside.set(event.call, event);
+    shown.isCommand ||= event.is_command;
     const outcome = event.denial != null ? "denied" : event.is_error ? "error" : "done";
     const status = { "tool.started": "running", "tool.held": "held", "tool.backgrounded": "background" }[event.type] ?? outcome;
     const took = event.time - shown.start;
     element.dataset.status = status;
     setText($(".status", element), status === "done" && took >= 1 ? duration(took) : t(status));
+    if (event.steered && !shown.isCommand && !element.matches(".subagent")) setText($(".status", element), t("cannotSuspend"));
+    if (status === "background") this.#markSuspension(shown);
     $(":scope > .stop", element)?.remove();
     if (status === "background" && element.matches(".subagent")) return;
     if (status === "background") {
@@ -177,6 +192,22 @@ export class Transcript {
     }
   }
 
+  #showSuspension(event) {
+    const shown = this.#calls.get(event.call);
+    if (!shown) return;
+    shown.isSuspended = event.type === "tool.suspended";
+    shown.element.dataset.status = this.#setAside.get(event.call)?.type === "tool.backgrounded" ? "background" : "running";
+    setText($(".status", shown.element), t(shown.element.dataset.status));
+    this.#markSuspension(shown);
+  }
+
+  #markSuspension({ element, isSuspended }) {
+    $(".status", element).title = isSuspended ? t("daemonGoesOn") : "";
+    if (!isSuspended) return;
+    element.dataset.status = "held";
+    setText($(".status", element), t("suspended"));
+  }
+
   #newCall(event) {
     const { verb, subject } = describe(event);
     const summary = h("summary", {}, h("b", {}, verb), h("code", {}, subject), h("span.status"));
@@ -188,9 +219,13 @@ export class Transcript {
   }
 
   /** Only an open call has its output in the page, so a long session stays light. */
-  #fill({ element, result }) {
+  async #fill({ element, result }) {
     if (!$("details", element).open || element.matches(".subagent")) return;
     const text = (content) => h("pre", { tabIndex: 0 }, harmless(content));
+    if (result.type === "tool.held") {
+      const preview = await call("GET", path("sessions", this.session, "held", result.call)).catch(() => null);
+      if (preview) return $(".body", element).replaceChildren(preview.kind === "diff" ? diff(preview.text) : text(preview.text));
+    }
     const given = text(String(result.arguments.command ?? JSON.stringify(result.arguments, null, 2)));
     const parts = result.diff ? [diff(result.diff)] : [given, ...(result.result ? [text(result.result)] : [])];
     $(".body", element).replaceChildren(...parts);

@@ -1,17 +1,17 @@
 // One open session: it follows the events, and keeps the parts of the page level with them.
 
 import { call, follow, path } from "./api.js";
-import { $, announce, complain, h, setText } from "./dom.js";
+import { $, announce, complain, h, reconcile, setText } from "./dom.js";
 import { renderModel } from "./models.js";
 import { renderQuestion } from "./question.js";
 import { leaveQueue, renderQueue } from "./queue.js";
-import { State } from "./state.js";
+import { describe, State } from "./state.js";
 import { renderTimeline } from "./timeline.js";
 import { Transcript } from "./transcript.js";
 import { duration, t } from "./words.js";
 
 // These change what the server says of the session as a whole.
-const SUMMARISED = /^(turn|session|question|context|goal|budget|check)\.|^model\.(routed|switched)|^reply\.finished/;
+const SUMMARISED = /^(turn|session|question|context|goal|budget|check)\.|^model\.(routed|switched)|^reply\.finished|^message\.accepted|^tool\.(suspended|finished)/;
 
 export class View {
   state = new State();
@@ -65,6 +65,20 @@ export class View {
     }, 100);
   }
 
+  /** The answer is shown only here, and is not stored. */
+  async askAside(text) {
+    const answer = h("p.text", {}, t("working"));
+    const element = h("article.report", {}, h("header", {}, t("sideQuestion")), h("p.text", {}, h("q", {}, text)), answer);
+    $("#transcript").append(element);
+    try {
+      setText(answer, (await call("POST", path("sessions", this.id, "side-questions"), { text }, 300)).text);
+    } catch (error) {
+      element.remove();
+      this.composer.giveBack(text, this.id);
+      complain(error.message);
+    }
+  }
+
   render() {
     if (this.#closing.signal.aborted) return;
     this.#frame ??= requestAnimationFrame(() => {
@@ -97,12 +111,13 @@ export class View {
     $("#welcome").hidden = Boolean(id);
     $("#tools").hidden = !summary;
     if (summary) renderModel(summary);
-    composer.render(Boolean(state.turn), id ? summary?.approval_mode === "plan" : undefined);
+    composer.render(Boolean(state.turn), id ? summary?.approval_mode === "plan" : undefined, state.paused);
     composer.renderRecipients(state.agents);
     composer.unattended.render(summary);
     renderQueue(id, state, this.outbox.pending(id, state.known), composer);
     renderQuestion(id, state, composer);
     this.#drawActivity();
+    this.#drawWaitingCalls();
     this.#drawPlan();
     if (!$("#timeline").hidden) renderTimeline($("#timeline"), state);
   }
@@ -111,19 +126,39 @@ export class View {
     const { state } = this;
     const element = $("#activity");
     const isOrphan = state.turn && this.summary?.status === "interrupted";
-    const canResume = isOrphan || (state.paused && !state.turn && state.turns.at(-1)?.outcome !== "completed");
+    const canResume = isOrphan || (state.halted && !state.turn && state.turns.at(-1)?.outcome !== "completed");
     const left = state.wait ? state.wait.until - Date.now() / 1000 : 0;
     let text = "";
     if (!this.#connected) text = t("offline");
+    else if (state.paused) text = t("pausedHelp");
     else if (isOrphan) text = t("noRunner");
+    else if (this.#isHeldByTyping) text = t("typingHolds", Math.ceil(state.typingLeft));
     else if (left > 0) text = t("retryIn", duration(Math.ceil(left)), state.wait.reason);
     else if (state.compacting) text = t("compacting");
     else if (state.check) text = state.check.kind === "until" ? t("checking", state.check.text) : t("hooks", state.check.kind);
     else if (state.turn) text = t(state.questions.size ? "waitingForYou" : state.replying ? "writing" : "working");
-    element.classList.toggle("busy", Boolean(state.turn) && this.#connected && !isOrphan && !state.questions.size);
-    if (element.dataset.shown === (element.dataset.shown = `${text} ${canResume}`)) return;
-    const resume = () => call("POST", path("sessions", this.id, "resume")).catch((error) => complain(error.message));
-    element.replaceChildren(...(text ? [text] : []), ...(canResume ? [h("button", { onclick: resume }, t("resume"))] : []));
+    element.classList.toggle("busy", Boolean(state.turn) && this.#connected && !isOrphan && !state.questions.size && !state.paused);
+    const canSuspend = Boolean(state.turn && !state.paused && this.summary?.outrunning.length);
+    if (element.dataset.shown === (element.dataset.shown = `${text} ${canResume} ${canSuspend}`)) return;
+    const button = (route, label) => {
+      const onclick = () => call("POST", path("sessions", this.id, route)).catch((error) => complain(error.message));
+      return h("button", { onclick }, t(label));
+    };
+    const parts = [text, canResume && button("resume", "resume"), canSuspend && button("hurry", "suspendRunning")];
+    element.replaceChildren(...parts.filter(Boolean));
+  }
+
+  get #isHeldByTyping() {
+    return Boolean(this.state.turn) && !this.state.questions.size && this.state.typingLeft > 0;
+  }
+
+  #drawWaitingCalls() {
+    const waiting = this.state.paused || this.#isHeldByTyping ? [...this.state.pending.values()] : [];
+    const row = (each) => {
+      const { verb, subject } = describe(each);
+      return h("li", {}, h("b", {}, verb), h("code", {}, subject), h("span", {}, t("waits")));
+    };
+    reconcile($("#waiting-calls"), waiting, row, () => {});
   }
 
   #drawPlan() {

@@ -38,6 +38,7 @@ MIGRATIONS = [
     CREATE INDEX ON messages (session, seq) WHERE status = 'waiting';
     CREATE TABLE shared (name text PRIMARY KEY, value text);
     """,
+    "SELECT",  # The tables are the same, but there are events that the readers of format 1 could not pass over.
 ]
 
 

@@ -8,7 +8,7 @@ import threading
 
 import msgspec
 
-from luff import system
+from luff.process_trees import kill_trees
 from luff.tools.mcp.messages import MARK, Report, Request
 
 LEAVING_SECONDS = 0.5
@@ -25,7 +25,7 @@ def main() -> None:
         if loop.is_running():
             loop.call_soon_threadsafe(requests.put_nowait, None)
             closed.wait(LEAVING_SECONDS)
-            system.kill_trees([], MARK, str(os.getpid()))
+            kill_trees([], MARK, str(os.getpid()))
         os._exit(0)
 
     def report(message: Report) -> None:

@@ -1,0 +1,45 @@
+"""Whether the user is holding a session back, by typing or with a pause. It is part of the summary."""
+
+from msgspec import Struct, field
+
+from luff.core import events as ev
+
+
+class Brake(Struct, omit_defaults=True):
+    typing: dict[str, float] = field(default_factory=dict)  # until when each writer holds changes
+    paused_at: float | None = None
+    pauses: list[tuple[float, float]] = field(default_factory=list)  # the start and length of this turn's earlier ones
+    running: list[str] = field(default_factory=list)  # the commands, of all agents, that are not suspended
+    outrunning: list[str] = field(default_factory=list)  # those of them that have run on past a steer of this turn
+
+    @property
+    def is_paused(self) -> bool:
+        return self.paused_at is not None
+
+    @property
+    def typing_until(self) -> float:
+        return max(self.typing.values(), default=0.0)
+
+    def apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.UserTyping():
+                others = {
+                    who: until for who, until in self.typing.items() if who != event.writer and until > event.time
+                }
+                self.typing = others | {event.writer: event.time + event.seconds} if event.seconds else others
+            case ev.MessageAccepted(origin="user"):
+                self.typing.pop("", None)  # A writer with a name says for itself when it has finished.
+                if event.turn and event.when in ("next", "batch"):
+                    self.outrunning = list(self.running)
+            case ev.SessionPaused():
+                self.paused_at = event.time
+            case ev.SessionResumed() | ev.CancelRequested(agent=None) if self.paused_at is not None:
+                self.pauses.append((self.paused_at, event.time - self.paused_at))
+                self.paused_at = None
+            case ev.ToolStarted(is_command=True) | ev.ToolContinued():
+                self.running.append(event.call)
+            case ev.ToolSuspended() | ev.ToolFinished() if event.call in self.running:
+                self.running.remove(event.call)
+                self.outrunning = [call for call in self.outrunning if call != event.call]
+            case ev.TurnEnded():
+                self.pauses, self.outrunning = [], []

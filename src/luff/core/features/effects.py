@@ -1,0 +1,21 @@
+"""When a steer's effect is put on its receipt."""
+
+from luff.core import events as ev
+from luff.core.state.agent import AgentState
+from luff.core.state.calls import JOB, RUN_HELD, CallState
+
+
+def reports(agent: AgentState) -> list[ev.Event]:
+    """Once the model has answered, and what it asked for that bears on the effect has been decided."""
+    if not agent.effects.changed or agent.inbox.owes_user or agent.inbox.steers:
+        return []
+    if any(map(_bears_on_an_effect, agent.calls.pending)):
+        return []
+    news = [each for each in agent.effects.changed.values() if each.effect != each.reported]
+    return [ev.MessageAnswered(it.message.id, it.message.text, it.message.when, "user", it.effect) for it in news]
+
+
+def _bears_on_an_effect(pending: CallState) -> bool:
+    call = pending.call
+    stops_a_job = call.name == JOB and call.arguments.get("action") == "stop"
+    return stops_a_job or pending.parent is not None or call.name in (RUN_HELD, "update_plan")
