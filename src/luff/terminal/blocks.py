@@ -117,7 +117,7 @@ def preview(shown: ev.Preview | None) -> list[Line]:
     if shown is None:
         return []
     if shown.kind == "diff":
-        return diff(shown.text, None)
+        return diff(shown.text, None) or output(["It would leave the file as it is now."], None)
     return [paint.line(None, ("  │ ", "dim"), line) for line in shown.text.split("\n")]
 
 

@@ -67,6 +67,10 @@ def work(view: View, transcript: Transcript, columns: int) -> list[Line]:
         took = blocks.elapsed(now - view.started.get(id, now))
         mark, note = _as_braked(view, id) or (("◌", "bold blue"), f"job · {took}")
         lines.append(blocks.call(mark, job.call.name, job.call.arguments, note, columns))
+    if any(each.calls.suspended for each in (agent, *view.state.subagents)):
+        lines.append(
+            paint.line(columns, ("  Work that a command has given to a daemon, such as Docker, goes on.", "dim"))
+        )
     if view.summary.turn and (item := next((each for each in agent.plans.tasks if each.status == "in_progress"), None)):
         done = sum(each.status in ("completed", "cancelled") for each in agent.plans.tasks)
         lines.append(
@@ -89,7 +93,7 @@ def _as_braked(view: View, call: str) -> tuple[tuple[str, str], str] | None:
     """The mark and the note of a running call that the user has suspended, or has tried to."""
     agents = (view.main, *view.state.subagents)
     if any(call in each.calls.suspended for each in agents):
-        return HELD, "suspended, but for any work that it has given to a daemon"
+        return HELD, "suspended"
     if view.summary.brake.is_paused and not any(call in each.calls.commands for each in agents):
         return spinner(), "cannot be suspended"
     return None
