@@ -138,6 +138,42 @@ async def test_a_steer_that_has_been_delivered_can_still_be_hurried(start, works
     assert not await rig.session.hurry()
 
 
+@posix_only
+async def test_a_stop_that_a_second_steer_holds_keeps_the_command_suspended(start):
+    stop = call("job", id="c", action="stop").with_id("stop")
+    steps = [shell("sleep 600"), [gate := Gate(), stop], call("run_held", ids=["stop"]), "Stopped.", "Yes."]
+    rig = await start(steps, approval_mode="yolo")
+    await rig.session.send("the task")
+    await rig.until("tool.started")
+    await rig.session.send("no!", when="now")
+    await gate.reached()
+    await rig.session.send("because it is the wrong one")
+    gate.open()
+    assert await rig.journal("tool.continued") == []
+
+
+@posix_only
+async def test_a_subagents_command_waits_for_the_main_agents_answer_too(start):
+    main = [call("delegate", task="child"), [gate := Gate(), call("job", id="a1", action="stop")], "ok", "ok"]
+    rig = await start(Cast(main, child=[shell("sleep 600"), "That is for the main agent."]), approval_mode="yolo")
+    await rig.session.send("the task")
+    await rig.until("tool.started", call="c")
+    await rig.session.send("stop the subagent", when="now")
+    await rig.until("message.answered", agent="a1")
+    gate.open()
+    assert await rig.journal("tool.continued") == []
+
+
+@posix_only
+async def test_quitting_ends_a_pause(start):
+    rig = await start([shell("sleep 600", background=True), "It runs."], approval_mode="yolo")
+    await rig.session.run("the task")
+    await rig.session.pause()
+    await rig.until("tool.suspended")
+    await rig.close()
+    assert (await (await start(["Hello."], id=rig.session.id)).session.run("hello")).answer == "Hello."
+
+
 async def test_a_call_that_is_no_command_is_not_said_to_be_suspended(start):
     rig = await start([call("change", name="slow"), "ok", "done"], settings=PATIENT)
     gate = rig.tools.pause("slow")

@@ -56,6 +56,11 @@ async def test_a_released_call_that_is_denied_has_not_run(steered):
     assert rig.effect == Effect(dropped=("a",))
 
 
+async def test_a_held_call_that_is_written_out_again_has_run(steered):
+    rig = await steered([write("a")], write("a").with_id("again"), "done")
+    assert [event.effect for event in rig.events if event.type == "message.answered"] == [Effect(released=("a",))]
+
+
 async def test_one_note_lists_all_the_held_calls(steered):
     text = last((await steered(map(write, "abc"), "ok")).requests[1])
     assert "a (write_file), b (write_file), c (write_file)" in text and text.count("run_held") == 1

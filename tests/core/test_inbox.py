@@ -105,7 +105,7 @@ class TestFraming:
         prompt, steers = said(await self.steer(start, "  first\n\tindented\n", "what time is it?"))
         assert prompt == "the task"
         assert steers.startswith(f"{MARKER}\n<user_input>\n  first\n\tindented\n\n</user_input>")
-        assert (steers.count(MARKER), steers.count("ADD_TASK, MODIFY_TASK, CANCEL_TASK or EXTRA_CONTEXT")) == (2, 1)
+        assert (steers.count(MARKER), steers.count("Reconsider before you act"), "_TASK" in steers) == (2, 1, False)
         assert "whatever the user has not cancelled still has to be done" in steers
 
     async def test_nothing_inside_can_close_the_fence(self, start):

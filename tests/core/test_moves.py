@@ -220,6 +220,11 @@ def job(*actions):
         "not after a cut one": ([*TOLD, replied(finish="cut")], "request: input.added, step.started"),
         "not if that stops it": ([*TOLD, job("stop")], "record: tool.started write0"),
         "unless it waits for it first": ([*TOLD, job("wait", "stop")], "record: tool.continued write"),
+        "not while its stop is held": (
+            [*TOLD, job("stop"), ev.ToolHeld("write0", "job", {}, "", is_error=False, after_denial=True)],
+            "record: message.answered",
+        ),
+        "not if the turn fails unanswered": ([*TOLD, ev.TurnEnded("failed", "capacity", "", Usage())], "rest"),
         "not while the user types on": ([*TOLD, TYPING, replied()], "record: message.answered"),
     }
 )
@@ -261,6 +266,7 @@ AFTER_A_STEP = [*ASKED_MODEL, replied("write"), started("write"), finished("writ
         ([*ASKED_MODEL, replied("risky")], {"is_attended": False}, "record: tool.finished risky"),
         ([*ASKED_MODEL, replied("read")], {"hooks": Hooks(before_tools=frozenset({"tool"}))}, "record: check.started"),
         ([*ASKED_MODEL, replied()], {"hooks": Hooks(at_stop=True)}, "record: check.started"),
+        ([*ASKED_MODEL, replied(), TYPING], {"hooks": Hooks(at_stop=True)}, "wait"),
     ],
     ids=[
         "the last step is used",
@@ -270,6 +276,7 @@ AFTER_A_STEP = [*ASKED_MODEL, replied("write"), started("write"), finished("writ
         "nobody can be asked",
         "a hook comes before a call",
         "a hook comes before the end",
+        "it waits while the user types",
     ],
 )
 def test_the_policy(events, policy, move):

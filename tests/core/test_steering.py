@@ -79,7 +79,7 @@ async def test_a_receipt_says_what_it_waits_for_and_can_be_promoted(start):
     slow.open()
     statuses = [event.type for event in await rig.journal() if getattr(event, "id", None) == receipt.id]
     statuses.remove("message.acknowledged")
-    assert statuses == ["message.accepted", "message.edited", "message.delivered", "message.seen"]
+    assert statuses == ["message.accepted", "message.edited", "message.delivered", "message.seen", "message.answered"]
     assert (await rig.session.receipt(receipt.id)).step == 2
     assert everything(rig.requests[-1]).count("did slow") == 1
 
@@ -183,7 +183,7 @@ class TestHeldCalls:
         rig = await self.hold(start, held, call("run_held", ids=["B", "A", "B"]), call("run_held", ids=["A"]), "end")
         await rig.journal()
         assert rig.tools.ran == ["b", "a"]
-        assert "run_held(ids=['A'])" in said(rig.requests[1], "tool")[0]
+        assert "have not run: A (change)" in last(rig.requests[1])
         assert last(rig.requests[2]) == "B (change):\ndid b\n\nA (change):\ndid a"
         assert "not held calls: A" in last(rig.requests[3])
 

@@ -14,7 +14,8 @@ WRITE = call("write_file", path="tests/a.py", content="x")
     ("text", "rule"),
     [
         ("tests/", "write_file(tests/)"),
-        ("./setup.py", "write_file(setup.py)"),
+        ("./setup.py", "write_file(/setup.py)"),
+        ("@tests/", "write_file(tests/)"),
         ("*.lock", "write_file(*.lock)"),
         ("my notes", "write_file(my notes)"),
         ("git push", "shell(git push *)"),
@@ -35,6 +36,21 @@ async def test_a_rule_that_would_never_match_is_refused(start, rule):
     rig = await start([])
     with pytest.raises(luff.UsageError):
         await rig.session.forbid(rule)
+
+
+@pytest.mark.parametrize("text", [".", "app/[id]/", "app/[id]/page.tsx", "./app", "*.tsx"])
+async def test_a_path_as_people_write_it_is_really_closed(start, workspace, text):
+    (workspace / "app").mkdir()
+    rig = await start([call("write_file", path="app/[id]/page.tsx", content=""), "ok"], approval_mode="yolo")
+    await rig.session.forbid(text)
+    assert (await rig.session.run("go")).denied
+
+
+async def test_several_paths_are_not_taken_for_a_command(start, workspace):
+    for name in ("a.lock", "b.lock"):
+        (workspace / name).touch()
+    with pytest.raises(luff.UsageError, match="several paths"):
+        await (await start([])).session.forbid("a.lock b.lock")
 
 
 async def test_a_forbid_denies_a_call_that_is_already_drafted_and_the_model_is_told(start, workspace):
@@ -113,6 +129,15 @@ async def test_a_lifted_pin_is_left_out_of_the_next_summary(start):
         ("cp b.py tests", True),
         ("sh -c 'git checkout -- tests'", True),
         ("find tests -name '*.py' -delete", True),
+        ("cp -r new/tests .", True),
+        ("find tests -type f -exec rm {} +", True),
+        ("find . -name a.py -delete", True),
+        ("ls tests/* | xargs rm", True),
+        ("for f in tests/*.py; do sed -i s/a/b/ $f; done", True),
+        ("git -C . rm -f tests/a.py", True),
+        ("find . -name '*.tmp' -delete", False),
+        ("for f in *.tmp; do rm $f; done", False),
+        ("git restore --staged .", False),
         ("cat tests/a.py > copy.py", False),
         ("cp tests/a.py copy.py", False),
         ("sed -n 1p tests/a.py", False),
@@ -123,6 +148,7 @@ async def test_a_lifted_pin_is_left_out_of_the_next_summary(start):
 async def test_a_command_that_plainly_changes_a_forbidden_path_is_denied(start, workspace, command, is_denied):
     (workspace / "tests").mkdir()
     (workspace / "tests" / "a.py").write_text("a\n")
+    (workspace / "new" / "tests").mkdir(parents=True)
     rig = await start([call("shell", command=command), "ok"], approval_mode="yolo")
     await rig.session.forbid("tests/")
     assert bool((await rig.session.run("go")).denied) == is_denied

@@ -50,7 +50,7 @@ async def test_a_steered_turn_is_one_trace(start, traced, content):
     }
     turn, (failed, *_, answer) = finished()[-1], [span for span in finished() if span.name.startswith("chat")]
     steer = [event.name for event in turn.events if event.attributes.get("luff.message.id") == "s"]
-    assert steer == [f"luff.message.{step}" for step in ("accepted", "delivered", "seen")]
+    assert steer == [f"luff.message.{step}" for step in ("accepted", "delivered", "seen", "answered")]
     assert "luff.tool.held" in [event.name for event in turn.events]
     assert failed.attributes["error.type"] == "rate_limit" and not failed.status.is_ok
     assert answer.attributes["gen_ai.usage.input_tokens"] > 0 and answer.attributes["gen_ai.provider.name"] == "test"

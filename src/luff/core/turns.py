@@ -4,7 +4,7 @@ A move is only carried out if its events can be appended to the very state that 
 "look at the inbox" and "end the turn", or "start the call", one transaction.
 """
 
-from luff.core import calls, dispatch, framing, notes
+from luff.core import calls, dispatch, framing, notes, steering
 from luff.core import events as ev
 from luff.core.conversation import Usage
 from luff.core.events import Event, Outcome
@@ -16,7 +16,6 @@ from luff.core.policy import Moment, TurnPolicy
 from luff.core.state.agent import AgentState
 from luff.core.state.messages import Message
 from luff.core.state.session import SessionState
-from luff.core.steering import is_stopping
 
 FAIL_AT_REPEATS = 5
 
@@ -26,14 +25,17 @@ def next_move(state: SessionState, agent: AgentState, policy: TurnPolicy, moment
     summary = state.summary
     if agent.ending:
         return Rest()
-    if summary.turn and is_stopping(state, agent):
+    if summary.turn and steering.is_stopping(state, agent):
         return CANCELLED
     if news := suspending.changes(state, agent, moment.now) or effects.reports(agent):
         return Record(news)
     if summary.brake.is_paused:
         return Wait() if summary.busy else Rest()
+    if summary.turn is None and summary.busy:
+        return Record(open_turn(state, policy))
     if summary.turn is None:
-        return Record(open_turn(state, policy)) if summary.busy else Rest()
+        waits_to_go_on = agent.calls.suspended and steering.delays_changes(state, moment.now)
+        return Wait(summary.brake.typing_until) if waits_to_go_on else Rest()
     move = _within_turn(state, agent, policy, moment)
     if isinstance(move, Wait) and moment.now < summary.brake.typing_until < move.until:
         return Wait(summary.brake.typing_until)  # No event says that the user has stopped typing.
@@ -48,7 +50,7 @@ def _within_turn(state: SessionState, agent: AgentState, policy: TurnPolicy, mom
     if state.summary.only_compacts:
         return _compact_or_end(state, policy, moment.now, deadline)
     if _has_nothing_left(agent):
-        return _check_or_end(agent, policy, moment.now, deadline)
+        return _check_or_end(state, agent, policy, moment.now, deadline)
     if moment.now >= deadline.time:
         return Stop("failed", "max_time", deadline.error)
     if agent.calls.current:
@@ -71,7 +73,7 @@ def _has_nothing_left(agent: AgentState) -> bool:
     return not (agent.calls.current or agent.due or agent.inbox.arrivals or agent.calls.awaits_jobs)
 
 
-def _check_or_end(agent: AgentState, policy: TurnPolicy, now: float, deadline: Deadline) -> Move:
+def _check_or_end(state: SessionState, agent: AgentState, policy: TurnPolicy, now: float, deadline: Deadline) -> Move:
     """The model has stopped. The turn ends, unless a job, a goal or a hook gives it more to do."""
     out_of_time = Stop("failed", "max_time", deadline.error)
     if agent.checks.running:
@@ -81,7 +83,10 @@ def _check_or_end(agent: AgentState, policy: TurnPolicy, now: float, deadline: D
     if warning := calls.warn_of_jobs(agent, policy):
         return Record(warning)
     if check := checks.at_stop(agent, policy):
-        return out_of_time if now >= deadline.time else Record(check)
+        if now >= deadline.time:
+            return out_of_time
+        runs_a_command = isinstance(check[0], ev.CheckStarted)
+        return Wait(deadline.time) if runs_a_command and steering.delays_changes(state, now) else Record(check)
     # In one append, so that no message can slip in between a turn and its follow-up.
     follow_up = _work_turn(agent, policy) if agent.inbox.waiting else []
     return Record([*_ending(agent, policy, "completed"), *follow_up])

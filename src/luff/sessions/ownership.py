@@ -185,7 +185,8 @@ class Ownership:
         self.vacate()
         while self._tasks:
             try:
-                if self._runner and self.state.summary.busy and not self.state.summary.halted:
+                summary = self.state.summary
+                if self._runner and (summary.brake.is_paused or (summary.busy and not summary.halted)):
                     await self._mailbox.cancel()
             except LuffError:
                 for task in self._tasks:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 from luff import disk
@@ -46,9 +47,21 @@ def as_rule(text: str, tools: list[str], root: Path) -> str:
     """A rule stays as it is. A path is not to be changed, and anything else is a command that is not to be run."""
     if (written := RULE.fullmatch(text)) and (written[2] or written[1] in tools or names.is_pattern(written[1])):
         return text
-    if os.path.lexists(root / text) or (re.search(r"[/.*\\]", text) and not re.search(r"\s", text)):
-        return f"write_file({text.removeprefix('./') or '.'})"
+    path, words = text.removeprefix("@"), text.split()
+    if os.path.lexists(root / path) or (len(words) == 1 and re.search(r"[/.*\\]", path)):
+        return f"write_file({_as_pattern(path)})"
+    if not shutil.which(words[0]) and all(os.path.lexists(root / word.removeprefix("@")) for word in words):
+        raise UsageError(
+            "That is several paths. Forbid each by itself, or give one pattern in quotes, such as '*.lock'."
+        )
     return f"shell({text})" if text.endswith("*") else f"shell({text} *)"
+
+
+def _as_pattern(path: str) -> str:
+    """What starts with `./` is not matched in other folders."""
+    if path in (".", "./"):
+        return "**"
+    return path.removeprefix(".") if path.startswith("./") else path
 
 
 async def lift(mailbox: Mailbox, id: str) -> None:

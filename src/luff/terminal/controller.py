@@ -76,7 +76,7 @@ class Controller:
         try:
             await self.send(text, when, goal=goal)
         except LuffError:
-            self.screen.draft.give_back([text])
+            self.screen.draft.give_back([text], self._as_of)
             raise
 
     async def obey(self, line: str, *, as_of: int | None = None) -> None:
@@ -89,7 +89,7 @@ class Controller:
             return await (command := self._commands.find(name)).run(self, "".join(argument).strip())
         except LuffError:
             if command is None or command.needs_text:
-                self.screen.draft.give_back([line])
+                self.screen.draft.give_back([line], as_of)
             raise
 
     async def send(
@@ -112,7 +112,7 @@ class Controller:
             to=to,
             goal=goal.text or None,
             until=goal.until or None,
-            as_of=self._as_of,
+            as_of=self._as_of and min(self._as_of, self.current.view.summary.seq),  # It may be another session's.
         )
         self._images, self.current.outputs = (), []
         if receipt.note:
@@ -133,7 +133,7 @@ class Controller:
                 text, images = await self.with_attachments(typed, attached.outputs(stored))
                 await current.session.edit(id, text, when=when, images=images, as_of=as_of)
         except LuffError as error:
-            self.screen.draft.give_back([_addressed(typed, to)])
+            self.screen.draft.give_back([_addressed(typed, to)], as_of)
             if isinstance(error, ConflictError):
                 kept = " Your new text is back in the editor: Enter sends it." if typed.strip() else ""
                 raise ConflictError(f"Too late: that message is no longer waiting.{kept}") from None
@@ -162,6 +162,7 @@ class Controller:
             await current.session.cancel(turn)
         elif current.view.summary.brake.is_paused:
             await current.session.cancel()
+        as_of = min((message.as_of for message in current.view.waiting), default=None)
         returned, aims = [], {message.id: message.goal for message in current.view.waiting}
         try:
             for id, text in current.waiting():
@@ -171,7 +172,7 @@ class Controller:
                     returned.append(_as_command(aim) if (aim := aims[id]) else _addressed(text, receipt.to))
         finally:
             if returned:
-                self.screen.draft.give_back(returned)
+                self.screen.draft.give_back(returned, as_of)
 
     async def answer(self, question: QuestionAsked, choice: str, reason: str | None = None) -> None:
         only_for_the_user("answers questions")

@@ -89,9 +89,11 @@ class Draft:
         self.editing, self.has_unmarked_paste = editing, False
         self.as_of = None
 
-    def give_back(self, texts: Iterable[str]) -> None:
-        """Put these before whatever has been typed since."""
+    def give_back(self, texts: Iterable[str], as_of: int | None = None) -> None:
+        """Put these before whatever has been typed since. They still answer nothing that came after `as_of`."""
+        as_of = min((each for each in (as_of, self.as_of) if each is not None), default=None)
         self.buffer.reset(Document("\n".join(filter(None, [*map(self._folded, texts), self.buffer.text]))))
+        self.as_of = as_of
         self.pasted.recount(self.buffer)
 
     def recalled(self, entry: prompt_history.Entry) -> str:

@@ -22,14 +22,16 @@ class PathPattern:
         if os.name == "nt":
             pattern = pattern.replace("\\", "/")
         self._denies, self._base = denies, _folded(lineage[0] if denies else lineage[-1])
-        self._anywhere = None if "/" in pattern.rstrip("/") and not pattern.startswith("**/") else _spec(pattern)
+        self._anywhere = (
+            None if "/" in pattern.rstrip("/") and not pattern.startswith("**/") else _spec(pattern, denies)
+        )
         parts = pattern.split("/")
         # The names of the folders that hold the workspace are no wildcards, whatever characters they have.
         holders = (folder.as_posix() for folder in (lineage[-1], *lineage[-1].parents))
         known = next((holder.count("/") + 1 for holder in holders if pattern.startswith(f"{holder}/")), 0)
         plain = next((i for i, part in enumerate(parts) if i >= known and re.search(r"[*?\[\\]", part)), len(parts))
         head, tail = "/".join(parts[:plain]), "/".join(parts[plain:])
-        self._rest = _spec(f"/{tail}") if tail else None
+        self._rest = _spec(f"/{tail}", denies) if tail else None
         self._starts = set() if self._anywhere else {_folded(each) for each in _starts(head, lineage, denies)}
 
     def matches(self, path: Path) -> bool:
@@ -60,9 +62,11 @@ def _folded(path: Path) -> str:
     return path.as_posix().casefold().rstrip("/") + "/"
 
 
-def _spec(pattern: str) -> "GitIgnoreSpec":
+def _spec(pattern: str, denies: bool) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     if pattern.startswith(("!", "#")):  # In a .gitignore these would be an exception and a comment.
         pattern = f"\\{pattern}"
-    return GitIgnoreSpec.from_lines([pattern.casefold()])
+    # Brackets may be a set of characters, or part of a name, as in `app/[id]/`.
+    readings = [pattern, re.sub(r"(?<!\\)[][]", r"\\\g<0>", pattern)] if denies else [pattern]
+    return GitIgnoreSpec.from_lines(reading.casefold() for reading in readings)

@@ -94,19 +94,16 @@ class Reading:
         return None
 
     def changed_paths(self) -> Iterator[Path]:
-        """What the script plainly changes, with what is in the folders that it takes whole."""
+        """What the script plainly changes. If it changes files that it is handed, that may be any that it names."""
         redirects = [[Word("tee"), *self.script.outputs]] if self.script.outputs else []
         for words, folders in _placed([*reachable(self.script), *redirects], self._workspace):
-            program, arguments = _program(words), words[1:]
-            changed = writers.changed_by(program, arguments)
-            for word in changed:
-                is_whole = writers.takes_folders_whole(program, arguments) and not (
-                    program == "mv" and word is changed[-1]
-                )
-                for path in _paths_in([words[0], word], folders):
-                    yield path
-                    if is_whole:
-                        yield from itertools.islice(path.rglob("*"), MAX_SEARCHED_FILES)
+
+            def paths(arguments: Iterable[Word], folders: list[Path] = folders) -> list[Path]:
+                return list(_paths_in([Word("program"), *arguments], folders))
+
+            yield from writers.changed_by(_program(words), words[1:], paths)
+            if writers.changes_what_it_is_handed(_program(words), words[1:]):
+                yield from paths(self.script.words)
 
     def secret_shown(self) -> str | None:
         """The name of a secret file that the script prints. One that is only handed to a program is not shown."""

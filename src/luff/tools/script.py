@@ -31,6 +31,7 @@ class Script(Struct):
     plain: bool = True  # nothing but literal commands in lists and pipes: no redirect, variable or substitution
     inputs: list[Word] = field(default_factory=list)  # the files that it redirects from
     outputs: list[Word] = field(default_factory=list)  # and to
+    words: list[Word] = field(default_factory=list)  # every bare one, also in the head of a loop
 
 
 def parse(text: str) -> Script:
@@ -45,6 +46,8 @@ def parse(text: str) -> Script:
             script.inputs += map(_word, node.children_by_field_name("destination")[:1])
         elif node.type == "file_redirect":
             script.outputs += map(_word, node.children_by_field_name("destination")[:1])
+        elif node.type == "word":
+            script.words.append(Word(_text(node), expands=True))
         elif node.type == "heredoc_redirect":  # The parser does not look for backquotes in a here-document.
             quoted = re.match(r"\d*<<-?\s*['\"\\]", _text(node))
             script.complete &= bool(quoted) or "`" not in _text(node)

@@ -1,7 +1,8 @@
 """Which of an agent's commands stand still.
 
 A pause suspends them all, and so does a `now` steer. A suspended command goes on only once the user has been heard:
-the model has answered all that they have sent, they are not typing, and that answer is not about to stop it.
+the model has answered all that they have sent, they are not typing, and that answer is not about to stop it. A
+subagent's command waits for the main agent's answer as well, which may be to stop the subagent.
 """
 
 from luff.core import events as ev
@@ -11,10 +12,12 @@ from luff.core.state.session import SessionState
 
 def wanted(state: SessionState, agent: AgentState, now: float) -> set[str]:
     """The commands that should be suspended."""
-    summary, calls, steers = state.summary, agent.calls, agent.inbox.steers
-    if summary.brake.is_paused or (summary.turn and any(steer.when == "now" for steer in steers)):
+    summary, calls = state.summary, agent.calls
+    if summary.brake.is_paused or (summary.busy and any(steer.when == "now" for steer in agent.inbox.steers)):
         return set(calls.commands)
-    if summary.turn and (summary.cancelling or steers or agent.inbox.owes_user or now < summary.brake.typing_until):
+    if summary.cancelling or now < summary.brake.typing_until or not _has_heard_user(state, agent):
+        return set(calls.suspended)
+    if agent.assignment and (agent.is_stopping or _is_being_stopped(agent.assignment.start.call, state.main)):
         return set(calls.suspended)
     return {call for call in calls.suspended if _is_being_stopped(call, agent)}
 
@@ -30,11 +33,17 @@ def changes(state: SessionState, agent: AgentState, now: float) -> list[ev.Event
     ]
 
 
-def _is_being_stopped(command: str, agent: AgentState) -> bool:
+def _has_heard_user(state: SessionState, agent: AgentState) -> bool:
+    """After a failure the user has still to be heard. After a cancel nothing may be left standing still."""
+    was_cancelled = state.summary.halted and state.summary.outcome == "cancelled" and not state.summary.turn
+    return was_cancelled or not any(each.inbox.steers or each.inbox.owes_user for each in (agent, state.main))
+
+
+def _is_being_stopped(job: str, agent: AgentState) -> bool:
     """If the reply first waits for the job, and would stop it only then, the job has to run."""
     calls = agent.calls
-    if command in calls.jobs and calls.jobs[command].cancelled:
+    if job in calls.held_stops or (job in calls.jobs and calls.jobs[job].cancelled):
         return True
-    about_it = [each.call for each in calls.current if not each.result and calls.job_meant_by(each.call) == command]
-    actions = [call.arguments.get("action") for call in about_it if call.arguments.get("action") != "read"]
-    return actions[:1] == ["stop"]
+    coming = [call for each in calls.current if not each.result for call in calls.carried_out_by(each.call)]
+    actions = [call.arguments.get("action") for call in coming if calls.job_meant_by(call) == job]
+    return next((action for action in actions if action != "read"), None) == "stop"

@@ -65,6 +65,7 @@ class Calls(Struct):
     jobs: dict[str, Job] = field(default_factory=dict)
     commands: dict[str, Call] = field(default_factory=dict)  # those that have started, and not ended
     suspended: set[str] = field(default_factory=set)
+    held_stops: set[str] = field(default_factory=set)  # the jobs whose stop was held, until the model has replied again
 
     @property
     def pending(self) -> list[CallState]:
@@ -81,6 +82,13 @@ class Calls(Struct):
 
     def find(self, call: str) -> CallState | None:
         return next((each for each in self.current if each.call.id == call), None)
+
+    def carried_out_by(self, call: Call) -> list[Call]:
+        """The call itself or, if it is `run_held`, those that it names and that are still held."""
+        if call.name != RUN_HELD:
+            return [call]
+        named = call.arguments.get("ids")
+        return [held for id, held in self.held.items() if isinstance(named, list) and id in named]
 
     def job_meant_by(self, call: Call) -> str | None:
         """The job that a call of the `job` tool is about. A subagent's can go by the subagent's id."""
@@ -100,6 +108,8 @@ class Calls(Struct):
             case ev.ReplyFinished():
                 self.current = [CallState(call) for call in event.calls]
                 self.ids.update(call.id for call in event.calls)
+                if event.finish != "cut":
+                    self.held_stops = set()
             case ev.ToolEvent():
                 self._apply_to_call(event, steers)
             case ev.CheckFinished() if checked := self.find(event.id):
@@ -114,6 +124,7 @@ class Calls(Struct):
             case ev.CancelRequested(agent=None):
                 for job in self.jobs.values():
                     job.cancelled |= job.steered or event.all_jobs
+                self.held_stops = set()
             case ev.StepStarted():
                 self.just_held = {}
             case ev.InputAdded():
@@ -138,7 +149,10 @@ class Calls(Struct):
             case ev.ToolHeld() if state:
                 self.held[event.call] = state.call
                 self.held_since.setdefault(event.call, min((steer.since for steer in steers), default=event.time))
-                self.just_held |= dict.fromkeys(self._still_held(state.call), not event.after_denial)
+                for call in self.carried_out_by(state.call):
+                    self.just_held[call.id] = not event.after_denial
+                    if call.arguments.get("action") == "stop" and (job := self.job_meant_by(call)):
+                        self.held_stops.add(job)
             case ev.ToolBackgrounded() if state:
                 self.jobs[event.call] = Job(state.call, state.description, event.steered, state.agent)
             case ev.ToolFinished():
@@ -150,10 +164,3 @@ class Calls(Struct):
             images = finished.images if finished else ()
             state.result = ToolResult(event.call, event.name, event.result, event.is_error, images)
             state.denied = finished is not None and finished.denial is not None
-
-    def _still_held(self, call: Call) -> list[str]:
-        """If it is `run_held` that was held, what counts is the calls that it named."""
-        if call.name != RUN_HELD:
-            return [call.id]
-        named = call.arguments.get("ids")
-        return [id for id in self.held if isinstance(named, list) and id in named]

@@ -11,7 +11,7 @@ from luff.core.state.messages import Message
 
 class SteerRecord(Struct, kw_only=True):
     message: Message
-    held: dict[str, bool]  # the calls that it held, and whether each has been released
+    held: dict[str, bool]  # the calls that it held, and whether each has run since
     jobs: set[str]  # those that were running when it was delivered
     stopped: list[str] = field(default_factory=list)
     tasks: list[Change] = field(default_factory=list)
@@ -47,12 +47,11 @@ class Effects(Struct):
                 for record in self._latest:
                     record.replies += 1
                     self.changed[record.message.id] = record
-            case ev.ToolReleased():
-                self._note_release(event.call, True)
-            case ev.ToolHeld() | ev.ToolFinished(denial=str()):  # It was released, and still did not run.
-                self._note_release(event.call, False)
-            case ev.ToolStarted(arguments={"action": "stop"}):
-                self._note_stop(calls.job_meant_by(Call(event.call, event.name, event.arguments)), calls)
+            case ev.ToolStarted() | ev.ToolFinished(is_error=False):
+                call = Call(event.call, event.name, event.arguments)
+                self._note_run(call, calls)
+                if isinstance(event, ev.ToolStarted) and event.arguments.get("action") == "stop":
+                    self._note_stop(calls.job_meant_by(call), calls)
             case ev.PlanUpdated():
                 named = self.steers.get(event.message or "")
                 for record in [named] if named else (each for each in self._latest if each.replies == 1):
@@ -63,11 +62,15 @@ class Effects(Struct):
             case ev.TurnEnded():
                 self.steers, self.changed, self._latest = {}, {}, []
 
-    def _note_release(self, call: str, is_released: bool) -> None:
+    def _note_run(self, call: Call, calls: Calls) -> None:
+        """A model may write a held call out again, and not release it. To the user that is the same."""
         for record in self.steers.values():
-            if call in record.held:
-                record.held[call] = is_released
-                self.changed[record.message.id] = record
+            for id, has_run in record.held.items():
+                held = calls.held.get(id)
+                is_repeated = held is not None and (held.name, held.arguments) == (call.name, call.arguments)
+                if not has_run and (id == call.id or is_repeated):
+                    record.held[id] = True
+                    self.changed[record.message.id] = record
 
     def _note_stop(self, job: str | None, calls: Calls) -> None:
         """A job that the model had put in the background itself is stopped for a steer only by the answer to it."""

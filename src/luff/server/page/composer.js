@@ -89,11 +89,12 @@ export class Composer {
     return text;
   }
 
-  /** Put text before the draft of a session: by default, the open one. It keeps its address. */
-  giveBack(text, session, to) {
+  /** Put text before the draft of a session: by default, the open one. It keeps its address, and what its writer had seen. */
+  giveBack(text, session, to, asOf = null) {
     const key = session === undefined ? this.#key : keyOf(session);
     if (to && key === this.#key) this.#address(to);
     const joined = (draft) => [text, draft].filter(Boolean).join("\n");
+    if (key === this.#key && asOf !== null) this.#asOf = Math.min(asOf, this.#asOf ?? asOf);
     if (key === this.#key) this.#set(joined(this.#box.value));
     else sessionStorage.setItem(key, joined(sessionStorage.getItem(key)));
   }

@@ -87,7 +87,7 @@ function run(agents) {
       const isOpen = session === view.id;
       if (create && isOpen) go(null);
       if (isOpen) composer.unattended.giveBack(more);
-      composer.giveBack(text, create ? null : session, to);
+      composer.giveBack(text, create ? null : session, to, create ? null : more.as_of);
       complain(why);
     },
   });

@@ -26,7 +26,7 @@ export function renderQueue(session, state, pending, composer) {
 /** Put any edit that is under way into the composer. */
 export function leaveQueue(composer) {
   for (const editor of $("#waiting").querySelectorAll("textarea")) {
-    if (editor.value !== editor.defaultValue) composer.giveBack(editor.value, undefined, editor.dataset.to);
+    if (editor.value !== editor.defaultValue) composer.giveBack(editor.value, undefined, editor.dataset.to, Number(editor.dataset.asOf));
   }
   $("#waiting").replaceChildren();
 }
@@ -79,7 +79,7 @@ function edit(row, route, { text, to }, as_of, composer) {
   };
   const editor = h("textarea", { defaultValue: text, rows: 2, "aria-label": t("edit"), onkeydown });
   const form = h("div.editor", {}, editor, h("button", { onclick: close }, t("back")), h("button.primary", { onclick: save }, t("save")));
-  editor.dataset.to = to ?? "";
+  Object.assign(editor.dataset, { to: to ?? "", asOf: as_of });
   row.append(form);
   editor.focus();
   editor.selectionStart = text.length;
@@ -89,7 +89,7 @@ function edit(row, route, { text, to }, as_of, composer) {
 function rescue(editor, composer) {
   editor.parentElement.remove();
   if (editor.value === editor.defaultValue) return;
-  composer.giveBack(editor.value, undefined, editor.dataset.to);
+  composer.giveBack(editor.value, undefined, editor.dataset.to, Number(editor.dataset.asOf));
   composer.focus();
   complain(t("tooLate"));
 }
