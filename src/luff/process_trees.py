@@ -6,6 +6,7 @@ command's mark in its environment. No single one of these finds every daemon.
 Run as a program, this module is the watchdog that outlives a runner just long enough to kill its commands.
 """
 
+import collections
 import contextlib
 import os
 import signal
@@ -28,7 +29,7 @@ if sys.platform == "win32":
     def _has_group(leader: int) -> bool:
         return False
 
-    def _stop_group(leader: int) -> None:
+    def _signal_group(leader: int, *, stop: bool) -> None:
         """Windows has no groups to signal, so each process is found and suspended by itself."""
 
 else:
@@ -43,32 +44,31 @@ else:
             return False
         return True
 
-    def _stop_group(leader: int) -> None:
+    def _signal_group(leader: int, *, stop: bool) -> None:
         with contextlib.suppress(OSError):
-            os.killpg(leader, signal.SIGSTOP)
+            os.killpg(leader, signal.SIGSTOP if stop else signal.SIGCONT)
 
 
 class Tree:
-    """The processes of one command."""
+    """The processes of one command. Its `value` of the environment variable `mark` is its own."""
 
     def __init__(self, leader: int, mark: str, value: str) -> None:
-        self._leader, self._mark, self._value = leader, mark, value
+        self.leader, self.mark, self.value = leader, mark, value
         self._suspended: dict[psutil.Process, None] = {}  # parents first
 
-    def suspend(self) -> None:
-        """One signal stops most commands at once. The rest, such as all in a sandbox, have to be looked for."""
-        _stop_group(self._leader)
+    def stop_group(self) -> None:
+        """One signal stops most commands at once. The rest, such as all in a sandbox, are for `suspend` to find."""
+        _signal_group(self.leader, stop=True)
+
+    def suspend_member(self, process: "psutil.Process") -> bool:
+        """Returns whether it is one that was not known yet."""
         import psutil
 
-        for _ in range(ROUNDS):
-            known = len(self._suspended)
-            for process in _members([self._leader], self._mark, self._value):
-                if process not in self._suspended:
-                    self._suspended[process] = None
-                    with contextlib.suppress(psutil.Error):
-                        process.suspend()
-            if len(self._suspended) == known:
-                return
+        if is_new := process not in self._suspended:
+            self._suspended[process] = None
+            with contextlib.suppress(psutil.Error):
+                process.suspend()
+        return is_new
 
     def proceed(self) -> None:
         """Children go on first, so that no parent finds one stopped and takes that for Ctrl+Z."""
@@ -78,9 +78,42 @@ class Tree:
             process, _ = self._suspended.popitem()
             with contextlib.suppress(psutil.Error):
                 process.resume()
+        _signal_group(self.leader, stop=False)
 
     def kill(self) -> None:
-        kill_trees([self._leader], self._mark, self._value)
+        kill_trees([self.leader], self.mark, self.value)
+
+
+def suspend(trees: Collection[Tree]) -> None:
+    """However many they are, each round reads the system's processes once."""
+    for _ in range(ROUNDS):
+        found_new = [tree.suspend_member(process) for tree, process in _members_of(trees)]
+        if not any(found_new):
+            return
+
+
+def _members_of(trees: Collection[Tree]) -> "Iterator[tuple[Tree, psutil.Process]]":
+    """Descendants come first, since they are quickest to find."""
+    import psutil
+
+    children, processes = collections.defaultdict(list), []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            children[process.ppid()].append(process)
+            processes.append(process)
+    by_leader = {tree.leader: tree for tree in trees}
+    descendants = [(by_leader[process.pid], process) for process in processes if process.pid in by_leader]
+    for tree, process in descendants:  # The list grows as it is walked.
+        yield tree, process
+        descendants += [(tree, child) for child in children.pop(process.pid, [])]
+    known = {process.pid for _, process in descendants}
+    for process in (each for each in processes if each.pid not in known):
+        with contextlib.suppress(psutil.Error, OSError):
+            if tree_of_session := by_leader.get(_session_of(process.pid)):
+                yield tree_of_session, process
+            else:
+                environment = process.environ()
+                yield from ((tree, process) for tree in trees if environment.get(tree.mark) == tree.value)
 
 
 def kill_trees(leaders: Collection[int], mark: str, value: str | None = None) -> None:
@@ -112,7 +145,6 @@ def kill_trees(leaders: Collection[int], mark: str, value: str | None = None) ->
 
 
 def _members(leaders: Collection[int], mark: str, value: str | None) -> "Iterator[psutil.Process]":
-    """Those that are quickest to find come first. One may come twice."""
     import psutil
 
     for leader in leaders:

@@ -17,7 +17,6 @@ from luff.errors import LuffError
 from luff.reconciler import TaskReconciler
 from luff.runtime.journal import AgentJournal
 from luff.tools import files, hooks
-from luff.tools.brake import CallBrake
 from luff.tools.errors import ToolError
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
@@ -32,12 +31,12 @@ class Checks:
     def __init__(self, journal: AgentJournal, environment: Callable[[], Environment], processes: Processes) -> None:
         self._journal, self._agent = journal, journal.agent
         self._environment, self._processes = environment, processes
-        self._brake = CallBrake()  # for the goal's command
+        self._brake = processes.new_brake()  # for the goal's command
         self._running = TaskReconciler(self._run, journal.shared.fail)
 
-    async def sync(self) -> None:
+    def sync(self) -> None:
         self._running.sync({str(check.seq): check for check in self._agent.checks.running.values()})
-        await self._brake.set(self._journal.state.summary.brake.is_paused)
+        self._brake.set(self._journal.state.summary.brake.is_paused)
 
     async def close(self) -> None:
         await self._running.close()

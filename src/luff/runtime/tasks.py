@@ -57,10 +57,10 @@ class CallTasks:
 
     async def sync(self) -> None:
         """Start what the journal says has started, stop what it has given up on, and record what has ended."""
-        await self._checks.sync()
+        self._checks.sync()
         in_flight = calls.in_flight(self._agent)
         self._running |= {id: self._start(call) for id, call in in_flight.items() if id not in self._running}
-        await self._set_brakes()
+        self._set_brakes()
         for id, running in list(self._running.items()):
             job = self._agent.calls.jobs.get(id)
             if running.task.done():
@@ -132,12 +132,12 @@ class CallTasks:
         said = child.progress.answer.strip() or "(nothing)"
         return f"Subagent {child.id} is at its step {child.progress.steps}. The last that it said:\n{said}"
 
-    async def _set_brakes(self) -> None:
-        """A command is suspended before the journal says so, and goes on only after."""
+    def _set_brakes(self) -> None:
+        """A command gets its signal before the journal says that it is suspended, and goes on only after."""
         state, calls = self._journal.state, self._agent.calls
         suspended = calls.suspended | suspending.wanted(state, self._agent, time.time()) if calls.commands else set()
-        for id, running in list(self._running.items()):
-            await running.brake.set(state.summary.brake.is_paused or id in suspended)
+        for id, running in self._running.items():
+            running.brake.set(state.summary.brake.is_paused or id in suspended)
 
     def _start(self, call: Call) -> _Running:
         environment = self.environment
@@ -147,7 +147,7 @@ class CallTasks:
             known_files=self._agent.files,
             output=capture,
             processes=self._processes,
-            brake=CallBrake(),
+            brake=self._processes.new_brake(),
             jobs=self,
             context=environment.context(),
             sandbox=environment.sandbox_for(self._agent),

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from luff import system
 from luff.process_trees import Tree
 from luff.threads import in_thread
-from luff.tools.brake import CallBrake
+from luff.tools.brake import CallBrake, Signaller
 
 if TYPE_CHECKING:
     from luff.tools.sandbox import Sandbox
@@ -36,6 +36,10 @@ class Processes:
         self._numbers = itertools.count(1)
         self._transports: list[asyncio.SubprocessTransport] = []
         self._watchdog: subprocess.Popen[bytes] | None = None
+        self._signaller = Signaller()
+
+    def new_brake(self) -> CallBrake:
+        return CallBrake(self._signaller)
 
     async def run(
         self,
@@ -79,7 +83,7 @@ class Processes:
         given: bytes = b"",
         cwd: str | None = None,
     ) -> int | None:
-        brake = brake or CallBrake()
+        brake = brake or self.new_brake()
         self._tell("")
         await brake.until_off()
         number = str(next(self._numbers))

@@ -34,7 +34,7 @@ def of_session(state: SessionState, limits: Limits) -> Limits:
 def deadline(state: SessionState, agent: AgentState, limits: Limits, attendance: Attendance) -> Deadline:
     """The earlier of the turn's and the subagent's own. A pause does not count."""
     earliest, brake = Deadline(), state.summary.brake
-    if brake.is_paused:
+    if brake.is_paused or not (limits.time or state.summary.budget.time or agent.brief.max_time):
         return earliest
     attendance = Attendance(attendance.since, [*attendance.stops, *brake.pauses])
     for who, started, seconds in (
