@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from luff.agent import Agent
     from luff.core.conversation import Usage
     from luff.core.events import Budget, Event
-    from luff.core.features.undo import Undo
+    from luff.core.features.undo import Diff, Point, Undo
     from luff.core.receipts import Receipt
     from luff.core.result import Result
     from luff.routing.strategies import RouteChoice, RouteRequest
@@ -27,11 +27,13 @@ __all__ = [
     "Agent",
     "Budget",
     "ConflictError",
+    "Diff",
     "Event",
     "Hook",
     "LuffError",
     "ModelUnavailableError",
     "NotFoundError",
+    "Point",
     "Receipt",
     "Result",
     "RouteChoice",
@@ -55,6 +57,8 @@ _MODULES = {
     "RouteRequest": "luff.routing.strategies",
     "Session": "luff.session",
     "Undo": "luff.core.features.undo",
+    "Diff": "luff.core.features.undo",
+    "Point": "luff.core.features.undo",
     "Usage": "luff.core.conversation",
     "tool": "luff.tools.base",
 }

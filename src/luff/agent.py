@@ -286,7 +286,7 @@ class Agent:
         manager = self._opened
         if context is not None:
             manager.builder.contexts[mailbox.id] = context
-        return Session(mailbox, manager.ownership_of(mailbox), manager.builder, cursor)
+        return Session(mailbox, manager.ownership_of(mailbox), manager.builder, cursor, self.session)
 
 
 def _checked_mode(mode: ApprovalMode | None) -> ApprovalMode | None:

@@ -24,7 +24,7 @@ MODEL_NAME = r"^[^\x00-\x1f]*$"
 @dataclass(frozen=True)
 class Route:
     method: Literal["GET", "POST", "PATCH", "DELETE"]
-    path: str  # after /sessions/{session}. What it has in braces is a field, and the other fields are the body.
+    path: str  # after /sessions/{session}. What it has in braces is a field. The others are the body, or a GET's query.
     name: str
     status: int = 200  # Unless it is 204, a command that returns nothing is answered with the session.
     result_key: str | None = None  # A result that is no object or list is put in an object, under this key.
@@ -50,10 +50,10 @@ class Command:
         _self, *parameters = inspect.signature(self.method).parameters.values()
         return parameters
 
-    @property
-    def only_asks(self) -> bool:
-        """No event comes of it, so its result is all that there is to tell."""
-        return self.route is not None and self.route.method == "GET"
+    def leaves_no_event(self, fields: Mapping[str, Any]) -> bool:
+        """Then its result is all that there is to tell."""
+        only_asks = self.route is not None and self.route.method == "GET"
+        return only_asks or self.method is Session.fork or bool(fields.get("preview"))
 
     async def run(self, session: Session, fields: Mapping[str, Any]) -> Any:
         return await self.method(session, **fields)
@@ -123,7 +123,12 @@ COMMANDS = [
     Command("configure", Session.configure, Route("PATCH", "", "change_session")),
     Command("clear_goal", Session.clear_goal, Route("DELETE", "/goal", "clear_goal", status=204)),
     Command("stop_job", Session.stop_job, Route("DELETE", "/jobs/{call}", "stop_job", status=204)),
+    Command("diff", Session.diff, Route("GET", "/diff", "get_diff"), only_the_user="reads diffs"),
     Command("undo", Session.undo, Route("POST", "/undo", "undo"), only_the_user="undoes changes"),
+    Command("redo", Session.redo, Route("POST", "/redo", "redo"), only_the_user="redoes changes"),
+    Command("points", Session.points, Route("GET", "/points", "list_points")),
+    Command("rewind", Session.rewind, Route("POST", "/rewind", "rewind"), only_the_user="rewinds a session"),
+    Command("fork", Session.fork, Route("POST", "/fork", "fork", status=201), only_the_user="forks a session"),
 ]
 
 

@@ -5,6 +5,7 @@ import errno
 import os
 import stat
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -22,19 +23,49 @@ def read_regular(path: Path, limit: int) -> bytes:
 def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Write beside the file and rename, so that it is never seen half written. `mode` is for a new file."""
     exists = path.exists()
-    temporary = path.with_name(f".luff-{os.urandom(6).hex()}.tmp")
-    try:
-        temporary.touch(mode=0o600 if exists else mode, exist_ok=False)
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+    with _beside(path) as temporary:
+        _write_new(temporary, content, 0o600 if exists else mode)
         if exists:
             _take_the_place_of(path, temporary)
         else:
             temporary.replace(path)
+
+
+def put_file(path: Path, content: bytes, mode: int) -> None:
+    """As `replace_file`, but the file gets exactly this mode, and takes the place of a link."""
+    is_a_file = path.is_file() and not path.is_symlink()
+    if is_a_file and stat.S_IMODE(path.stat().st_mode) == mode:
+        return replace_file(path, content)
+    with _beside(path) as temporary:
+        _write_new(temporary, content, 0o600)
+        if is_a_file:
+            _copy_attributes(path, temporary)
+        temporary.chmod(mode)
+        temporary.replace(path)
+    return None
+
+
+def put_link(path: Path, target: bytes) -> None:
+    with _beside(path) as temporary:
+        temporary.symlink_to(os.fsdecode(target))
+        temporary.replace(path)
+
+
+@contextlib.contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    temporary = path.with_name(f".luff-{os.urandom(6).hex()}.tmp")
+    try:
+        yield temporary
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _write_new(path: Path, content: bytes, mode: int) -> None:
+    path.touch(mode=mode, exist_ok=False)
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 if sys.platform == "win32":

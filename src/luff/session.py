@@ -6,9 +6,8 @@ A method here becomes a command of every face by a line in `commands.py`, which 
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -16,22 +15,21 @@ from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
 from luff.core import inbox
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
-from luff.core.features.undo import Step, Undo
+from luff.core.features.undo import Diff, Point, Step, Undo
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
 from luff.core.receipts import Receipt
 from luff.core.result import Result, SideAnswer, tally
 from luff.core.standing import StandingOrder
-from luff.core.state.session import SessionState
 from luff.core.summary import Summary
-from luff.errors import ConflictError, NotFoundError, StoreError, UsageError
+from luff.errors import ConflictError, NotFoundError, StoreError
 from luff.images import ImageSource, load_images
 from luff.presentation.previews import preview_of
 from luff.selection.models import ModelChoice
 from luff.sessions import standing
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.ownership import Ownership
+from luff.sessions.past import Past
 from luff.sessions.side_question import ask_side_question
-from luff.sessions.undo import Undoing
 from luff.threads import in_thread
 from luff.tools.workspace import Workspace
 
@@ -42,8 +40,15 @@ LEAVING_SECONDS = 5
 class Session:
     """Get one from `Agent.session`. Its methods work whether this process runs the session or another does."""
 
-    def __init__(self, mailbox: Mailbox, ownership: Ownership, builder: EnvironmentBuilder, cursor: int) -> None:
-        self.ownership = ownership
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        ownership: Ownership,
+        builder: EnvironmentBuilder,
+        cursor: int,
+        open_other: Callable[[str], Awaitable["Session"]],
+    ) -> None:
+        self.ownership, self._open_other = ownership, open_other
         self._mailbox, self._builder, self._cursor = mailbox, builder, cursor
 
     @property
@@ -218,7 +223,7 @@ class Session:
         """The model's answer from the conversation so far. The turn and its history are untouched."""
         if environment := self.ownership.environment:
             return await ask_side_question(self.ownership.state, environment, text)
-        state = await self._folded()
+        state = (await self._past()).state
         return await ask_side_question(state, await self._builder.build(self.id, state.summary, first=False), text)
 
     # Stopping and going on
@@ -300,25 +305,75 @@ class Session:
         """Use this model, or chain, from the next request on. Any wait for the old one ends."""
         await self.configure(model=model)
 
-    # Files
+    # The past
+
+    async def diff(self, turn: str | None = None) -> Diff:
+        """What a turn, or the whole session, has changed in the project with any tool, and nobody has taken back."""
+        from luff.sessions.diff import diff_of
+
+        return await in_thread(partial(diff_of, await self._past(), turn))
 
     async def undo(
         self, step: int | None = None, *, turn: str | None = None, preview: bool = False, digest: str | None = None
     ) -> Undo:
-        """Put back what the file tools have changed from a step on: by default, the last that changed a file.
+        """Put back the files that have been changed from a step on: by default, the last that changed one.
 
-        A file that has been changed since is refused, and what commands did is not undone. With `preview`, nothing
-        is touched. With the `digest` of a preview, it does exactly that, or raises `ConflictError`. Raises
-        `NotFoundError` if there is nothing to undo.
+        With only a `turn`, it is from that turn's start. An edit that somebody else has made since is kept by a
+        merge, or the file is refused. With `preview`, nothing is touched. With the `digest` of a preview, it does
+        exactly that, or raises `ConflictError`. Raises `NotFoundError` if there is nothing to undo.
         """
-        if step is not None and step < 1:
-            raise UsageError(f"Steps are counted from 1, so `step` cannot be {step}.")
-        undoing = await self._undoing()
-        return undoing.preview(turn, step) if preview else await undoing.apply(turn, step, digest)
+        from luff.sessions.undo import undo
+
+        return await undo(await self._past(), turn, step, preview=preview, digest=digest)
+
+    async def redo(self, *, preview: bool = False, digest: str | None = None) -> Undo:
+        """Take back the last undo or rewind. Raises `NotFoundError` if there is none."""
+        from luff.sessions.undo import redo
+
+        return await redo(await self._past(), preview=preview, digest=digest)
+
+    async def rewind(
+        self,
+        step: int | None = None,
+        *,
+        turn: str | None = None,
+        text: str | None = None,
+        keep_files: bool = False,
+        preview: bool = False,
+        digest: str | None = None,
+    ) -> Undo:
+        """Put the conversation and the files back to just before a step or, with no step, before a turn's prompt.
+
+        The turn is by default the latest. What is running is stopped first. The work goes on from there with `text`,
+        if there is one. `preview` and `digest` are as for `undo`.
+        """
+        from luff.sessions.rewind import rewind
+
+        past = await self._past()
+        going = partial(rewind, past, turn, step, text, keep_files=keep_files, preview=preview, digest=digest)
+        return await going() if preview or text is None else await self.ownership.start_with(going)
+
+    async def fork(
+        self, step: int | None = None, *, turn: str | None = None, id: str | None = None, worktree: bool = False
+    ) -> "Session":
+        """A new session with this one's conversation up to a point, which is named as for `rewind`, or up to now.
+
+        With `worktree`, it works in a new git worktree that has that point's files. Otherwise it shares this
+        session's folder, whose files stay as they are.
+        """
+        from luff.sessions.fork import fork
+
+        return await self._open_other(await fork(await self._past(), turn, step, id, worktree=worktree))
+
+    async def points(self) -> list[Point]:
+        """The prompts and the steps to which it can be rewound, the latest first."""
+        return (await self._past()).points()[::-1]
 
     async def undo_steps(self) -> list[Step]:
         """The steps that changed a file and can be undone, the latest first."""
-        return (await self._undoing()).steps()
+        return (await self._past()).ledger.steps()
+
+    # Files
 
     async def preview(self, call: str) -> ev.Preview:
         """What a held call would do if it ran now: its diff, its command or its arguments."""
@@ -380,13 +435,5 @@ class Session:
             if not self.ownership.is_gone:
                 raise
 
-    async def _undoing(self) -> Undoing:
-        root = Path((await self.summary()).workspace)
-        return await Undoing.of(self._mailbox, self._builder.workspace(self.id, root, rules=None))
-
-    async def _folded(self) -> SessionState:
-        state = SessionState(self.id)
-        async for events in self.stored():
-            for event in events:
-                state.apply(event)
-        return state
+    async def _past(self) -> Past:
+        return await (await Past.of(self._mailbox)).read()

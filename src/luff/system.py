@@ -61,6 +61,16 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def remove_folder(path: Path) -> None:
+    """As much of it as can be removed. Windows refuses to delete a read-only file, and git's objects are such."""
+    if sys.platform == "win32":
+        for file in path.rglob("*"):
+            with contextlib.suppress(OSError):
+                if not file.is_symlink():
+                    file.chmod(0o700)
+    shutil.rmtree(path, ignore_errors=True)
+
+
 @dataclass(frozen=True, slots=True)
 class Shell:
     name: str

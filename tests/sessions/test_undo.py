@@ -1,4 +1,4 @@
-"""Undoing what the file tools changed."""
+"""Undoing what the file tools changed. `snapshots/` has the tests of what commands changed."""
 
 import pytest
 from support import last, posix_only
@@ -42,7 +42,7 @@ async def test_after_a_restart_created_and_changed_files_go_back_and_an_edited_o
     (workspace / "shared").write_text("mine")
     assert "new/made" in (await luff("undo", "--list")).out
     asked = await luff("undo", "--step", "1")
-    assert asked.code == 1 and "+two" in asked.out and "shell commands did is not undone" in asked.err
+    assert asked.code == 1 and "+two" in asked.out and "Not covered: ignored" in asked.err
     assert (workspace / "new" / "made").exists()
     assert (await luff("undo", "--yes", env={"LUFF_AGENT": "1"})).code == 2
     done = await luff("undo", "--step", "1", "--yes")
@@ -86,7 +86,7 @@ async def test_a_write_can_be_undone_while_its_hook_runs_and_after_a_formatter(s
     hooks = [luff.Hook("afterTool", "until [ -f go ]; do sleep 0.01; done; echo formatted >> old")]
     rig = await start([STEPS[2], "done"], approval_mode="auto_edit", hooks=hooks)
     await rig.session.send("go")
-    await rig.until("tool.wrote")
+    await rig.until("files.changed")
     assert [file.action for file in (await rig.session.undo(preview=True)).files] == ["restore"]
     (workspace / "go").touch()
     await rig.journal()

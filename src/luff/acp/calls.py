@@ -8,10 +8,14 @@ from typing import Any, TypeAlias
 
 from acp import schema
 
+from luff import disk
 from luff.core import events as ev
 from luff.core.text import one_line
+from luff.errors import LuffError
 from luff.presentation.calls import describe, label
-from luff.tools import files, toolbox
+from luff.snapshots.objects import Objects
+from luff.snapshots.versions import parts_of
+from luff.tools import toolbox
 from luff.tools.errors import ToolError
 from luff.tools.traits import Kind, Need
 from luff.tools.workspace import Workspace
@@ -46,16 +50,17 @@ def proposed(question: ev.QuestionAsked, workspace: Workspace) -> Content:
     with contextlib.suppress(ToolError, OSError):
         if question.name and question.arguments and question.preview and question.preview.kind == "diff":
             path = workspace.resolve(question.preview.path, writing=True)
-            if shown := _diff(question.name, question.arguments, path, path if path.exists() else None):
+            if shown := _diff(question.name, question.arguments, path):
                 return [*verbatim(question.reason), *shown] if question.reason else shown
     return words(question.text) if question.kind in ("plan", "agent") else verbatim(question.in_full)
 
 
 def finished(event: ev.ToolFinished, workspace: Workspace) -> Content:
-    with contextlib.suppress(ToolError, OSError):
-        for name, digest in event.replaced.items():
-            earlier = files.snapshot(workspace, digest) if digest else None
-            if shown := _diff(event.name, event.arguments, workspace.root / name, earlier):
+    with contextlib.suppress(LuffError, OSError):
+        for change in event.changes if event.diff else ():
+            objects = Objects(workspace.snapshots)
+            before, after = (objects.get(parts_of(it)[1]) if it else None for it in (change.before, change.after))
+            if shown := _shown(workspace.root / change.path, before, after or b""):
                 return shown
     return verbatim(event.diff or event.result)
 
@@ -74,11 +79,16 @@ def fenced(text: str) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-def _diff(tool: str, arguments: Mapping[str, Any], path: Path, earlier: Path | None) -> Content:
+def _diff(tool: str, arguments: Mapping[str, Any], path: Path) -> Content:
     rewrite = toolbox.traits_named(tool).rewrite
-    if rewrite is None or (earlier and earlier.stat().st_size > MAX_DIFFED_BYTES):
+    if rewrite is None:
         return []
-    before = earlier.read_bytes() if earlier else b""
-    after = rewrite(before, toolbox.assemble([tool], (), None)[tool].parse(arguments))
-    old, new = (content.decode("utf-8-sig", "replace") for content in (before, after))
-    return [schema.FileEditToolCallContent(path=str(path), old_text=old if earlier else None, new_text=new)]
+    before = disk.read_regular(path, MAX_DIFFED_BYTES) if path.exists() else None
+    return _shown(path, before, rewrite(before or b"", toolbox.assemble([tool], (), None)[tool].parse(arguments)))
+
+
+def _shown(path: Path, before: bytes | None, after: bytes) -> Content:
+    if len(before or b"") > MAX_DIFFED_BYTES:
+        return []
+    old = None if before is None else before.decode("utf-8-sig", "replace")
+    return [schema.FileEditToolCallContent(path=str(path), old_text=old, new_text=after.decode("utf-8-sig", "replace"))]

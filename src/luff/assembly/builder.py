@@ -9,6 +9,7 @@ from luff import system
 from luff.assembly import presets
 from luff.assembly.environment import Environment
 from luff.assembly.modes import Modes, modes_for
+from luff.assembly.places import tree_of
 from luff.core.chain import Chain
 from luff.core.conversation import Usage
 from luff.core.events import PUBLISHED, Config, SessionCreated
@@ -23,8 +24,7 @@ from luff.selection.classifiers import Classifiers
 from luff.selection.models import ModelChoice, Models
 from luff.selection.router import Router
 from luff.selection.utility_models import UtilityModels
-from luff.settings.home import luff_home
-from luff.settings.project import checked_folder, project_of
+from luff.settings.project import checked_folder
 from luff.settings.schema import InheritedRule, Preset, Settings
 from luff.store import Store
 from luff.telemetry import exporters
@@ -133,11 +133,8 @@ class EnvironmentBuilder:
         )
 
     def workspace(self, id: str, root: Path, rules: RuleSet | None, *, published: bool = False) -> Workspace:
-        """A published agent's folder is its whole project, even if the store lies in some repository."""
-        private = (path.resolve() for path in (luff_home(), *self._store.paths()))
-        closed = tuple(path for path in private if not root.is_relative_to(path))
-        project = root if published else project_of(root)
-        return Workspace(root, project, self._store.folder(id).resolve(), closed, rules)
+        tree = tree_of(root, self._store, published=published)
+        return Workspace(root, tree.project, self._store.folder(id).resolve(), tree.private, rules)
 
     def rules(self, settings: Settings, root: Path, stored: Summary | None = None) -> RuleSet:
         kept = map(InheritedRule, stored.config.deny if stored else ())

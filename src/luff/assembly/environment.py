@@ -133,6 +133,13 @@ class Environment(Struct, frozen=True, dict=True):
     def hooked(self, kind: ev.HookKind, tool: str | None) -> bool:
         return any(hook.applies(kind, tool) for hook in self.hooks)
 
+    def guards_of(self, paths: Iterable[str]) -> dict[str, str]:
+        """Those of these files that a deny rule keeps from being changed, each with the rule."""
+        if not (self.permissions.guarding or self.permissions.closes_files):
+            return {}
+        tree = self.workspace.tree
+        return {path: rule for path in paths if (rule := self.permissions.guard_of(tree.path_of(path)))}
+
     def sandbox_for(self, agent: AgentState) -> Sandbox | None:
         return self.sandbox if agent.config.sandbox else None
 
@@ -152,6 +159,7 @@ class Environment(Struct, frozen=True, dict=True):
             posix_shell=self.shell.posix,
             can_ask=self.on_question is not None,
             known_files=agent.files,
+            is_hooked=lambda tool: self.hooked("afterTool", tool),
             sandbox=self.sandbox_for(agent),
             commands_run_unasked=is_sandboxed and (self.published or self.settings.sandbox.auto_allow),
             files_are_contested=is_sandboxed and self.published and bool(state.summary.jobs or state.subagents),

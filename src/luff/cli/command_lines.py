@@ -19,7 +19,10 @@ async def carry_out(line: bytes, session: Session) -> str | None:
     if command.only_the_user:
         only_for_the_user(command.only_the_user)
     result = await command.run(session, fields)
-    return msgspec.json.encode({"type": command.name, "result": result}).decode() if command.only_asks else None
+    if isinstance(result, Session):
+        result = {"id": result.id, "workspace": (await result.summary()).workspace}
+    answer = {"type": command.name, "result": result}
+    return msgspec.json.encode(answer).decode() if command.leaves_no_event(fields) else None
 
 
 def parse(line: bytes) -> tuple[commands.Command, dict[str, Any]]:

@@ -14,8 +14,9 @@ import luff
 from luff.cli.brake_commands import forbid, lift, pause, resume, standing
 from luff.cli.exits import CANCELLED, FAILED, code_for_error
 from luff.cli.model_commands import local, models, route
-from luff.cli.options import POSITIVE, WHEN, image_option, run_options, session_option
+from luff.cli.options import WHEN, image_option, run_options, session_option
 from luff.cli.output import say
+from luff.cli.past_commands import diff, fork, redo, rewind, undo
 from luff.cli.service_commands import acp, serve, worker
 from luff.cli.session_commands import sessions
 from luff.cli.setup_commands import doctor, mcp, schema
@@ -31,7 +32,11 @@ Other commands, each with its own --help:
   luff standing    List a session's pins and forbids
   luff lift        Take one of them back
   luff answer      Answer a session's open question
-  luff undo        Put back what the file tools changed
+  luff diff        Show what a session has changed
+  luff undo        Put back the files that it changed
+  luff rewind      Put back its conversation too, and go on from there
+  luff redo        Take back an undo or a rewind
+  luff fork        Start a new session from a point of another
   luff watch       Follow a session
   luff sessions    List, export, import and prune sessions
   luff models      Show the chains of models and their health
@@ -135,20 +140,6 @@ def answer(**flags: Any) -> int:
 
 @click.command()
 @session_option
-@click.option("--step", metavar="N", type=POSITIVE, help="From this step on. Default: the last that changed a file.")
-@click.option("--turn", metavar="ID", help="The turn of that step or, alone, all from its start. Default: the latest.")
-@click.option("--list", "listing", is_flag=True, help="List the steps that can be undone.")
-@click.option("--yes", is_flag=True, help="Do not ask after showing the diff.")
-def undo(**flags: Any) -> int:
-    """Put back what the file tools have changed since a step. What shell commands did is not undone."""
-    from luff.cli import remote
-    from luff.cli import undo as command
-
-    return remote.run(command.run, **flags)
-
-
-@click.command()
-@session_option
 @click.option("-o", "--output-format", type=click.Choice(["text", "stream-json"]), default="text")
 @click.option("--after", metavar="SEQ", type=click.IntRange(min=0), default=0, help="Start after this event.")
 @click.option("-f", "--follow", is_flag=True, help="Keep waiting when the session is idle.")
@@ -176,7 +167,8 @@ COMMANDS = {
     str(command.name): command
     for command in (
         *(pause, resume, forbid, standing, lift),
-        *(steer, cancel, answer, undo, watch, sessions, models, route, local),
+        *(diff, undo, redo, rewind, fork),
+        *(steer, cancel, answer, watch, sessions, models, route, local),
         *(mcp, serve, worker, acp, doctor, completion, schema),
     )
 }

@@ -93,7 +93,7 @@ async def _read(store: Store, since: float) -> _Ledger:
             for event in events:
                 if isinstance(event, ev.SessionCreated | ev.SessionConfigured):
                     chain = event.config.chain
-                elif chain.fast and event.time >= since:
+                elif chain.fast and event.time >= max(since, summary.created):  # A fork has copies of older events.
                     ledger.add(event, chain)
     return ledger
 

@@ -12,6 +12,7 @@ from luff.display import harmless
 from luff.presentation.calls import describe, label
 from luff.presentation.effects import EffectTeller
 from luff.presentation.notices import unmarked_notice
+from luff.presentation.past import changed_by
 
 
 class Transcript:
@@ -89,5 +90,7 @@ def _line(event: Event, effects: EffectTeller) -> tuple[str | None, str]:
         case ev.ToolFinished(is_error=True):
             lines = event.result.splitlines() or [""]
             telling = lines[-1] if label(event.name, event.arguments).kind == "command" else lines[0]
-            return f"  {event.name}: {one_line(telling, 160)}", "red"
+            return f"  {event.name}: {one_line(telling, 160)}\n  {changed_by(event)}".rstrip(), "red"
+        case ev.ToolFinished() if changed := changed_by(event):
+            return f"  {changed}", "bright_black"
     return None, ""

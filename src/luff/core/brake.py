@@ -8,6 +8,7 @@ from luff.core import events as ev
 class Brake(Struct, omit_defaults=True):
     typing: dict[str, float] = field(default_factory=dict)  # until when each writer holds changes
     paused_at: float | None = None
+    rewinding: str = ""  # the id of the rewind that the pause is for
     pauses: list[tuple[float, float]] = field(default_factory=list)  # the start and length of this turn's earlier ones
     running: list[str] = field(default_factory=list)  # the commands, of all agents, that are not suspended
     outrunning: list[str] = field(default_factory=list)  # those of them that have run on past a steer of this turn
@@ -32,10 +33,12 @@ class Brake(Struct, omit_defaults=True):
                 if event.turn and event.when in ("next", "batch"):
                     self.outrunning = list(self.running)
             case ev.SessionPaused():
-                self.paused_at = event.time
-            case ev.SessionResumed() | ev.CancelRequested(agent=None) if self.paused_at is not None:
+                self.paused_at, self.rewinding = self.paused_at or event.time, event.rewinding
+            case ev.SessionResumed() | ev.SessionRewound() | ev.CancelRequested(agent=None) if (
+                self.paused_at is not None
+            ):
                 self.pauses.append((self.paused_at, event.time - self.paused_at))
-                self.paused_at = None
+                self.paused_at, self.rewinding = None, ""
             case ev.ToolStarted(is_command=True) | ev.ToolContinued():
                 self.running.append(event.call)
             case ev.ToolSuspended() | ev.ToolFinished() if event.call in self.running:

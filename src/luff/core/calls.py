@@ -22,7 +22,8 @@ class Output(Struct, frozen=True):
     digests: Mapping[str, str] = field(default_factory=dict)
     images: tuple[Image, ...] = ()
     diff: str = ""
-    replaced: Mapping[str, str] = field(default_factory=dict)
+    changes: tuple[ev.FileChange, ...] = ()
+    scanned: bool = False
     unseen_from: Mapping[str, int] = field(default_factory=dict)
     exit_code: int | None = None
 
@@ -125,7 +126,8 @@ def finished(call: Call, output: Output) -> Event:
         images=output.images,
         digests=dict(output.digests),
         diff=output.diff,
-        replaced=dict(output.replaced),
+        changes=output.changes,
+        scanned=output.scanned,
         unseen_from=dict(output.unseen_from),
         exit_code=output.exit_code,
     )

@@ -59,7 +59,7 @@ def _start_next(agent: AgentState, policy: TurnPolicy, verdicts: Mapping[str, Ve
         verdict = _final_verdict(each, verdicts[each.call.id])
         if not (isinstance(verdict, Allow) and verdict.read_only) or checks.awaits_hook(each, verdict, policy):
             break
-        reads.append(_started(each.call, agent, verdict.subject, read_only=True))
+        reads.append(_started(each.call, agent, verdict))
     return reads or _see_to_first(first, verdict, agent, policy)
 
 
@@ -106,9 +106,9 @@ def _act_on(verdict: Verdict, first: CallState, agent: AgentState, policy: TurnP
         case Allow(background=True):
             result = policy.phrases.in_background.format(id=call.id)
             job = ev.ToolBackgrounded(call.id, call.name, call.arguments, result, is_error=False, steered=False)
-            return [_started(call, agent, verdict.subject, is_command=verdict.is_command), job]
+            return [_started(call, agent, verdict), job]
         case Allow():
-            return [_started(call, agent, verdict.subject, is_command=verdict.is_command)]
+            return [_started(call, agent, verdict)]
         case Ask() if policy.can_ask(agent):
             return [_question(call, verdict, policy.ids.of("question", call.id, agent.seq))]
         case Ask():
@@ -120,7 +120,8 @@ def _act_on(verdict: Verdict, first: CallState, agent: AgentState, policy: TurnP
         case Delegate() if len(agent.children) >= subagents.AT_ONCE:
             return []
         case Delegate():
-            return [_started(call, agent, verdict.title), *subagents.start(agent, call.id, verdict, policy.phrases)]
+            started = _started(call, agent, Allow(read_only=False, subject=verdict.title))
+            return [started, *subagents.start(agent, call.id, verdict, policy.phrases)]
 
 
 def _final_verdict(pending: CallState, assessed: Verdict) -> Verdict:
@@ -177,20 +178,19 @@ def _release(call: Call, agent: AgentState, policy: TurnPolicy) -> list[Event]:
         text = policy.phrases.not_held.format(missing=", ".join(missing), held=", ".join(available) or "none")
         return [calls.finished(call, Output(text, is_error=True))]
     released = [ev.ToolReleased(id, available[id].name, available[id].arguments, by=call.id) for id in ids]
-    return [_started(call, agent, subject=""), *released]
+    return [_started(call, agent, Allow(read_only=False)), *released]
 
 
-def _started(
-    call: Call, agent: AgentState, subject: str, *, read_only: bool = False, is_command: bool = False
-) -> Event:
+def _started(call: Call, agent: AgentState, allow: Allow) -> Event:
     return ev.ToolStarted(
         call=call.id,
         name=call.name,
         arguments=call.arguments,
-        read_only=read_only,
+        read_only=allow.read_only,
         model=agent.route.model,
-        subject=storable(subject),
-        is_command=is_command,
+        subject=storable(allow.subject),
+        is_command=allow.is_command,
+        watched=allow.watched if allow.watched or allow.is_command else None,
     )
 
 

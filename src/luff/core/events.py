@@ -122,9 +122,33 @@ class SessionConfigured(Event, tag="session.configured"):
 class SessionPaused(Event, tag="session.paused"):
     """Until it is resumed or cancelled, its commands are suspended, and no call or request starts."""
 
+    rewinding: str = ""  # the id of a rewind that waits for the work to stop, and that will end the pause
+
 
 class SessionResumed(Event, tag="session.resumed"):
     from_pause: bool = False  # Otherwise it goes on after a cancel, a failure or a crash.
+
+
+class SessionRewound(Event, tag="session.rewound"):
+    """The conversation is again as it was after the event `to`. What came since stays in the journal."""
+
+    to: int
+    came_from: int = 0  # the seq that a redo of it goes to
+    step: int | None = None  # that it goes to just before
+    prompt: str = ""  # or the beginning of that prompt
+    id: str = ""  # A `files.restored` that belongs to it has the same.
+    redoes: int = 0  # the seq of the rewind that it takes back
+    leaves_work: bool = True  # The conversation has lost something by it, which a redo would bring back.
+    outcome: Outcome | None = None  # of the last turn, as the conversation now has it
+    tokens: int = 0
+    differing: tuple[str, ...] = ()  # the files that are not as the conversation now has them
+
+
+class SessionForked(Event, tag="session.forked"):
+    """The events before this one were copied from another session."""
+
+    source: str
+    moved: bool = False  # It works in a worktree of its own.
 
 
 class UserTyping(Event, tag="user.typing"):
@@ -316,6 +340,7 @@ class ToolStarted(ToolEvent, tag="tool.started"):
     model: str | None = None  # the one that asked for it
     subject: str = ""  # what it is about, such as its command or its path, on one line
     is_command: bool = False  # It runs a command, and so can be suspended.
+    watched: bool | None = None  # It may change any file, so the project is scanned before and after it.
 
 
 class ToolSuspended(ToolEvent, tag="tool.suspended"):
@@ -334,11 +359,40 @@ class ToolProgress(Event, tag="tool.progress"):
 
 
 class ToolWrote(Event, tag="tool.wrote"):
-    """What a call has changed, for an undo, while hooks keep its `tool.finished` waiting."""
+    """Only the stored formats SQLite 2 and PostgreSQL 1 have it, in place of `files.changed`."""
 
     call: str
     digests: dict[str, str]
     replaced: dict[str, str]
+
+
+class FileChange(Struct, frozen=True):
+    """`snapshots/versions.py` says how the three are written. A version is empty if there is no file."""
+
+    path: str
+    before: str
+    after: str
+
+
+class Head(Struct, frozen=True, omit_defaults=True):
+    """Where the project's own repository stands."""
+
+    commit: str = ""
+    branch: str = ""
+
+
+class FilesChanged(Event, tag="files.changed"):
+    """What a call that has yet to finish has changed."""
+
+    call: str
+    changes: tuple[FileChange, ...] = ()
+    left_out: tuple[str, ...] = ()  # the files that it changed, and of which there is no copy
+    guarded: dict[str, str] = {}  # those of both kinds that a deny rule covers, each with the rule
+    head: tuple[Head, Head] | None = None  # before and after, if it has moved
+
+    @property
+    def paths(self) -> list[str]:
+        return [*(change.path for change in self.changes), *self.left_out]
 
 
 class ToolReleased(ToolEvent, tag="tool.released"):
@@ -362,11 +416,13 @@ class ToolBackgrounded(ToolAnswered, tag="tool.backgrounded"):
 
 class ToolFinished(ToolAnswered, tag="tool.finished"):
     denial: str | None = None  # why permissions refused it
-    changed: tuple[str, ...] = ()  # the names of the files that it wrote
+    changed: tuple[str, ...] = ()  # the names of the files that it changed
     images: tuple[Image, ...] = ()
     digests: dict[str, str] = {}  # of what each file holds that it read or wrote
     diff: str = ""
-    replaced: dict[str, str] = {}  # of each changed file, the digest of what it held: empty if it is new
+    changes: tuple[FileChange, ...] = ()  # what it wrote, besides what its `files.changed` events have
+    scanned: bool = False  # It was watched, and all that it changed is known.
+    replaced: dict[str, str] = {}  # in place of `changes`, in the stored formats SQLite 2 and PostgreSQL 1
     unasked: bool = False  # It was denied only because nobody could be asked.
     unseen_from: dict[str, int] = {}  # of each file in `digests` that the agent has not seen whole, the first line
     exit_code: int | None = None  # of a command that ran to its end
@@ -456,10 +512,14 @@ class CheckFinished(Event, tag="check.finished"):
 
 
 class FilesRestored(Event, tag="files.restored"):
-    """The user has undone what the file tools did to these, from the event `since` on."""
+    """The user has taken back what was done to these by the calls that started from the event `since` on."""
 
     paths: tuple[str, ...]
     since: int
+    id: str = ""
+    redoes: int = 0  # the seq of the undo or the rewind that it takes back
+    changes: tuple[FileChange, ...] = ()  # what this itself did to the files
+    is_of_rewind: bool = False  # A `session.rewound` follows.
 
 
 class Forbidden(Event, tag="standing.forbidden"):
@@ -545,6 +605,8 @@ AnyEvent: TypeAlias = (
     | SessionConfigured
     | SessionPaused
     | SessionResumed
+    | SessionRewound
+    | SessionForked
     | UserTyping
     | BudgetSet
     | ContextSet
@@ -592,6 +654,7 @@ AnyEvent: TypeAlias = (
     | CheckStarted
     | CheckFinished
     | FilesRestored
+    | FilesChanged
     | Forbidden
     | Lifted
     | ModelRouted
@@ -619,7 +682,7 @@ def spending(event: Event) -> Usage | None:
 def must_sync(events: Iterable[Event]) -> bool:
     """Whether losing these to a power cut would lose what a sender was promised, or let a change run twice."""
     return any(
-        isinstance(event, MessageAccepted | MessageEdited | MessageWithdrawn)
+        isinstance(event, MessageAccepted | MessageEdited | MessageWithdrawn | FilesRestored | SessionRewound)
         or (isinstance(event, ToolStarted) and not event.read_only)
         for event in events
     )

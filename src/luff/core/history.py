@@ -25,6 +25,10 @@ class History(Struct):
     _compactions: list[tuple[Compaction, int]] = field(default_factory=list)  # each with the size of what it stands for
     _unsigned: int = 0  # how many entries have no opaque part
 
+    def __deepcopy__(self, memo: object) -> "History":
+        """Entries never change, so a copy shares them."""
+        return replace(self, entries=list(self.entries), _compactions=list(self._compactions))
+
     @property
     def has_images(self) -> bool:
         return any(entry.images for entry in self.entries if not isinstance(entry, Reply))

@@ -262,6 +262,12 @@ def checked_id(id: str, what: str) -> str:
     return id
 
 
+def checked_new_session_id(id: str) -> str:
+    if id == "latest":
+        raise UsageError("'latest' cannot be a session id: it stands for the most recent session.")
+    return checked_id(id, "session")
+
+
 def _checked_as_of(summary: Summary, as_of: int | None) -> int | None:
     if as_of is not None and not (isinstance(as_of, int) and 0 <= as_of <= summary.seq):
         raise UsageError(f"`as_of` must be the seq of an event of this session, from 0 to {summary.seq}.")

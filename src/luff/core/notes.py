@@ -8,6 +8,7 @@ from luff.core.framing import as_data, disarmed
 from luff.core.phrases import Phrases
 from luff.core.state.agent import AgentState
 from luff.core.state.messages import Message
+from luff.core.text import some_of
 
 WARN_AT_REPEATS = 3
 
@@ -32,12 +33,27 @@ def _on_event(event: ev.Event, phrases: Phrases) -> str:
         case ev.ModelFailed():
             return phrases.try_again.format(reason=disarmed(event.reason))
         case ev.FilesRestored():
-            return phrases.undone.format(paths=disarmed(", ".join(event.paths)))
+            return (phrases.redone if event.redoes else phrases.undone).format(paths=_listed(event.paths))
+        case ev.FilesChanged():
+            rules = ", ".join(dict.fromkeys(event.guarded.values()))
+            return phrases.guarded_changed.format(id=event.call, paths=_listed(list(event.guarded)), rules=rules)
+        case ev.SessionRewound():
+            return phrases.files_differ.format(paths=_listed(event.differing))
+        case ev.JobStopRequested():
+            return phrases.job_ended.format(id=event.call)
+        case ev.MessageAccepted(origin="user"):
+            return phrases.pinned_rule.format(text=event.text)
+        case ev.MessageAccepted():
+            return as_data(event.text, event.origin, phrases)
         case ev.Forbidden():
             return phrases.forbidden.format(rule=event.rule)
         case ev.Lifted():
             return phrases.lifted.format(text=event.text)
     return phrases.sandboxed
+
+
+def _listed(paths: Sequence[str]) -> str:
+    return disarmed(some_of(paths, 50))
 
 
 def _on_mode(agent: AgentState, phrases: Phrases) -> str | None:

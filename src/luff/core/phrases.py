@@ -86,3 +86,7 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     no_goal: str
     sandboxed: str
     undone: str
+    redone: str
+    files_differ: str
+    job_ended: str
+    guarded_changed: str

@@ -40,7 +40,8 @@ def tally(result: Result, event: Event) -> None:
         case ev.ReplyFinished() if event.model not in result.models:
             result.models.append(event.model)
         case ev.ToolFinished():
-            result.files_changed += [path for path in event.changed if path not in result.files_changed]
+            if event.changed:
+                result.files_changed = list(dict.fromkeys([*result.files_changed, *event.changed]))
             if event.denial is not None:
                 result.denied.append(Denial(event.name, event.arguments, event.denial, event.unasked))
         case ev.TurnEnded():

@@ -59,6 +59,7 @@ class Summary(Struct):
     asked: dict[str, Asked] = field(default_factory=dict)  # the same
     agents: dict[str, str] = field(default_factory=dict)  # the subagents at work, with their titles
     delegations: int = 0
+    restored: str = ""  # the id of the last undo, redo or rewind that changed files
 
     @property
     def model_name(self) -> str:
@@ -154,6 +155,14 @@ class Summary(Struct):
             case ev.SessionResumed(from_pause=False):
                 self.halted = False
                 self.resuming = (self.cancelling and not self.only_compacts) or self._is_unfinished
+            case ev.SessionRewound():
+                self.outcome, self.tokens, self.resuming = event.outcome, event.tokens, False
+                if not self.waiting:
+                    self.halted = event.outcome in ("cancelled", "failed")
+            case ev.SessionForked():
+                self.created, self.usage = event.time, Usage()
+            case ev.FilesRestored():
+                self.restored = event.id
             case ev.TurnStarted():
                 self.turn, self.only_compacts = event.turn, event.only_compacts
                 self.resuming &= event.only_compacts

@@ -1,5 +1,7 @@
 """Short texts for people and models to read."""
 
+from collections.abc import Sequence
+
 
 def one_line(text: str, width: int = 80) -> str:
     line = " ".join(text.lstrip()[: width * 8].split())
@@ -13,3 +15,10 @@ def describe_call(name: str, subject: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """Such as "a.py, b.py and 19 more"."""
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most:,} more"

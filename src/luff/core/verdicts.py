@@ -11,6 +11,7 @@ class Allow(Struct, frozen=True):
     read_only: bool
     background: bool = False
     is_command: bool = False
+    watched: bool = False  # It may change files that it does not name.
     subject: str = ""  # what the call is about, as its tool describes it
     preview: Preview | None = None  # what to show, if a hook turns this into a question
 

@@ -46,17 +46,18 @@ class Checks:
         if not self._environment().hooked("afterTool", call.name):
             return output
         with contextlib.suppress(asyncio.CancelledError, LuffError):
-            if output.replaced:
-                await self._journal.commit(lambda: [ev.ToolWrote(call.id, dict(output.digests), dict(output.replaced))])
+            if written := output.changes:  # It can be undone while the hooks run.
+                await self._journal.commit(lambda: [ev.FilesChanged(call.id, written)])
+                output = replace(output, changes=())
             result = {"result": storable(output.text), "is_error": output.is_error}
             if context := (await self._hear("afterTool", _about(call) | result)).context:
                 added = as_data(context[: self._environment().output_room], "hook", self._environment().phrases)
                 output = replace(output, text=f"{output.text}\n{added}")
-            for name in output.replaced:  # What a formatter has done counts as part of the call.
+            for change in written:  # What a formatter has done counts as part of the call.
                 with contextlib.suppress(OSError, ToolError):
-                    if (digest := files.digest_of(self._environment().workspace, name)) != output.digests[name]:
+                    if again := files.changed_again(self._environment().workspace, change):
                         text = f"{output.text}\n{self._environment().phrases.reformatted}"
-                        output = replace(output, text=text, digests={**output.digests, name: digest})
+                        output = replace(output, text=text, changes=(again[0],), digests={change.path: again[1]})
         return output
 
     async def _run(self, key: str, check: ev.CheckStarted) -> None:

@@ -67,6 +67,9 @@ class Journal:
     def fail(self, fault: BaseException) -> None:
         """For work that a turn waits for, and that cannot finish. Every agent that waits then raises it."""
         self.fault = fault
+        self.stir()
+
+    def stir(self) -> None:
         for listener in self.listeners:
             listener()
 
@@ -81,8 +84,7 @@ class Journal:
                 observer(self.state, event)
             self.state.apply(event)
         if not all(isinstance(event, TextDelta | ThinkingDelta | ToolProgress) for event in events):
-            for listener in self.listeners:
-                listener()
+            self.stir()
 
 
 class AgentJournal:

@@ -1,5 +1,6 @@
 """The turn loop of one agent. `core.turns` decides each move from the journal, and this carries it out."""
 
+import asyncio
 import math
 import time
 
@@ -16,6 +17,7 @@ from luff.core.moves import Assess, Choose, Move, Record, Request, Rest, Stop, W
 from luff.core.policy import Attendance, Moment
 from luff.core.verdicts import Verdict
 from luff.errors import ModelUnavailableError, UsageError
+from luff.runtime.changes import ChangeTracker
 from luff.runtime.choices import choose
 from luff.runtime.journal import AgentJournal
 from luff.runtime.requests import Requests
@@ -24,15 +26,18 @@ from luff.selection.health_store import HealthStore
 
 
 class Loop:
-    def __init__(self, journal: AgentJournal, environment: Environment, health: HealthStore, since: float) -> None:
+    def __init__(
+        self, journal: AgentJournal, environment: Environment, health: HealthStore, changes: ChangeTracker, since: float
+    ) -> None:
         self.journal, self.agent = journal, journal.agent
         self.environment, self.policy = environment, environment.turn_policy()
         self.leave_by = math.inf  # the time by which the turn is to be left to another runner
-        self._health = health
+        self._health, self._changes = health, changes
+        self._look: asyncio.Task[None] | None = None  # the scan of the project before the call that is next to start
         self._attendance = Attendance(since, suspension.stops)
         # The model that the prompt and the tools are fitted to, and whether the tool for goals is among them.
         self._fitted = None if self.agent.id else (environment.model.name, False)
-        self._calls = CallTasks(journal, environment, self.policy)
+        self._calls = CallTasks(journal, environment, self.policy, changes)
         self._requests = Requests(journal, environment.models.directory, health, meanwhile=self._during_request)
 
     async def work(self) -> None:
@@ -45,9 +50,14 @@ class Loop:
                 return await journal.commit(self.farewells)
             # Each append below fails if anything, such as a steer, was written after this point.
             seq = journal.seq
+            look, self._look = self._look, None  # It is stale if any other move comes between.
             match self.decide():
+                case Record(events) if self._changes.must_look_before(events) and not (look and look.done()):
+                    self._look = look or self._changes.look()
+                    await journal.pause(self.leave_by)
                 case Record(events):
-                    await journal.append(events, after=seq)
+                    if not await journal.append(events, after=seq):
+                        self._look = look
                 case Choose():
                     if stop := await choose(
                         journal, self.environment, self._health, can_ask=self.policy.can_ask(agent)

@@ -10,6 +10,7 @@ from luff.core import turns
 from luff.core.events import Event
 from luff.core.moves import CANCELLED, CRASHED
 from luff.core.state.agent import AgentState
+from luff.runtime.changes import ChangeTracker
 from luff.runtime.journal import AgentJournal, Journal
 from luff.runtime.loop import Loop
 from luff.runtime.questions import Questions
@@ -23,7 +24,8 @@ class Runner:
         self.journal, self._state = journal, journal.state
         self.stays_idle = False  # waits for messages when there is nothing to do
         self._health_store, self._since = HealthStore(store), time.time()
-        self._main = Loop(AgentJournal(journal, self._state.main), environment, self._health_store, self._since)
+        self._changes = ChangeTracker(journal, lambda: self.environment)
+        self._main = self._loop_for(self._state.main, environment)
         self._subagents: dict[str | None, Loop] = {}
         self._steers = Steers(journal, lambda: self.environment)
         self._questions = Questions(journal, environment.on_question)
@@ -56,6 +58,7 @@ class Runner:
                 await self._main.close()
             finally:
                 self.journal.abandon()
+                await self._changes.close()
 
     async def take_over(self, *, prompted: bool) -> None:
         """Settle what the last runner left. A turn that it died in goes on, unless there is a new prompt.
@@ -117,17 +120,21 @@ class Runner:
             elif self.stays_idle or (self._state.main.calls.jobs and not main.policy.leaves_when_done):
                 await main.journal.pause()
                 continue
+            elif await self._changes.finish_scans():
+                continue
             await journal.append(main.farewells(), after=journal.seq, leave=True)
 
     def _sync(self) -> None:
         self._questions.sync(self._state.questions)
         self._steers.sync()
+        self._changes.sync()
         for agent in self._state.subagents:
             if agent.id not in self._subagents and self._main.leave_by == math.inf:
-                journal, environment = AgentJournal(self.journal, agent), self.environment.for_agent(agent)
-                loop = Loop(journal, environment, self._health_store, self._since)
-                self._subagents[agent.id] = loop
+                loop = self._subagents[agent.id] = self._loop_for(agent, self.environment.for_agent(agent))
                 self._tasks.create_task(self._drive(loop))
+
+    def _loop_for(self, agent: AgentState, environment: Environment) -> Loop:
+        return Loop(AgentJournal(self.journal, agent), environment, self._health_store, self._changes, self._since)
 
     async def _drive(self, loop: Loop) -> None:
         try:

@@ -19,6 +19,7 @@ from luff.core.features import suspending
 from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
 from luff.errors import LuffError
+from luff.runtime.changes import ChangeTracker
 from luff.runtime.checks import Checks
 from luff.runtime.journal import AgentJournal
 from luff.tools.brake import CallBrake
@@ -46,8 +47,10 @@ class _Running(Struct, frozen=True):
 
 
 class CallTasks:
-    def __init__(self, journal: AgentJournal, environment: Environment, policy: TurnPolicy) -> None:
-        self.environment = environment
+    def __init__(
+        self, journal: AgentJournal, environment: Environment, policy: TurnPolicy, changes: ChangeTracker
+    ) -> None:
+        self.environment, self._changes = environment, changes
         self._journal, self._agent, self._policy = journal, journal.agent, policy
         self._processes = Processes(
             environment.shell, environment.workspace.root, lambda: self.environment.secret_variables
@@ -64,7 +67,9 @@ class CallTasks:
         for id, running in list(self._running.items()):
             job = self._agent.calls.jobs.get(id)
             if running.task.done():
-                await self._record(id)
+                scan = self._changes.last_scan_of(id)
+                if scan is None or scan.done():
+                    await self._record(id)
             elif id not in in_flight or (job and job.cancelled):
                 running.stop()
 
@@ -95,6 +100,9 @@ class CallTasks:
 
     async def close(self) -> None:
         await self._stop(list(self._running))
+        for id in self._running:
+            await self._last_scan(id)
+            self._changes.forget(id)
         await self._checks.close()
         await self._processes.close()
 
@@ -111,6 +119,7 @@ class CallTasks:
         elif action == "wait":
             await brake.wait(running.task, timeout)
         if running.task.done():
+            await self._last_scan(id)
             return f"Job {id} has ended. Its report follows."
         return f"Job {id} is still running. Its output so far:\n{running.output.text() or '(none)'}"
 
@@ -137,7 +146,7 @@ class CallTasks:
         state, calls = self._journal.state, self._agent.calls
         suspended = calls.suspended | suspending.wanted(state, self._agent, time.time()) if calls.commands else set()
         for id, running in self._running.items():
-            running.brake.set(state.summary.brake.is_paused or id in suspended)
+            running.brake.set(state.summary.brake.is_paused or id in suspended or self._changes.keeps_waiting(id))
 
     def _start(self, call: Call) -> _Running:
         environment = self.environment
@@ -158,8 +167,12 @@ class CallTasks:
             tracing = environment.tracing
             with tracing.within(self._journal.state, call.id) if tracing else contextlib.nullcontext():
                 output = await environment.tools[call.name].run(call.arguments, invocation)
-                return await self._checks.after(call, output)
+                self._changes.note(output.changes)
+                hooked = await self._checks.after(call, output)
+                self._changes.note(hooked.changes if hooked is not output else ())
+                return hooked
 
+        self._changes.begin(call.id, self._agent)
         task = asyncio.create_task(run())
         task.add_done_callback(self._journal.stir)
         reporter = asyncio.create_task(self._report(call.id, capture))
@@ -181,8 +194,14 @@ class CallTasks:
         if ids:
             await asyncio.wait([self._running[id].task for id in ids], timeout=STOP_SECONDS)
 
+    async def _last_scan(self, id: str) -> None:
+        if (scan := self._changes.last_scan_of(id)) and not scan.done():
+            await asyncio.wait([scan])
+
     async def _record(self, id: str) -> None:
+        await self._last_scan(id)
         await self._journal.commit(partial(self._finish, id))
+        self._changes.forget(id)
         del self._running[id]
 
     def _finish(self, id: str) -> list[Event]:
@@ -193,4 +212,4 @@ class CallTasks:
             output = Output(
                 f"{running.output.text().rstrip()}\n{self._policy.phrases.interrupted}".lstrip(), is_error=True
             )
-        return calls.finish(self._agent, id, output, self._policy)
+        return calls.finish(self._agent, id, self._changes.completed(id, output), self._policy)

@@ -26,14 +26,14 @@ def _add_route(command: Command, route: Route) -> None:
     in_path = tuple(re.findall(r"\{(\w+)\}", route.path))
 
     async def endpoint(request: Request, server: TheServer, agent: TheAgent, session: TheSession) -> Response:
-        has_body = len(command.parameters) > len(in_path)
-        fields = commands.parse(command, await _body(request), without=in_path) if has_body else {}
+        has_fields = len(command.parameters) > len(in_path)
+        fields = commands.parse(command, await _given(request), without=in_path) if has_fields else {}
         await _check_ceilings(fields, server, session)
         result = await command.run(session, fields | {name: request.path_params[name] for name in in_path})
         if route.status == 204:
             return NoContent()
-        if result is None:
-            return reply(await session_info.current(agent, session), route.status)
+        if result is None or isinstance(result, Session):
+            return reply(await session_info.current(agent, result or session), route.status)
         return reply({route.result_key: result} if route.result_key else result, route.status)
 
     router.add_api_route(
@@ -45,11 +45,13 @@ def _add_route(command: Command, route: Route) -> None:
         status_code=route.status,
         response_class=NoContent if route.status == 204 else Response,
         responses={} if route.status == 204 else returns(_result_type(command, route), route.status),
-        openapi_extra=_request_description(command, in_path),
+        openapi_extra=_request_description(command, route, in_path),
     )
 
 
-async def _body(request: Request) -> object:
+async def _given(request: Request) -> object:
+    if request.method == "GET":
+        return dict(request.query_params)
     if not (content := await request.body()):
         return {}
     # A form on another site can send any other type without asking first.
@@ -73,15 +75,18 @@ def _result_type(command: Command, route: Route) -> Any:
     result = inspect.signature(command.method).return_annotation
     if route.result_key:
         return msgspec.defstruct(route.result_key.title(), [(route.result_key, result)])
-    return SessionInfo if result is None else result
+    return SessionInfo if result in (None, "Session") else result
 
 
-def _request_description(command: Command, in_path: tuple[str, ...]) -> dict[str, Any]:
+def _request_description(command: Command, route: Route, in_path: tuple[str, ...]) -> dict[str, Any]:
     """For OpenAPI."""
     parameters = [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in in_path]
     body = commands.fields_of(command, in_path)
     if not (fields := msgspec.structs.fields(body)):
         return {"parameters": parameters}
+    if route.method == "GET":
+        in_query = [{"name": it.name, "in": "query", "schema": {"type": "string"}} for it in fields]
+        return {"parameters": [*parameters, *in_query]}
     content = {"application/json": {"schema": schema_of(body)}}
     return {
         "parameters": parameters,

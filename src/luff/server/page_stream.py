@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from luff.core import events as ev
-from luff.presentation import questions
+from luff.core.text import some_of
+from luff.presentation import past, questions
 from luff.presentation.calls import label
 from luff.server import markup
 from luff.server.replies import frame
@@ -32,6 +33,13 @@ async def meaning_of(event: ev.Event) -> dict[str, Any]:
             return {"html": await markup.render(event.text), "opaque": None, "calls": calls}
         case ev.PlanPresented():
             return {"html": await markup.render(event.text)}
+        case ev.FilesChanged():  # It can name thousands of files.
+            guarded = {"paths": some_of(list(event.guarded)), "rules": ", ".join(dict.fromkeys(event.guarded.values()))}
+            trespass = guarded | {"can_be_undone": past.can_be_undone(event)} if event.guarded else None
+            return {"changes": None, "trespass": trespass}
+        case ev.FilesRestored():
+            paths = [change.path for change in event.changes] if event.is_of_rewind else event.paths
+            return {"changes": None, "paths": some_of(paths)}
         case ev.ToolEvent():
             return {"label": label(event.name, event.arguments)}
         case ev.QuestionAsked():

@@ -109,7 +109,7 @@ async def list_undoable_steps(session: TheSession) -> Response:
 
 @router.get("/{session}/undo", responses=returns(Undo))
 async def preview_undo(session: TheSession, turn: str | None = None, step: int | None = None) -> Response:
-    """From a step on: by default, the last that changed a file. What shell commands did is not undone."""
+    """From a step on: by default, the last that changed a file."""
     return reply(await session.undo(step, turn=turn, preview=True))
 
 

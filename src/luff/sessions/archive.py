@@ -1,8 +1,9 @@
 """Whole sessions as JSON lines: for each, its events, its files, and a line that says that this was all."""
 
+import contextlib
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,8 @@ from luff.core.inbox import checked_id
 from luff.core.state.session import SessionState
 from luff.errors import ConflictError, StoreError, UsageError
 from luff.sessions.mailbox import Mailbox
+from luff.snapshots import locks
+from luff.snapshots.objects import Objects
 from luff.store import Store
 from luff.system import private_folder
 
@@ -48,15 +51,22 @@ async def exported(store: Store, id: str, notify: Callable[[str], None]) -> Asyn
         after = events[-1].seq
         for event in events:
             yield msgspec.json.encode(event)
-    for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder).as_posix()
-        if path.is_symlink() or storable(name) != name or not (path.is_file() or path.is_dir()):
-            notify(f"Left out {storable(str(path))}: it is not a plain file with a name in UTF-8.")
-        elif path.is_file():
-            with path.open("rb") as file:
-                for _ in range(max(-(-path.stat().st_size // PIECE_BYTES), 1)):
-                    yield msgspec.json.encode(_File(name, file.read(PIECE_BYTES), bool(path.stat().st_mode & 0o100)))
+    objects = Objects(folder / "undo")
+    async with locks.holding(objects.pack_lock) if objects.folder.is_dir() else contextlib.nullcontext():
+        for path in sorted(folder.rglob("*")):
+            is_passing = path.is_relative_to(objects.folder) and path.suffix in (".lock", ".tmp")
+            for line in () if is_passing else _pieces_of(path, path.relative_to(folder).as_posix(), notify):
+                yield line
     yield msgspec.json.encode(_End(id, after))
+
+
+def _pieces_of(path: Path, name: str, notify: Callable[[str], None]) -> Iterator[bytes]:
+    if path.is_symlink() or storable(name) != name or not (path.is_file() or path.is_dir()):
+        notify(f"Left out {storable(str(path))}: it is not a plain file with a name in UTF-8.")
+    elif path.is_file():
+        with path.open("rb") as file:
+            for _ in range(max(-(-path.stat().st_size // PIECE_BYTES), 1)):
+                yield msgspec.json.encode(_File(name, file.read(PIECE_BYTES), bool(path.stat().st_mode & 0o100)))
 
 
 async def imported(store: Store, lines: Iterable[bytes], source: str) -> AsyncIterator[tuple[str, bool]]:

@@ -5,8 +5,8 @@ import time
 
 from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
-from luff.core.inbox import checked_id
-from luff.errors import ConflictError, UsageError
+from luff.core.inbox import checked_new_session_id
+from luff.errors import ConflictError
 from luff.ids import new_id, new_secret_id
 from luff.options import SessionOptions
 from luff.sessions.mailbox import Mailbox
@@ -23,9 +23,7 @@ class SessionManager:
     async def create(self, id: str | None, options: SessionOptions) -> Mailbox:
         if options.published:
             id = new_secret_id()
-        id = new_id() if id is None else checked_id(id, "session")
-        if id == "latest":
-            raise UsageError("'latest' cannot be a session id: it stands for the most recent session.")
+        id = new_id() if id is None else checked_new_session_id(id)
         if not await self.store.summary(id):
             events: list[ev.Event] = [await self.builder.founding(id, options)]
             if options.budget:

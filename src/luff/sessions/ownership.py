@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
 
 from luff.assembly.builder import EnvironmentBuilder
 from luff.assembly.environment import Environment
@@ -25,7 +26,10 @@ from luff.ids import new_secret_id
 from luff.runtime.journal import Journal
 from luff.runtime.runner import Runner
 from luff.sessions.mailbox import Mailbox
+from luff.sessions.past import markers_folder
 from luff.store import WorkerQueue
+
+T = TypeVar("T")
 
 # What a step writes in a burst is shown once its request is on the way.
 SHOW_AFTER_SECONDS = 0.005
@@ -77,12 +81,13 @@ class Ownership:
                 await self._start(environment, prompted=is_new and not is_steer and not is_adopted)
             return await self._mailbox.receipt(id)
 
-    async def start_with(self, command: Callable[[], Awaitable[object]]) -> None:
+    async def start_with(self, command: Callable[[], Awaitable[T]]) -> T:
         """Carry out a command that gives the session work, and see that something runs it."""
         async with self._starting:
             environment = await self._equip()
-            await command()
+            result = await command()
             await self._start(environment, prompted=False)
+            return result
 
     async def adopt(self) -> None:
         """Run the session if it has work and no runner."""
@@ -217,6 +222,8 @@ class Ownership:
     ) -> Runner | None:
         store = self._mailbox.store
         environment = environment or await self._equip()  # It may take long, or fail, so it comes before the claim.
+        if environment:
+            await self._recover_files(environment)
         if environment is None or (epoch := await store.claim(self._mailbox.id)) is None:
             return None
         try:
@@ -235,6 +242,17 @@ class Ownership:
         task.add_done_callback(self._ended)
         self._tasks.add(task)
         return runner
+
+    async def _recover_files(self, environment: Environment) -> None:
+        store = self._mailbox.store
+        if any(markers_folder(store).glob("*.json")):
+            from luff.sessions import restoration
+
+            for session in await restoration.recover(store, environment.workspace.project):
+                await self._mailbox.notify(
+                    f"Luff stopped in the middle of an undo or a rewind of session {session}. "
+                    "The files are again as they were before it."
+                )
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

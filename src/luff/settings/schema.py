@@ -208,6 +208,7 @@ class Settings(Section, frozen=True):
     hooks: dict[HookKind, list[HookCommand]] = field(default_factory=dict)
     sandbox: SandboxSettings = SandboxSettings()
     mcp_servers: dict[str, McpServer] = field(default_factory=dict)
+    snapshots: bool = True
     experimental: Experimental = Experimental()
     routing: Routing = Routing()
     agents: dict[Name, Preset] = field(default_factory=dict)

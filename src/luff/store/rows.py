@@ -50,6 +50,12 @@ def folder_in(files: Path, session: str) -> Path:
     return files / hashlib.sha256(session.encode()).hexdigest()[:16]
 
 
+def remove_files(folder: Path) -> None:
+    from luff.snapshots.cache import forget_session
+
+    forget_session(folder)
+
+
 def no_session(id: str) -> NotFoundError:
     return NotFoundError(f"There is no session {id!r}. `luff sessions --all` lists them.")
 

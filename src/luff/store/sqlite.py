@@ -14,7 +14,6 @@ for writing, which keeps every writer out.
 import asyncio
 import contextlib
 import functools
-import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -197,7 +196,7 @@ class SQLiteStore:
             self.folder(session).with_suffix(".lock").unlink()
 
         await self._write(work)
-        await asyncio.to_thread(shutil.rmtree, self.folder(session), ignore_errors=True)
+        await asyncio.to_thread(rows.remove_files, self.folder(session))
 
     async def claim(self, session: str) -> int | None:
         def work() -> int | None:

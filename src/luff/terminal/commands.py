@@ -17,7 +17,7 @@ from luff.errors import ConflictError, NotFoundError, UsageError
 from luff.presentation.calls import label
 from luff.routing.health import describe
 from luff.session import Session
-from luff.terminal import blocks, first_run, live, preferences, unattended
+from luff.terminal import blocks, first_run, live, past, preferences, unattended
 from luff.terminal.controller import Controller
 from luff.terminal.menu import Choice
 from luff.terminal.slash import Handler, SlashCommands
@@ -32,6 +32,7 @@ KEYS = [
     ("↑", "Edit the last waiting message, or else go through the history"),
     ("↓", "Move to the choices of a question"),
     ("Esc", "Cancel the turn, and take waiting text back"),
+    ("Esc twice", "Rewind to an earlier step or prompt"),
     ("Ctrl+J", "New line. Shift+Enter too, if the terminal reports it"),
     ("Shift+Tab", "Next approval mode"),
     ("Ctrl+G", "Write in $EDITOR"),
@@ -229,7 +230,11 @@ _command("/goal [TEXT|off]", "Keep going until the model reports this met or blo
 _command("/until COMMAND", "Keep going until this command passes")(unattended.until)
 _command("/budget [LIMIT AMOUNT]", "See or change what a turn may use")(unattended.limit)
 _command("/sandbox", "Run this session's commands in the sandbox")(unattended.sandbox)
-_command("/undo", "Put back what the file tools changed, after showing the diff")(unattended.undo)
+_command("/diff [turn]", "Show what this session, or its last turn, has changed")(past.diff)
+_command("/undo", "Put back the files of a step or a turn, after showing the diff")(past.undo)
+_command("/rewind [TEXT]", "Go back to before a step or a prompt, and on from there")(past.rewind)
+_command("/redo", "Take back the last undo or rewind")(past.redo)
+_command("/fork", "Start a new session from a point of this one")(past.fork)
 
 
 @_command("/mcp", "See the MCP servers and their tools, or start one again")

@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from luff.core import attached
+from luff.core import attached, timeline
 from luff.core import events as ev
 from luff.core.events import ApprovalMode, Event
 from luff.errors import LuffError
@@ -64,16 +63,19 @@ class Conversation(Backdrop):
         with contextlib.suppress(LuffError):  # Its folder may be gone, which the next message will say.
             self._workspace = await self.session.workspace()
         events = [event async for batch in self.session.stored() for event in batch]
-        steps = [index for index, event in enumerate(events) if isinstance(event, ev.StepStarted)]
+        line = timeline.line_to(events, events[-1].seq)  # What a rewind has left behind is not shown again.
+        steps = [event.seq for event in line if isinstance(event, ev.StepStarted)]
         start = steps[-REPLAYED_STEPS] if len(steps) > REPLAYED_STEPS else 0
-        for event in itertools.islice(events, start):
-            self.view.apply(event)
         if start:
             self._printer.say(
                 f"… {len(steps) - REPLAYED_STEPS:,} earlier steps: luff watch --session {self.session.id}"
             )
-        for event in events[start:]:
-            self._take(event)
+        shown = {event.seq for event in line if event.seq >= start}
+        for event in events:
+            if event.seq in shown:
+                self._take(event)
+            else:
+                self.view.apply(event)
 
     async def catch_up(self) -> None:
         """So that an action sees the effect of the one before it."""

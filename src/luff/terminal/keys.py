@@ -17,6 +17,7 @@ from luff.terminal.pastes import MAX_PASTE_CHARACTERS
 from luff.terminal.screen import Screen
 
 QUIT_SECONDS = 2
+TWICE_SECONDS = 0.6  # between two presses of Esc
 # A run of ↓ through the draft or the history stops short of a question's choices.
 OVERSHOOT_SECONDS = 0.4
 
@@ -32,7 +33,7 @@ def bindings(screen: Screen) -> KeyBindings:
         ("up",): draft.up,
         ("down",): draft.down,
         ("escape",): draft.escape,
-        ("escape", "escape"): draft.escape,
+        ("escape", "escape"): draft.escape_twice,
         ("backspace",): lambda event: screen.draft.backspace(),
         ("c-c",): draft.interrupt,
         ("c-d",): draft.end_of_input,
@@ -80,7 +81,7 @@ def bindings(screen: Screen) -> KeyBindings:
 class _DraftKeys:
     def __init__(self, screen: Screen) -> None:
         self._screen, self._draft, self._buffer = screen, screen.draft, screen.draft.buffer
-        self._interrupted = self._descended = -float(QUIT_SECONDS)
+        self._interrupted = self._descended = self._escaped = -float(QUIT_SECONDS)
         self._is_amid_paste = False  # The keys that were read with this one have had a pasted line break.
         self._pasted_return: KeyPress | None = None
 
@@ -169,8 +170,16 @@ class _DraftKeys:
             screen.question.index = None
         elif self._draft.editing:
             self._take()
+        elif time.monotonic() - self._escaped < TWICE_SECONDS:
+            self._escaped = -TWICE_SECONDS
+            screen.do(lambda controller: controller.obey("/rewind"))
         else:
+            self._escaped = time.monotonic()
             screen.do(lambda controller: controller.cancel())
+
+    def escape_twice(self, event: KeyPressEvent) -> None:
+        self.escape(event)
+        self.escape(event)
 
     def interrupt(self, event: KeyPressEvent) -> None:
         if self._buffer.text:

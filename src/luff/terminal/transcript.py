@@ -13,7 +13,7 @@ from luff.core.events import Event
 from luff.core.state.calls import RUN_HELD
 from luff.core.text import counted, one_line
 from luff.display import clock
-from luff.presentation import questions
+from luff.presentation import past, questions
 from luff.presentation.calls import Label, label, output_of
 from luff.terminal import blocks, paint
 from luff.terminal.markdown import MarkdownStream, render
@@ -51,6 +51,9 @@ class Transcript:
                 self._show_questions(event)
             case ev.MessageAnswered():
                 self._show_effect(event)
+            case ev.FilesChanged() if event.guarded:
+                advice = " /undo takes it back." if past.can_be_undone(event) else ""
+                self._emit(blocks.message(("⊘", "bold red"), past.trespass(event) + advice, "red", self._columns()), "")
             case Event(agent=str(agent)):
                 self._show_subagent(event, agent)
             case ev.ThinkingDelta():
@@ -86,8 +89,10 @@ class Transcript:
                 self._emit([paint.line(None, ("≡ Plan", "bold blue")), [], *render(event.text, self._columns())], "")
             case ev.PlanApproved():
                 self._emit([paint.line(None, ("✓ ", "green"), "The plan is approved.")], "")
-            case ev.GoalSet() | ev.GoalReported() | ev.CheckFinished() | ev.FilesRestored():
+            case ev.GoalSet() | ev.GoalReported() | ev.CheckFinished():
                 self._show_unattended(event)
+            case ev.FilesRestored() | ev.SessionRewound() | ev.SessionForked() if text := past.taken_back(event):
+                self._emit(blocks.message(("↶", "bold yellow"), text, "", self._columns()), "taken back")
             case ev.Forbidden():
                 self._emit(
                     blocks.message(
@@ -157,8 +162,6 @@ class Transcript:
                 top, lines = [blocks.call(mark, "shell", {"command": command}, note, columns)], event.reason.split("\n")
                 shown = blocks.output(lines[-FOLDED_OUTPUT_LINES - 1 : -1], columns)
                 self._fold(top + shown, lambda: top + blocks.output(lines, None, ""), "calls")
-            case ev.FilesRestored():
-                self._emit(blocks.message(("↶", "bold yellow"), f"Undone: {', '.join(event.paths)}", "", columns), "")
 
     def _note(self, text: str, group: str) -> None:
         self._emit([paint.line(self._columns(), (f"  {text}", "dim"))] if text else [], group)
@@ -243,6 +246,8 @@ class Transcript:
         elif isinstance(event, ev.ToolFinished) and (event.name != RUN_HELD or event.call not in self._view.started):
             note, folded, whole = self._outcome(event)
             top = [head(("✗", "red") if event.is_error else ("●", "green"), note)]
+            if changed := past.changed_by(event):
+                top.append(paint.line(self._columns(), (f"  ± {changed}", "blue")))
             if whole:
                 self._fold(top + folded, lambda: top + whole(), "calls")
             else:

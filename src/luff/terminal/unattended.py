@@ -1,4 +1,4 @@
-"""The commands for work that is left alone: goals, budgets, the sandbox and undo."""
+"""The commands for work that is left alone: goals, budgets and the sandbox."""
 
 import dataclasses
 import math
@@ -8,14 +8,10 @@ from msgspec.structs import asdict, replace
 from luff.core import goals
 from luff.core.events import Goal
 from luff.core.features import budget
-from luff.core.features.undo import CAVEAT
 from luff.core.inbox import checked_goal
 from luff.core.policy import Limits
-from luff.core.text import counted
 from luff.errors import UsageError
-from luff.terminal import blocks, paint
 from luff.terminal.controller import Controller
-from luff.terminal.menu import Choice
 
 
 async def goal(controller: Controller, text: str) -> None:
@@ -54,31 +50,6 @@ async def sandbox(controller: Controller, argument: str) -> None:
         raise UsageError("A session cannot leave the sandbox. /new starts one outside it.")
     await controller.session.configure(sandbox=True)
     controller.printer.say("From now on, this session's commands run in the sandbox.")
-
-
-async def undo(controller: Controller, argument: str) -> None:
-    session = controller.session
-    chosen, steps = await session.undo(preview=True), await session.undo_steps()
-    if len(steps) > 1:
-        choices = [
-            Choice(
-                str(index), f"{'step' if it.turn == chosen.turn else 'earlier, step'} {it.step}", ", ".join(it.files)
-            )
-            for index, it in enumerate(steps)
-        ]
-        if not (picked := await controller.screen.pick("Undo everything from", choices)):
-            return
-        first = steps[int(picked)]
-        chosen = await session.undo(first.step, turn=first.turn, preview=True)
-    for file in chosen.files:
-        mark = ("✗", "red") if file.action == "refuse" else ("↶", "bold yellow")
-        head = paint.text((f"{file.action.capitalize()} ", "bold"), file.path, (f"  {file.reason}", "dim"))
-        controller.printer.emit(paint.block(mark, head, controller.screen.columns) + blocks.diff(file.diff, None))
-    controller.printer.warn(CAVEAT)
-    if count := sum(file.action != "refuse" for file in chosen.files):
-        choices = [Choice("undo", "Undo"), Choice("", "Keep the changes")]
-        if await controller.screen.pick(f"Undo the changes to {counted(count, 'file')}?", choices):
-            await session.undo(chosen.step, turn=chosen.turn, digest=chosen.digest)
 
 
 def _parsed(argument: str) -> tuple[str, float | None]:

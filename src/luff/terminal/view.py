@@ -86,6 +86,8 @@ class View:
                 self.totals.usage[event.model] += usage
             case ev.ContextRebased(usage=Usage() as usage):
                 self.totals.usage[self.agent_of(event).route.upcoming] += usage
+            case ev.SessionForked():
+                self.totals = Totals()
             case ev.ToolStarted():
                 self.started[event.call] = event.time
             case ev.ToolProgress() if event.call in self.started:

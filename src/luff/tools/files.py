@@ -1,7 +1,6 @@
 """Reading, writing and editing files."""
 
 import functools
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -11,12 +10,14 @@ from typing import Annotated, BinaryIO
 from msgspec import Meta
 from msgspec.structs import replace
 
-from luff import disk, system
+from luff import disk
 from luff.core.calls import Output
 from luff.core.conversation import MAX_IMAGE_BYTES, Image
-from luff.core.events import Preview
+from luff.core.events import FileChange, Preview
 from luff.core.state.files import KnownFiles
 from luff.core.text import counted
+from luff.snapshots.objects import Objects
+from luff.snapshots.versions import ABSENT, digest, version_of
 from luff.threads import in_thread
 from luff.tools import diffs, editing
 from luff.tools.errors import ToolError
@@ -204,9 +205,9 @@ def _changed(path: str) -> ToolError:
 
 
 def _store(call: Invocation, real: Path, before: bytes | None, content: bytes, report: str) -> Output:
-    if before is not None:
-        system.private_folder((kept := snapshot(call.workspace, digest(before))).parent)
-        kept.write_bytes(before)
+    objects = Objects(call.workspace.snapshots)
+    earlier = ABSENT if before is None else version_of(real.stat().st_mode, objects.put(before))
+    id = objects.put(content)
     call.workspace.make_room_for(real)
     disk.replace_file(real, content)
     name = call.workspace.name(real)
@@ -215,17 +216,13 @@ def _store(call: Invocation, real: Path, before: bytes | None, content: bytes, r
         changed=(name,),
         digests={name: digest(content)},
         diff=diffs.short(name, before or b"", content),
-        replaced={name: "" if before is None else digest(before)},
+        changes=(FileChange(name, earlier, version_of(real.stat().st_mode, id)),),
     )
 
 
-def snapshot(workspace: Workspace, digest: str) -> Path:
-    return workspace.snapshots / digest
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
-
-
-def digest_of(workspace: Workspace, name: str) -> str:
-    return digest(_content(workspace.resolve(name), name))
+def changed_again(workspace: Workspace, written: FileChange) -> tuple[FileChange, str] | None:
+    """What has become of a file since a tool wrote it, if anything has, with the digest of what it now holds."""
+    real = workspace.resolve(written.path)
+    content = _content(real, written.path)
+    version = version_of(real.stat().st_mode, Objects(workspace.snapshots).put(content))
+    return None if version == written.after else (FileChange(written.path, written.after, version), digest(content))

@@ -32,7 +32,9 @@ class PathPattern:
         plain = next((i for i, part in enumerate(parts) if i >= known and re.search(r"[*?\[\\]", part)), len(parts))
         head, tail = "/".join(parts[:plain]), "/".join(parts[plain:])
         self._rest = _spec(f"/{tail}", denies) if tail else None
-        self._starts = set() if self._anywhere else {_folded(each) for each in _starts(head, lineage, denies)}
+        starts = _starts(head, lineage, denies)
+        self._starts = set() if self._anywhere else set(map(_folded, starts))
+        self.places = starts if head else []  # the files and folders that it names without a wildcard
 
     def matches(self, path: Path) -> bool:
         """`path` is a full one. Case is ignored, as some file systems ignore it."""

@@ -6,7 +6,7 @@ but `yolo`.
 """
 
 import shlex
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -42,6 +42,7 @@ class Policy(Struct, frozen=True):
     posix_shell: bool
     can_ask: bool
     known_files: KnownFiles
+    is_hooked: Callable[[str], bool] = lambda tool: False  # whether a hook runs after it, which may change any file
     sandbox: Sandbox | None = None
     commands_run_unasked: bool = False  # as they may in the sandbox
     files_are_contested: bool = False  # A stranger's command could swap a path for a link.
@@ -74,6 +75,8 @@ class Policy(Struct, frozen=True):
         if Need.CORE in needs:
             return HandledInCore(arguments)
         allow = Allow(tool.traits.only_reads(arguments), subject=one_line(str(tool.traits.subject(arguments)), 300))
+        names_its_changes = allow.read_only or bool(needs & (Need.WRITE | Need.STEERING))
+        allow = replace(allow, watched=not names_its_changes or (not allow.read_only and self.is_hooked(tool.name)))
         if Need.COMMAND in needs:
             allow = replace(allow, is_command=True, background=arguments.get("background", False))
             return self._judge_command(arguments["command"], allow)
@@ -156,8 +159,10 @@ class Policy(Struct, frozen=True):
         """It runs unasked if each of its commands only reads, or is covered by an allow rule."""
         from luff.tools import commands
 
-        allow = replace(allow, preview=Preview("command", command))
-        reading, ask = self._reading(command), _about_command(command, allow)
+        reading = self._reading(command)
+        watched = not reading.changes_nothing() or self.is_hooked(SHELL)
+        allow = replace(allow, preview=Preview("command", command), watched=watched)
+        ask = _about_command(command, allow)
         if self.mode == "plan" and not _only_reads(reading):
             return _PLAN_MODE
         if verdict := self._under_deny_rules(reading, ask):

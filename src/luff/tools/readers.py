@@ -70,6 +70,10 @@ class Reading:
         """For each command of a plain script: does it only read, and can it show nothing but open files?"""
         return [self._only_reads(words, folders) for words, folders in _placed(self.script.commands, self._workspace)]
 
+    def changes_nothing(self) -> bool:
+        """Whether the words alone show that. It may still print what it should not."""
+        return self.script.plain and all(map(_changes_nothing, self.script.commands))
+
     def closed_reached(self, *, has_rules: bool) -> Reached | None:
         workspace = self._workspace
         project_has_closed_files = has_rules or any(
@@ -170,6 +174,14 @@ class Reading:
         walks = (recursive_search.files(program, arguments, start, project) for start in _existing(starts))
         met = list(itertools.islice(itertools.chain.from_iterable(walks), MAX_SEARCHED_FILES + 1))
         return [file for file in met if file], len(met) <= MAX_SEARCHED_FILES
+
+
+def _changes_nothing(words: list[Word]) -> bool:
+    program, arguments = words[0].text, [word.text for word in words[1:]]
+    if program == "git":
+        return git.only_reads(arguments)
+    unsafe = (_LISTERS | _READERS).get(program)
+    return program == "sleep" or (unsafe is not None and not any(re.match(unsafe, argument) for argument in arguments))
 
 
 def _existing(folders: list[Path]) -> list[Path]:

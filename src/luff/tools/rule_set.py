@@ -90,6 +90,16 @@ class RuleSet:
         """The deny rules that keep certain paths from being changed."""
         return [rule for rule in self._deny if rule.tool in WRITERS and rule.paths]
 
+    def guard_of(self, path: Path) -> str | None:
+        """The deny rule under which this file is not to be changed."""
+        rules = (rule for rule in self._deny if rule.tool in (READER, *WRITERS) and rule.paths)
+        return next((str(rule.text) for rule in rules if rule.matches(path)), None)
+
+    def guarded_places(self) -> set[Path]:
+        """Where the paths of those rules begin, as far as they say."""
+        rules = (rule for rule in self._deny if rule.tool in (READER, *WRITERS))
+        return {place for rule in rules if rule.paths for place in rule.paths.places}
+
     @property
     def closes_files(self) -> bool:
         return bool(self._closing)

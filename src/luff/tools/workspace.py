@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from luff.core.conversation import storable
+from luff.snapshots.versions import Tree
 from luff.tools.errors import ToolError
 from luff.tools.secret_files import is_secret
 
@@ -53,6 +54,10 @@ class Workspace(Struct, frozen=True):
     def snapshots(self) -> Path:
         """Where what files held is kept, for an undo."""
         return self.outputs / "undo"
+
+    @property
+    def tree(self) -> Tree:
+        return Tree(self.root, self.project, self.private)
 
     def access(self, path: str | Path) -> Access:
         """Whether a model may be shown this path. A link is as closed as its own name, or as what it leads to."""

@@ -1,14 +1,13 @@
-"""What the file tools have changed and the user has not undone, as a fold of a session's events."""
+"""What a user is shown of the past: the points to go back to, what has changed, and what would be taken back."""
 
 from typing import Literal
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
-from luff.core import events as ev
-from luff.errors import NotFoundError
-
-CAVEAT = "What shell commands did is not undone."
+LIMITS = (
+    "Not covered: ignored, closed and secret files, and those over 10 MB, unless a file tool wrote them; "
+    "git's own state; and anything outside the project."
+)
 
 
 class Step(Struct, frozen=True):
@@ -17,72 +16,54 @@ class Step(Struct, frozen=True):
     files: list[str]
 
 
+class Point(Struct, frozen=True):
+    """A place to rewind to, or to fork from: just before a step or, with no `step`, before a turn's prompt."""
+
+    turn: str
+    step: int | None
+    text: str  # the prompt, or what the step said and did
+    files: list[str]  # what that step or that turn has changed
+    seq: int  # of the last event that stays
+
+
 class Restoration(Struct, frozen=True):
     path: str
-    action: Literal["restore", "delete", "refuse"]
-    diff: str = ""  # from what the file holds to what it held
-    reason: str = ""
+    action: Literal["restore", "delete", "merge", "refuse"]  # A merge keeps what others have done to the file since.
+    diff: str = ""  # from what the file holds to what it will hold
+    reason: str = ""  # why it is refused
+    remark: str = ""  # what the diff cannot show, such as a change of mode
 
 
 class Undo(Struct, frozen=True):
-    """What is, or would be, undone from a step on. What shell commands did is not."""
+    """What an undo, a redo or a rewind does, or would do."""
 
     turn: str
-    step: int
+    step: int | None
     files: list[Restoration]
     digest: str  # of this very preview
+    notes: list[str] = field(default_factory=list)  # what it cannot take back
+    limits: str = LIMITS
+    rewinds: bool = False  # It moves the conversation too.
+    left_behind: list[str] = field(default_factory=list)  # the user's delivered messages that the model will forget
+    prompt: str = ""  # of the turn, if it goes to before that
+
+    @property
+    def done(self) -> list[Restoration]:
+        return [file for file in self.files if file.action != "refuse"]
 
 
-class Change(Struct, frozen=True):
-    seq: int
-    call: str
-    turn: str
-    step: int  # the main agent's, also for a subagent's change
+class FileDiff(Struct, frozen=True):
     path: str
-    before: str | None  # digests; None if the file was created
-    after: str
+    status: Literal["added", "changed", "deleted"]
+    diff: str
+    added: int = 0  # lines
+    removed: int = 0
+    remark: str = ""  # what the diff cannot show, such as a change of mode
 
 
-class Changes(Struct):
-    standing: list[Change] = field(default_factory=list)
-    _step: int = 0
-    _steps: dict[str, int] = field(default_factory=dict)  # of the calls that have started, and not yet written
+class Diff(Struct, frozen=True):
+    """What the agent has changed, and nobody has taken back. Edits by others are not in it."""
 
-    def apply(self, event: ev.Event) -> None:
-        match event:
-            case ev.StepStarted(agent=None):
-                self._step = event.step
-            case ev.ToolStarted():
-                self._steps[event.call] = self._step
-            case ev.ToolFinished() | ev.ToolWrote() if event.call in self._steps:
-                step = self._steps.pop(event.call)
-                for path, before in event.replaced.items():
-                    if before != (after := event.digests[path]):
-                        self.standing.append(
-                            Change(
-                                seq=event.seq,
-                                call=event.call,
-                                turn=event.turn or "",
-                                step=step,
-                                path=path,
-                                before=before or None,
-                                after=after,
-                            )
-                        )
-            case ev.ToolFinished() if event.replaced:  # Its hooks may have formatted the file.
-                self.standing = [
-                    replace(it, after=event.digests[it.path]) if it.call == event.call else it for it in self.standing
-                ]
-            case ev.FilesRestored():
-                self.standing = [it for it in self.standing if it.seq < event.since or it.path not in event.paths]
-
-    def since(self, turn: str | None, step: int | None) -> list[Change]:
-        """By default the last step that changed a file; with only a turn, all from its start."""
-        if not self.standing:
-            raise NotFoundError("There is nothing to undo: the file tools have changed nothing that still stands.")
-        last = self.standing[-1]
-        turn, step = turn or last.turn, step or (1 if turn else last.step)
-        first = next((it for it in self.standing if it.turn == turn and it.step >= step), None)
-        if first is None:
-            raise NotFoundError(f"There is nothing to undo from step {step} of turn {turn} on.")
-        return [change for change in self.standing if change.seq >= first.seq]
+    files: list[FileDiff]
+    notes: list[str]  # what is missing from it
+    limits: str = LIMITS

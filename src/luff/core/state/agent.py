@@ -169,7 +169,9 @@ class AgentState(Struct, kw_only=True):
                 self.config = event.config
             case ev.QuestionAsked(kind="agent" | "plan") | ev.PlanPresented():
                 self.last_spoke = event.seq
-            case ev.FilesRestored() | ev.Forbidden() | ev.Lifted():
+            case ev.FilesRestored(is_of_rewind=False) | ev.Forbidden() | ev.Lifted():
+                self.untold.append(event)
+            case ev.FilesChanged() if event.guarded:
                 self.untold.append(event)
             # Sent the very same request, a model is likely to fail in the very same way.
             case ev.ModelFailed(kind="incomplete") if not self.compaction.is_summarising:

@@ -65,6 +65,7 @@ class Calls(Struct):
     jobs: dict[str, Job] = field(default_factory=dict)
     commands: dict[str, Call] = field(default_factory=dict)  # those that have started, and not ended
     suspended: set[str] = field(default_factory=set)
+    watched: set[str] = field(default_factory=set)  # those in flight whose changes are found by scanning
     held_stops: set[str] = field(default_factory=set)  # the jobs whose stop was held, until the model has replied again
 
     @property
@@ -139,6 +140,8 @@ class Calls(Struct):
                 state.description = describe_call(event.name, event.subject)
                 if event.is_command:
                     self.commands[event.call] = state.call
+                if event.watched:
+                    self.watched.add(event.call)
             case ev.ToolSuspended():
                 self.suspended.add(event.call)
             case ev.ToolContinued():
@@ -158,6 +161,7 @@ class Calls(Struct):
             case ev.ToolFinished():
                 self.jobs.pop(event.call, None)
                 self.commands.pop(event.call, None)
+                self.watched.discard(event.call)
                 self.suspended.discard(event.call)
         if isinstance(event, ev.ToolAnswered) and state and state.result is None:
             finished = event if isinstance(event, ev.ToolFinished) else None

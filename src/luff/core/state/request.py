@@ -12,6 +12,7 @@ class RequestState(Struct):
     context_size: int = 0
     basis: str = ""  # a digest of what the context was built from
     rebases: int = 0
+    moved_at: int = 0  # the seq at which the session got another workspace
     window: int = 0  # of the model that was last asked
     miscount: int = 0  # the provider's own count of the last request and its reply, less our estimate of them
     draft: list[str] | None = None  # the text so far, while a request is open
@@ -25,6 +26,8 @@ class RequestState(Struct):
                 self.basis, self.rebases = event.basis, self.rebases + 1
                 if isinstance(event, ev.ContextRebased) and event.fold:
                     self.miscount = 0
+            case ev.SessionForked(moved=True):
+                self.basis, self.moved_at = "", event.seq
             case ev.CompactionStarted():
                 self.window = event.window
             case ev.StepStarted():

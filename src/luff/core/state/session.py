@@ -1,5 +1,8 @@
 """The whole state of a session: its summary, and the state of each agent. It hands each agent its events."""
 
+import bisect
+import copy
+
 from msgspec.structs import replace
 
 from luff.core import events as ev
@@ -7,6 +10,7 @@ from luff.core.events import Event, strictest
 from luff.core.state.agent import AgentState
 from luff.core.state.assignment import Assignment
 from luff.core.state.calls import Calls
+from luff.core.state.going_back import go_back
 from luff.core.state.messages import Inbox
 from luff.core.state.progress import Progress
 from luff.core.state.route import Route
@@ -18,6 +22,8 @@ class SessionState:
         self.summary, self.main = Summary(id), AgentState()
         self.questions: dict[str, ev.QuestionAsked] = {}
         self.grants: set[str] = set()
+        self.events: list[Event] = []  # all but the deltas, since a rewind folds them again
+        self._after_rewinds: list[SessionState] = []  # so that no such fold has to cross an earlier one
 
     @property
     def subagents(self) -> list[AgentState]:
@@ -28,12 +34,28 @@ class SessionState:
         """For the provider's cache of this agent's history."""
         return f"{self.summary.id}{agent.id or ''}-{agent.route.switches}"
 
+    def at(self, seq: int) -> "SessionState":
+        """A new state, as this one was just after that event."""
+        start = next((each for each in reversed(self._after_rewinds) if each.summary.seq <= seq), None)
+        state = start._copy() if start else SessionState(self.summary.id)
+        for event in self._events_after(state.summary.seq):
+            if event.seq > seq:
+                break
+            state.apply(event)
+        return state
+
     def apply(self, event: Event) -> None:
         self.summary.apply(event)
+        if not isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress):
+            self.events.append(event)
         main = self.main
         match event:
             case ev.AgentStarted(agent=str(id)):
                 main.children[id], main.delegations = self._born(event), main.delegations + 1
+            case ev.SessionRewound():
+                main.apply(event)
+                go_back(main, self.at(min(event.to, event.seq - 1)).main, event, self._events_after(event.to))
+                self._after_rewinds.append(self._copy())
             case ev.MessageEdited() | ev.MessageWithdrawn():
                 for agent in (main, *self.subagents):
                     if event.id in agent.inbox.waiting:
@@ -45,6 +67,15 @@ class SessionState:
             case Event(agent=str(id)) if id in main.children:
                 self._apply_to_subagent(event, id, main.children[id])
         self._note(event)
+
+    def _events_after(self, seq: int) -> list[Event]:
+        return self.events[bisect.bisect_right(self.events, seq, key=lambda event: event.seq) :]
+
+    def _copy(self) -> "SessionState":
+        state = SessionState(self.summary.id)
+        state.summary, state.main, state.questions = copy.deepcopy((self.summary, self.main, self.questions))
+        state.grants = set(self.grants)
+        return state
 
     def _born(self, event: ev.AgentStarted) -> AgentState:
         main = self.main

@@ -5,10 +5,10 @@ import { Composer } from "./composer.js";
 import { $, complain, h, setText } from "./dom.js";
 import { showModels } from "./models.js";
 import { newId, Outbox } from "./outbox.js";
+import { showDiff, showRewind, showUndo } from "./past.js";
 import { refreshSidebar, setUpSidebar } from "./sidebar.js";
 import { showStanding } from "./standing.js";
 import { TypingHold } from "./typing.js";
-import { showUndo } from "./undo.js";
 import { View } from "./view.js";
 import { t, translatePage } from "./words.js";
 
@@ -135,6 +135,15 @@ function run(agents) {
     view.render();
   };
   $("#undo").onclick = () => reporting(showUndo(view.id, view.state.turns));
+  $("#changes").onclick = () => reporting(showDiff(view.id, view.state.turns));
+  $("#rewind").onclick = () => {
+    const onPrompt = (text) => composer.giveBack(text, view.id);
+    const onFork = (id, text) => {
+      go(id);
+      if (text) onPrompt(text);
+    };
+    reporting(showRewind(view.id, view.state, { onPrompt, onFork }));
+  };
   $("#show-standing").onclick = () => showStanding(view.id);
   $("#delete").onclick = () => {
     if (!(deleting = confirm(t("confirmDelete")))) return;

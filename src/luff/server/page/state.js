@@ -17,6 +17,7 @@ export class State {
   questions = new Map();
   running = new Map(); // calls in the foreground
   halted = false; // after a cancel or a failure
+  outcome = null; // of the last turn that the conversation has
   paused = false;
   typing = new Map(); // until when each writer holds changes
   pending = new Map(); // the calls, of all agents, that have not started
@@ -52,6 +53,7 @@ export class State {
       case "turn.ended":
         Object.assign(turn, { end: event.time, outcome: event.outcome });
         this.turn = this.wait = null;
+        this.outcome = event.outcome;
         this.halted ||= event.outcome === "failed";
         break;
       case "cancel.requested":
@@ -59,6 +61,10 @@ export class State {
         break;
       case "session.resumed":
         this.halted &&= Boolean(event.from_pause);
+        break;
+      case "session.rewound":
+        if (!this.waiting.size) this.halted = ["cancelled", "failed"].includes(event.outcome);
+        this.outcome = event.outcome;
         break;
       case "message.accepted":
       case "message.edited":
@@ -137,6 +143,7 @@ export class State {
       case "session.paused":
         return (this.paused = true);
       case "session.resumed":
+      case "session.rewound":
       case "cancel.requested":
         return (this.paused &&= Boolean(event.agent));
       case "reply.finished":

@@ -3,6 +3,7 @@
 import { call, path } from "./api.js";
 import { $, complain, diff, h, harmless, setText, trusted } from "./dom.js";
 import { effectInWords } from "./effects.js";
+import { named, showRedo, showUndo } from "./past.js";
 import { Reply } from "./reply.js";
 import { describe } from "./state.js";
 import { described } from "./unattended.js";
@@ -12,6 +13,8 @@ export const acknowledgement = (event) => (event.model ? event.text : t("underst
 
 export class Transcript {
   #reply = null;
+  #redo = null;
+  #rewinds = [];
   #steers = new Map();
   #calls = new Map();
   #setAside = new Map(); // the events of the calls that were held or moved to the background
@@ -26,6 +29,11 @@ export class Transcript {
 
   /** The state must not have applied `event` yet. */
   show(event) {
+    this.#show(event);
+    for (let it = this.element.lastElementChild; it && !it.dataset.seq; it = it.previousElementSibling) it.dataset.seq = event.seq;
+  }
+
+  #show(event) {
     if (event.agent !== this.agent) return this.#showSubagent(event);
     const steer = this.#steers.get(event.id);
     switch (event.type) {
@@ -69,7 +77,15 @@ export class Transcript {
       case "check.finished":
         return event.kind === "until" && event.decision !== "deny" && this.#showCheck(event);
       case "files.restored":
-        return this.#note("p.notice", t("undone", event.paths.join(", ")));
+        if (event.is_of_rewind) return event.paths && this.#note("p.note", t("putBack", harmless(event.paths)));
+        return this.#noteWith("p.notice", t(event.redoes ? "redone" : "undone", harmless(event.paths)), !event.redoes && "redo");
+      case "files.changed":
+        return event.trespass && this.#showTrespass(event.trespass);
+      case "session.rewound":
+        return this.#showRewind(event);
+      case "session.forked":
+        this.#redo?.remove();
+        return this.#note("p.notice", t("forked", event.source));
       case "tool.started":
       case "tool.held":
       case "tool.backgrounded":
@@ -106,6 +122,7 @@ export class Transcript {
       shown.element.append(button);
       return this.#subagents.set(event.agent, { shown, button, transcript: new Transcript(this.session, this.state, work, event.agent) });
     }
+    if (event.trespass) return this.#showTrespass(event.trespass);
     const { shown, button, transcript } = this.#subagents.get(event.agent) ?? {};
     if (!shown) return;
     const progress = $(":scope > .progress", shown.element);
@@ -126,6 +143,39 @@ export class Transcript {
 
   #note(kind, text) {
     this.element.append(h(kind, {}, text));
+  }
+
+  /** Only the latest undo or rewind has the button that takes it back. */
+  #noteWith(kind, text, action) {
+    const open = () => (action === "redo" ? showRedo(this.session) : showUndo(this.session, this.state.turns));
+    const button = action && h("button", { onclick: () => open().catch((error) => complain(error.message)) }, t(action));
+    if (action !== "undo") {
+      this.#redo?.remove();
+      this.#redo = button || null;
+    }
+    this.element.append(h(kind, {}, text, button));
+  }
+
+  #showTrespass({ paths, rules, can_be_undone }) {
+    this.#noteWith("p.failure", t("trespass", harmless(paths), harmless(rules)), can_be_undone && "undo");
+  }
+
+  /** What the conversation no longer has stays in sight, greyed out. */
+  #showRewind(event) {
+    this.#rewinds.push(event);
+    const gaps = [];
+    let end = event.seq;
+    for (const { seq, to } of this.#rewinds.toReversed()) {
+      if (seq > end) continue;
+      gaps.push([to, seq]);
+      end = to;
+    }
+    for (const element of this.element.children) {
+      const seq = Number(element.dataset.seq);
+      element.classList.toggle("left-behind", gaps.some(([to, at]) => to < seq && seq < at));
+    }
+    if (event.redoes) this.#noteWith("p.notice", t("rewindTakenBack"), event.leaves_work !== false && "redo");
+    else if (event.leaves_work !== false) this.#noteWith("p.notice", event.step ? t("rewoundToStep", event.step) : t("rewoundToPrompt"), "redo");
   }
 
   #openReply() {
@@ -187,6 +237,7 @@ export class Transcript {
       this.#calls.delete(event.call); // A held call that is released later gets a line of its own.
       setText($(":scope > .progress", element), "");
       shown.result = event;
+      if (event.changed && !event.diff) element.append(h("p.changed", {}, t("changed", harmless(named(event.changed)))));
       $("details", element).open ||= Boolean(event.diff) && event.diff.split("\n").length < 40;
       this.#fill(shown);
     }

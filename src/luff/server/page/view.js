@@ -126,7 +126,7 @@ export class View {
     const { state } = this;
     const element = $("#activity");
     const isOrphan = state.turn && this.summary?.status === "interrupted";
-    const canResume = isOrphan || (state.halted && !state.turn && state.turns.at(-1)?.outcome !== "completed");
+    const canResume = isOrphan || (state.halted && !state.turn && state.outcome !== "completed");
     const left = state.wait ? state.wait.until - Date.now() / 1000 : 0;
     let text = "";
     if (!this.#connected) text = t("offline");

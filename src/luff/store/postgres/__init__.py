@@ -9,7 +9,6 @@ Every commit is synced. Other processes outlive a crash of the database, and mus
 import asyncio
 import functools
 import os
-import shutil
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -309,7 +308,7 @@ class PostgresStore:
                 db.execute("DELETE FROM procrastinate_jobs WHERE lock = %s AND status = 'todo'", [session])
 
         await self.database.run(work, RUNNER_SECONDS)
-        await asyncio.to_thread(shutil.rmtree, self.folder(session), ignore_errors=True)
+        await asyncio.to_thread(rows.remove_files, self.folder(session))
 
     async def claim(self, session: str) -> int | None:
         if session in self._claims or session in self._claiming:
