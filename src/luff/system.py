@@ -61,6 +61,12 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def write_private(path: Path, content: bytes) -> None:
+    """A new file is for this user alone."""
+    path.touch(mode=0o600)
+    path.write_bytes(content)
+
+
 def remove_folder(path: Path) -> None:
     """As much of it as can be removed. Windows refuses to delete a read-only file, and git's objects are such."""
     if sys.platform == "win32":

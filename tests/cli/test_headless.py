@@ -192,8 +192,12 @@ class TestFromAnotherProcess:
         assert f"{MARKER}\n<user_input>\ncall it b.txt" in last(provider.requests[1])
         assert "second runner" not in everything(provider.requests[-1])
         assert (await luff("steer", "--id", "m", "again")).json["status"] == "seen"
-        assert (await watcher.done()).out.splitlines()[-4:] == [
-            *("  held: write_file(a.txt)", ">> call it b.txt", "* write_file(b.txt)", "done")
+        assert (await watcher.done()).out.splitlines()[-5:] == [
+            "  held: write_file(a.txt)",
+            ">> call it b.txt",
+            "  so it dropped the edit to a.txt",
+            "* write_file(b.txt)",
+            "done",
         ]
 
     async def test_a_cancel_needs_the_right_turn_and_leaves_messages_waiting(self, luff):

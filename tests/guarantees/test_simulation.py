@@ -13,11 +13,13 @@ from support import posix_only
 from luff.core import framing, steering, turns
 from luff.core.brake import Brake
 from luff.core.features import compaction
+from luff.core.state import session as session_state
 from luff.core.state.agent import AgentState
 from luff.core.state.calls import Calls
 from luff.core.state.messages import Message
 from luff.providers import endings
 from luff.runtime.requests import Requests
+from luff.snapshots import restoring
 
 pytestmark = pytest.mark.slow
 
@@ -117,6 +119,14 @@ def pays_a_pause_no_heed(patch):
     patch(Brake, "is_paused", property(lambda brake: False))
 
 
+def rewinds_only_the_files(patch):
+    patch(session_state, "go_back", lambda *_: None)
+
+
+def leaves_a_crashed_restoration_as_it_is(patch):
+    patch(restoring, "reverse", lambda *_: None)
+
+
 SABOTAGE = [
     drops_all_but_the_last_message,
     overlooks_a_batch_steer,
@@ -130,10 +140,14 @@ SABOTAGE = [
     takes_any_reply_for_whole,
     leaves_the_users_words_to_the_summary,
     pays_typing_no_heed,
+    rewinds_only_the_files,
 ]
 
 
-@pytest.mark.parametrize(("promise", "sabotage"), [*enumerate(SABOTAGE, 1), (12, pays_a_pause_no_heed)])
+@pytest.mark.parametrize(
+    ("promise", "sabotage"),
+    [*enumerate(SABOTAGE, 1), (12, pays_a_pause_no_heed), (13, leaves_a_crashed_restoration_as_it_is)],
+)
 def test_a_promise_that_is_broken_on_purpose_is_caught(promise, sabotage, monkeypatch):
     sabotage(monkeypatch.setattr)
     assert any(promise in broken(history(seed)) for seed in range(300))

@@ -135,7 +135,7 @@ class Machine(RuleBasedStateMachine):
             "tools": [luff.tool(work, name=name, **options) for name, options in kinds.items()],
             "builtin_tools": ["delegate"],
             "on_question": leave_open,
-            "settings": {"steering": {"patience": patience, "ack": False}},
+            "settings": {"steering": {"patience": patience, "ack": False}, "snapshots": False},
             "max_steps": max_steps,
         }
         self.rig = self.do(Rig.open(self.model, **self.options))

@@ -165,7 +165,7 @@ async def test_a_message_is_sent_once_through_a_lost_answer_a_reload_and_the_end
     await page.unroute_all(behavior="wait")
     await send(page, "last")
     await shows(page, "three")
-    assert said(api.provider.requests[-1]) == ["the task", "delayed", "last"]
+    assert [text.split("\n")[0] for text in said(api.provider.requests[-1])] == ["the task", "delayed", "last"]
 
 
 async def test_enter_that_confirms_an_ime_candidate_sends_nothing_on_a_phone_in_chinese(visit):
@@ -328,8 +328,8 @@ async def test_a_goal_a_budget_and_undo(visit, workspace):
     await shows(page, "The command passes.")
     await expect(page.locator("#goal")).to_be_hidden()
     await page.locator("#undo").click()
-    await shows(page, "-<b>hello</b>", "#undoing")
-    await button(page.locator("#undoing"), "Undo").click()
+    await shows(page, "-<b>hello</b>", "#past")
+    await button(page.locator("#past"), "Undo").click()
     await shows(page, "Undone: made")
     assert not (workspace / "made").exists()
 

@@ -22,10 +22,14 @@ def accepted_means_stored(world):
             yield f"a message stands twice in the request at {request.seq}"
     answered = {text for request, told in working if request.answered and not request.agent for text in told}
     expected = {text for id, text in world.sent.items() if id not in world.withdrawn}
-    if answered != expected:
+    delivered = [event for event in world.journal if event.type == "message.delivered" and not event.agent]
+    kept = {event.seq for event in line(world.journal)}
+    left_behind = {event.text for event in delivered if event.seq not in kept}
+    if not expected - left_behind <= answered <= expected:
         yield f"lost: {expected - answered}; withdrawn or reworded, and still sent: {answered - expected}"
     last = next((told for request, told in reversed(working) if not request.agent), [])
-    if set(last) != expected and not any(getattr(event, "fold", None) for event in world.journal):
+    is_rewritten = any(getattr(event, "fold", None) or event.type == "session.rewound" for event in world.journal)
+    if set(last) != expected and not is_rewritten:
         yield f"no longer in the history: {expected - set(last)}"
 
 
@@ -79,7 +83,7 @@ def history_only_grows(world):
     for earlier, later in _pairs(world, lambda request: (request.agent, request.model)):
         messages = earlier.body["messages"]
         extends = later.body["tools"] == earlier.body["tools"] and later.body["messages"][: len(messages)] == messages
-        if not (extends or _between(world, earlier, later, "context.rebased")):
+        if not (extends or any(_between(world, earlier, later, it) for it in ("context.rebased", "session.rewound"))):
             yield f"the request at {later.seq} does not start with the one at {earlier.seq}"
 
 
@@ -129,7 +133,7 @@ def the_users_words_stay_the_users(world):
     for request in (each for each in world.requests if "tools" in each.body):
         inputs = "\n".join(it["content"] for it in request.body["messages"] if it["role"] == "user")
         unfenced = re.sub(r"(?s)<(reported_data|own_notes)>.*?</\1>", "", inputs)
-        for event in world.journal[: request.seq]:
+        for event in line(world.journal[: request.seq]) if not request.agent else world.journal[: request.seq]:
             is_its = event.type == "message.delivered" and event.origin == "user" and event.agent == request.agent
             if is_its and event.text not in unfenced:
                 yield f"the request at {request.seq} lacks the user's words {event.text}"
@@ -151,6 +155,38 @@ def no_change_while_typing_or_paused(world):
             yield f"event {event.seq} cuts a reply that nobody interrupted"
 
 
+def all_can_be_taken_back(world):
+    """Each reply's text and each file's name is its own, so it shows wherever it has been left behind in vain."""
+    main = [request for request in world.requests if "tools" in request.body and not request.agent]
+    for request in main:
+        events = line(world.journal[: request.seq])
+        kept = "".join(it.text for it in events if it.type == "reply.finished" and not it.agent)
+        replies = "".join(it["content"] or "" for it in request.body["messages"] if it["role"] == "assistant")
+        if stray := [words for words in re.findall(r"words\d+;", replies) if words not in kept]:
+            yield f"the request at {request.seq} has {stray[0]}, which was left behind"
+        steps = [it.seq for it in events if it.type == "step.started" and not it.agent]
+        earlier = next((it for it in main if steps[-2:-1] and steps[-2] <= it.seq < steps[-1]), None)
+        if earlier and earlier.model == request.model and not any(it.type == "context.rebased" for it in events):
+            messages = earlier.body["messages"]
+            is_that_steps = not any(
+                it.type == "step.started" and not it.agent for it in world.journal[steps[-2] : earlier.seq]
+            )
+            if is_that_steps and request.body["messages"][: len(messages)] != messages:
+                yield f"the request at {request.seq} does not start with the one at {earlier.seq}, its step before"
+
+    on_the_line = {event.call for event in line(world.journal) if event.type == "tool.started"}
+    writes = [event for event in world.journal if event.type == "tool.finished" and event.name == "write_file"]
+    unknown = {it.arguments["content"] for it in writes if it.lost}
+    expected = {it.arguments["content"] for it in writes if it.call in on_the_line and not it.is_error}
+    if world.files - unknown != expected:
+        yield f"files that should be gone: {world.files - unknown - expected}; missing: {expected - world.files}"
+
+    deliveries = {it.id: it.seq for it in world.journal if it.type == "message.delivered"}
+    for event in (each for each in world.journal if each.type == "session.rewound"):
+        if deliveries.get(event.id, event.seq) < event.seq:
+            yield f"the message of the rewind at {event.seq} was delivered before it"
+
+
 PROMISES = [
     accepted_means_stored,
     no_turn_ends_over_a_steer,
@@ -164,6 +200,7 @@ PROMISES = [
     completed_means_completed,
     the_users_words_stay_the_users,
     no_change_while_typing_or_paused,
+    all_can_be_taken_back,
 ]
 
 
@@ -171,6 +208,16 @@ def broken(world):
     """By the promise's number. 0 stands for an exception that nothing caught."""
     found = {number: next(check(world), None) for number, check in enumerate(PROMISES, 1)}
     return {number: why for number, why in ({0: next(iter(world.errors), None)} | found).items() if why}
+
+
+def line(journal):
+    """The events that no rewind has left behind."""
+    lines, current = {0: ()}, ()
+    if not any(event.type == "session.rewound" for event in journal):
+        return journal
+    for event in journal:
+        current = lines[event.seq] = (*(lines[event.to] if event.type == "session.rewound" else current), event)
+    return current
 
 
 def inboxes(journal):
@@ -207,6 +254,8 @@ def inboxes(journal):
                 ended.add(event.agent)
                 for id in (id for id in unseen[event.agent] if messages[id].to == event.agent):
                     messages[id].to, messages[id].since = "main", event.time
+            case "session.rewound":
+                unseen[None] &= waiting[None]
             case "agent.started":
                 waiting[event.agent], unseen[event.agent] = set(waiting[None]), set(waiting[None])
 
@@ -225,7 +274,7 @@ def brakes(journal):
                 last_keys.pop("", None)
             case "session.paused":
                 is_paused = True
-            case "session.resumed" | "cancel.requested" if not event.agent:
+            case "session.resumed" | "session.rewound" | "cancel.requested" if not event.agent:
                 is_paused = False
 
 

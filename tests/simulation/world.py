@@ -92,6 +92,7 @@ class Model:
         arguments = {
             "run_held": {"ids": ids[choose.randrange(len(ids)) :]},
             "delegate": {"task": word},
+            "write_file": {"path": f"{word}.txt", "content": word},
             "ask_user": {"question": word},
             "job": {"id": ids[0], "action": choose.choice(["wait", "read", "stop"])},
         }.get(name, {"word": word})
@@ -147,19 +148,24 @@ class World:
         self.models = [Model(self, f"sim:{name}", choose.choice([4000, 100_000])) for name in "ab"]
         self._brakes = seed % 3 != 1
         self.habits = choose.choice([["delegate"], ["delegate"] * 2, ["risky", "run_held"], []])
+        self._rewinds = seed % 4 == 3
+        if self._rewinds:
+            self.habits = [*self.habits, "write_file"]
         kinds = {"change": {}, "look": {"read_only": True}, "risky": {"needs_approval": True}}
         self.options = {
             "workspace": folder,
             "tools": [luff.tool(self._tool, name=name, **options) for name, options in kinds.items()],
-            "builtin_tools": ["delegate", "ask_user"],
+            "builtin_tools": ["delegate", "ask_user", *(["write_file"] if self._rewinds else [])],
             "on_question": self._leave_open,
             "settings": {
                 "steering": {"patience": PATIENCE, "typingHold": TYPING_HOLD},
                 "routing": {"onFailure": choose.choice(["ask", "switch"])},
+                "permissions": {"allow": ["write_file"]},
+                "snapshots": False,  # They need real processes, whose timing no seed decides.
             },
             "max_steps": choose.choice([4, 500, 500]),
         }
-        self.hosts, self.all_hosts, self.tasks = [], [], {}
+        self.hosts, self.all_hosts, self.tasks, self._lock_holders = [], [], {}, {}
         # What the promises are checked against.
         self.sent, self.receipts, self.withdrawn = {}, set(), set()
         self.requests, self.whole_calls, self.ran, self.crashes, self.journal = [], set(), [], [], []
@@ -186,7 +192,7 @@ class World:
             self.hosts[0].do(lambda session: asyncio.sleep(0))
             await asyncio.sleep(0.05)
         await self._send()
-        braking = asyncio.create_task(self._brake())
+        braking, rewinding = asyncio.create_task(self._brake()), asyncio.create_task(self._rewind())
         for _ in range(self.random.randint(3, 14)):
             await asyncio.sleep(self.random.choice([0, 0.01, 0.04, 0.1]) * self.random.random())
             actions = (
@@ -195,7 +201,9 @@ class World:
             with contextlib.suppress(*_REFUSALS):
                 await self.random.choice(actions)()
         await braking
+        await rewinding
         await self._settle()
+        self.files = {path.stem for path in self._path.parent.glob("*.txt")}
         self.journal = await self.store.read(SESSION, 0, 100_000)
 
     async def _send(self, id=None):
@@ -225,6 +233,26 @@ class World:
             typing = functools.partial(self.mailbox.typing, writer)
             done = functools.partial(self.mailbox.typing, writer, done=True)
             await choose.choice([typing, typing, typing, done, self.mailbox.pause, self.mailbox.resume])()
+
+    async def _rewind(self):
+        """Beside all else, from either process, which may die in the middle of it."""
+        choose = self.random
+
+        async def rewind(session):
+            if points := await session.points():
+                point, text = choose.choice(points), choose.choice([None, f"(({next(self.numbers)}))"])
+                await session.rewind(point.step, turn=point.turn, text=text)
+
+        for _ in range(choose.randint(1, 5) if self._rewinds else 0):
+            await asyncio.sleep(choose.choice([0.02, 0.1, 0.3]) * choose.random())
+            choose.choice(self.hosts).do(choose.choice([rewind, rewind, luff.Session.redo]))
+
+    def lock_attempts(self, path):
+        """The system frees a dead process's locks."""
+        while (holder := self._lock_holders.get(path)) and not holder.is_dead and self.loop.stops_the_dead:
+            yield None
+        self._lock_holders[path] = Process.current()
+        yield types.SimpleNamespace(release=lambda: self._lock_holders.pop(path, None))
 
     async def _edit(self):
         id = self.random.choice(list(self.sent))
@@ -269,6 +297,7 @@ class World:
             await self._answer()
             summary = await self.mailbox.summary()
             is_quiet = all(task.done() or process.is_dead for task, process in self.tasks.items())
+            is_quiet &= not any(self._path.parent.glob("*/restoring/*"))
             if is_quiet and not (summary.busy or summary.waiting or summary.can_resume or summary.brake.is_paused):
                 self.settled = True
                 return
@@ -299,6 +328,8 @@ def history(seed, crash_at=None):
             "random.random": world.random.random,
             "secrets.token_hex": lambda size: f"{next(ids):0{size * 2}x}",
             "luff.agent.open_store": world.open_store,
+            "luff.snapshots.locks._attempts": world.lock_attempts,
+            "luff.threads.threading": types.SimpleNamespace(Thread=_thread_that_runs_at_once),
         }
         for name, replacement in replacements.items():
             stack.enter_context(mock.patch(name, replacement))
@@ -311,6 +342,10 @@ def history(seed, crash_at=None):
         finally:
             _clear_away(world)
     return world
+
+
+def _thread_that_runs_at_once(target, args, daemon):
+    return types.SimpleNamespace(start=lambda: target(*args))
 
 
 def _clear_away(world):

@@ -163,11 +163,12 @@ async def test_accepting_and_starting_a_change_are_synced_and_streaming_is_not(s
 
 @posix_only
 async def test_all_that_is_kept_is_private_to_the_user(start, home):
-    rig = await start([call("shell", command="seq 100000"), "ok"], approval_mode="yolo")
+    rig = await start([call("shell", command="seq 100000 | tee numbers"), "ok"], approval_mode="yolo")
     await rig.session.run("task")
+    await rig.session.ownership.vacated(20)
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in (home, *home.rglob("*"))}
     assert {"sessions.db", "sessions.db-wal", "call_1.txt"} <= set(modes)
-    assert set(modes.values()) == {0o600, 0o700}
+    assert set(modes.values()) - {0o400} == {0o600, 0o700}
 
 
 async def test_a_migration_is_applied_once_and_wholly_or_not_at_all(store, connect, monkeypatch):

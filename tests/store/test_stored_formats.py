@@ -57,6 +57,20 @@ async def test_its_sessions_go_on(start, home, workspace, fixture):
         assert (await rig.session.run("Go on")).answer == "On." and kept in str(rig.requests[0])
 
 
+@each_format
+async def test_what_it_stored_for_an_undo_is_undone_and_redone(start, home, workspace, fixture):
+    shutil.copytree(fixture, home)
+    with contextlib.closing(sqlite3.connect(home / "sessions.db")) as store, store:
+        store.execute("UPDATE sessions SET summary = json_set(summary, '$.workspace', ?)", [str(workspace)])
+    (workspace / "b.txt").write_text("")
+    session = (await start([], id="crashed")).session
+    assert "-What an undo would put back." in (await session.diff()).files[0].diff
+    await session.undo()
+    assert (workspace / "b.txt").read_text() == "What an undo would put back.\n"
+    await session.redo()
+    assert (workspace / "b.txt").read_text() == ""
+
+
 async def test_a_store_of_the_first_format_is_migrated(luff, home):
     home.mkdir()
     with contextlib.closing(sqlite3.connect(home / "sessions.db")) as store:

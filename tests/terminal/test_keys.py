@@ -33,10 +33,10 @@ async def test_enter_steers_and_enter_again_makes_it_now(terminal, workspace):
     await screen.until("│ begun")
     await screen.send("use tabs")
     await screen.until("↪ use tabs  after `echo begun; sleep 600`, ")
-    await screen.until(lambda text: len(screen.provider.requests) == 1 and "Enter sends it now" in text)
+    await screen.until(lambda text: len(screen.provider.requests) == 1 and "Enter suspends what is running" in text)
     await screen.press("Enter")
     text = await screen.until(lambda text: "New course." in text and "Understood." in text)
-    order = ["❯ the task", "goes on in the background", "Write f  held", "↪ use tabs  ✓ seen", "New course.", "1 job"]
+    order = ["❯ the task", "suspended until", "Write f  held", "↪ use tabs  ✓ seen", "New course.", "1 job"]
     assert sorted(order, key=text.index) == order
     assert (MARKER in last(screen.provider.requests[1]), (workspace / "f").exists()) == (True, False)
 

@@ -20,8 +20,11 @@ async def pause(store: Store, session: str | None) -> None:
 
 
 async def resume(store: Store, session: str | None) -> None:
+    from luff.sessions.recovery import recover_files
+
     only_for_the_user("resumes a session")
     mailbox = await choose_session(store, session)
+    await recover_files(mailbox)
     resumed = await mailbox.resume()
     if (await mailbox.summary()).busy and not await store.presence(mailbox.id):
         say(f"Nothing is running this session. Continue it with: luff -p -r {mailbox.id}")

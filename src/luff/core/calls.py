@@ -24,6 +24,7 @@ class Output(Struct, frozen=True):
     diff: str = ""
     changes: tuple[ev.FileChange, ...] = ()
     scanned: bool = False
+    lost: bool = False
     unseen_from: Mapping[str, int] = field(default_factory=dict)
     exit_code: int | None = None
 
@@ -128,6 +129,7 @@ def finished(call: Call, output: Output) -> Event:
         diff=output.diff,
         changes=output.changes,
         scanned=output.scanned,
+        lost=output.lost,
         unseen_from=dict(output.unseen_from),
         exit_code=output.exit_code,
     )

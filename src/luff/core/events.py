@@ -422,6 +422,7 @@ class ToolFinished(ToolAnswered, tag="tool.finished"):
     diff: str = ""
     changes: tuple[FileChange, ...] = ()  # what it wrote, besides what its `files.changed` events have
     scanned: bool = False  # It was watched, and all that it changed is known.
+    lost: bool = False  # Its runner died, so nobody knows what it did.
     replaced: dict[str, str] = {}  # in place of `changes`, in the stored formats SQLite 2 and PostgreSQL 1
     unasked: bool = False  # It was denied only because nobody could be asked.
     unseen_from: dict[str, int] = {}  # of each file in `digests` that the agent has not seen whole, the first line

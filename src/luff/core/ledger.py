@@ -113,7 +113,7 @@ class Ledger:
                 self._apply_stored_by_digest(event)
             case ev.ToolFinished() if origin := self._origins.get(event.call):
                 self.standing += (Change(origin, file) for file in event.changes)
-                if event.call in self._watched and not event.scanned:
+                if event.lost or (event.call in self._watched and not event.scanned):
                     self._gaps.append(Gap(origin, ""))
                 self._watched.discard(event.call)
             case ev.FilesRestored():

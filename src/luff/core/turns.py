@@ -161,7 +161,7 @@ def wind_down(agent: AgentState, stop: Stop, policy: TurnPolicy) -> list[Event]:
 def recover(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """Settle what a dead runner left in the air. Nothing that had started is run again."""
     events: list[Event] = [] if agent.request.draft is None else [ev.ReplyDiscarded("".join(agent.request.draft))]
-    unknown = calls.Output(policy.phrases.outcome_unknown, is_error=True)
+    unknown = calls.Output(policy.phrases.outcome_unknown, is_error=True, lost=True)
     lost = calls.in_flight(agent)
     for call in lost:
         events += calls.finish(agent, call, unknown, policy)

@@ -14,7 +14,7 @@ from luff.core.state.session import SessionState
 from luff.errors import StoreError
 from luff.options import Observer
 from luff.store import Store
-from luff.system import private_folder
+from luff.system import private_folder, write_private
 
 T = TypeVar("T")
 
@@ -148,7 +148,6 @@ def _save_long_messages(events: Sequence[Event]) -> None:
             path = Path(event.saved_in)
             try:
                 private_folder(path.parent)
-                path.touch(mode=0o600)
-                path.write_bytes(event.text.encode())
+                write_private(path, event.text.encode())
             except OSError as error:
                 raise StoreError(f"Cannot write {path}: {error.strerror}. The message is still waiting.") from None

@@ -26,7 +26,7 @@ from luff.ids import new_secret_id
 from luff.runtime.journal import Journal
 from luff.runtime.runner import Runner
 from luff.sessions.mailbox import Mailbox
-from luff.sessions.past import markers_folder
+from luff.sessions.recovery import recover_files
 from luff.store import WorkerQueue
 
 T = TypeVar("T")
@@ -71,6 +71,7 @@ class Ownership:
         async with self._starting:
             # It can fail, and a sender who gets an error must be able to count on nothing having been stored.
             environment = await self._equip()
+            await recover_files(self._mailbox)
             id, is_new = await self._mailbox.accept(outgoing)
             summary = await self._mailbox.summary()
             if summary.busy or is_new:
@@ -85,6 +86,7 @@ class Ownership:
         """Carry out a command that gives the session work, and see that something runs it."""
         async with self._starting:
             environment = await self._equip()
+            await recover_files(self._mailbox)
             result = await command()
             await self._start(environment, prompted=False)
             return result
@@ -93,6 +95,7 @@ class Ownership:
         """Run the session if it has work and no runner."""
         async with self._starting:
             if (await self._mailbox.summary()).busy:
+                await recover_files(self._mailbox)
                 await self._start(None, prompted=False)
 
     async def hand_over(self, grace: float) -> None:
@@ -139,6 +142,7 @@ class Ownership:
                 await self._mailbox.resume()
 
         async with self._starting:
+            await recover_files(self._mailbox)
             if not (runner := await self._claim(None, prompted=bool(prompt), first=begin)):
                 raise ConflictError(
                     f"Another process is running session {self._mailbox.id}. "
@@ -222,8 +226,6 @@ class Ownership:
     ) -> Runner | None:
         store = self._mailbox.store
         environment = environment or await self._equip()  # It may take long, or fail, so it comes before the claim.
-        if environment:
-            await self._recover_files(environment)
         if environment is None or (epoch := await store.claim(self._mailbox.id)) is None:
             return None
         try:
@@ -242,17 +244,6 @@ class Ownership:
         task.add_done_callback(self._ended)
         self._tasks.add(task)
         return runner
-
-    async def _recover_files(self, environment: Environment) -> None:
-        store = self._mailbox.store
-        if any(markers_folder(store).glob("*.json")):
-            from luff.sessions import restoration
-
-            for session in await restoration.recover(store, environment.workspace.project):
-                await self._mailbox.notify(
-                    f"Luff stopped in the middle of an undo or a rewind of session {session}. "
-                    "The files are again as they were before it."
-                )
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

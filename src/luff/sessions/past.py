@@ -11,7 +11,6 @@ from luff.core.state.session import SessionState
 from luff.sessions.mailbox import Mailbox
 from luff.snapshots.objects import Objects
 from luff.snapshots.versions import Tree
-from luff.store import Store
 
 
 class Past:
@@ -46,8 +45,3 @@ class Past:
 
 def objects_of(mailbox: Mailbox) -> Objects:
     return Objects(mailbox.store.folder(mailbox.id) / "undo")
-
-
-def markers_folder(store: Store) -> Path:
-    """Where a restoration that is under way has its plan."""
-    return store.folder("").parent / "restoring"

@@ -1,33 +1,26 @@
-"""Planning what taking some changes back does to the files, and doing exactly that.
-
-The files are written first, and the journal is told afterwards. Meanwhile a marker on disk has the plan. If Luff dies
-in between, the next start in that project finds a marker of which the journal knows nothing, and reverses the plan.
-"""
+"""Planning what taking some changes back does to the files, and doing exactly that."""
 
 import asyncio
 import contextlib
 import functools
 import hashlib
 from collections.abc import AsyncIterator, Iterable
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
 
-from luff import disk, system
 from luff.core.events import FileChange
 from luff.core.features.undo import Restoration
 from luff.core.ledger import by_path
 from luff.errors import LuffError, StoreError
+from luff.sessions import recovery
 from luff.sessions.diff import Describer
-from luff.sessions.mailbox import Mailbox
-from luff.sessions.past import Past, markers_folder, objects_of
+from luff.sessions.past import Past
 from luff.snapshots import locks, restoring
 from luff.snapshots.objects import Objects
 from luff.snapshots.reverting import Reverter
 from luff.snapshots.versions import ABSENT, Content, Tree
-from luff.store import Store
 from luff.threads import in_thread
 
 
@@ -39,14 +32,6 @@ class Plan(Struct):
     def digest(self, *purpose: object) -> str:
         refused = [file.path for file in self.files if file.action == "refuse"]
         return hashlib.sha256(msgspec.json.encode([self.changes, refused, purpose])).hexdigest()[:16]
-
-
-class _Marker(Struct):
-    session: str
-    id: str
-    root: str
-    project: str
-    changes: list[FileChange]
 
 
 async def planned(tree: Tree, objects: Objects, changes: Iterable[FileChange], *, for_real: bool) -> Plan:
@@ -99,7 +84,7 @@ def _version(content: Content | None) -> str:
 async def locked(past: Past) -> AsyncIterator[None]:
     """Inside, nobody else restores this session's files or scans them, and `past` is up to date."""
     async with locks.holding(past.objects.restore_lock):
-        await _settle(past.mailbox)
+        await recovery.settle(past.mailbox)
         await past.read()
         yield
 
@@ -110,54 +95,13 @@ async def carried_out(past: Past, plan: Plan, id: str) -> AsyncIterator[None]:
     if not plan.changes:
         yield
         return
-    tree, file = past.tree, _marker_file(past.mailbox)
-    try:
-        system.private_folder(file.parent)
-        marker = _Marker(past.mailbox.id, id, str(tree.root), str(tree.project), plan.changes)
-        disk.replace_file(file, msgspec.json.encode(marker), 0o600)
-    except OSError as error:
-        raise StoreError(f"Cannot write {file}: {error.strerror}. Nothing was taken back.") from None
-    writing = asyncio.ensure_future(in_thread(functools.partial(restoring.carry_out, tree, past.objects, plan.changes)))
+    recovery.mark(past, id, plan.changes)
+    writing = asyncio.ensure_future(
+        in_thread(functools.partial(restoring.carry_out, past.tree, past.objects, plan.changes))
+    )
     try:
         await asyncio.shield(writing)
         yield
     finally:
         await asyncio.wait([writing])
-        await _settle(past.mailbox)
-
-
-async def recover(store: Store, project: Path) -> list[str]:
-    """Reverse what was being restored in this project when Luff died. Returns the sessions that it was for."""
-    sessions = []
-    for file in list(markers_folder(store).glob("*.json")):
-        if (marker := _read(file)) and marker.project == str(project):
-            mailbox = Mailbox(store, marker.session)
-            if not await store.summary(marker.session):
-                file.unlink(missing_ok=True)
-                continue
-            async with locks.holding(objects_of(mailbox).restore_lock):
-                if await _settle(mailbox):
-                    sessions.append(marker.session)
-    return sessions
-
-
-async def _settle(mailbox: Mailbox) -> bool:
-    """Remove a session's marker, if it has one. Returns whether its plan had to be reversed."""
-    if not (marker := _read(file := _marker_file(mailbox))):
-        return False
-    if is_unrecorded := (await mailbox.summary()).restored != marker.id:
-        tree = Tree(Path(marker.root), Path(marker.project))
-        await in_thread(functools.partial(restoring.reverse, tree, objects_of(mailbox), marker.changes))
-    file.unlink()
-    return is_unrecorded
-
-
-def _marker_file(mailbox: Mailbox) -> Path:
-    return markers_folder(mailbox.store) / f"{mailbox.store.folder(mailbox.id).name}.json"
-
-
-def _read(file: Path) -> _Marker | None:
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=_Marker)
-    except FileNotFoundError:
-        return None
+        await recovery.settle(past.mailbox)

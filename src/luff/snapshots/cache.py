@@ -38,7 +38,7 @@ class Cache:
     def take_view(self, session_folder: Path) -> View:
         """The first that is free. It most likely has an index, which makes the first scan quick."""
         with locks.holding_in_thread(self._gate):
-            (system.private_folder(git.make_git_folder(self.folder) / "sessions") / session_folder.name).touch()
+            (system.private_folder(git.make_git_folder(self.folder) / "sessions") / session_folder.name).touch(0o600)
             folders = (system.private_folder(self.folder / "views" / str(number)) for number in itertools.count())
             return next(View(folder, lock) for folder in folders if (lock := system.Lock.take(folder / "lock")))
 

@@ -11,6 +11,10 @@ from luff import system
 from luff.errors import StoreError
 
 SECONDS = 60
+_GIT_FOLDER_FILES = {
+    "info/attributes": b"* -text -eol -ident -filter -working-tree-encoding\n",
+    "HEAD": b"ref: refs/heads/unused\n",
+}
 
 
 class GitError(StoreError):
@@ -37,12 +41,9 @@ def make_git_folder(folder: Path) -> Path:
     """The least that git takes for a repository. Its attributes outrank a project's, so no byte is converted."""
     for name in ("objects", "refs", "info"):
         system.private_folder(folder / name)
-    for name, text in {
-        "info/attributes": "* -text -eol -ident -filter -working-tree-encoding\n",
-        "HEAD": "ref: refs/heads/unused\n",
-    }.items():
-        if not (folder / name).is_file() or (folder / name).read_text() != text:
-            (folder / name).write_text(text)
+    for name, content in _GIT_FOLDER_FILES.items():
+        if not (folder / name).is_file() or (folder / name).read_bytes() != content:
+            system.write_private(folder / name, content)
     return folder
 
 
@@ -67,9 +68,10 @@ class Git:
     def isolated(
         cls, git_folder: Path, cwd: Path, variables: Mapping[str, object] = {}, settings: Mapping[str, object] = {}
     ) -> "Git":
-        """It reads neither the user's settings nor the system's."""
+        """It reads neither the user's settings nor the system's, and what it writes is for this user alone."""
         homes = dict.fromkeys(("GIT_DIR", "HOME", "XDG_CONFIG_HOME"), git_folder)
-        return cls(cwd, {**homes, "GIT_CONFIG_NOSYSTEM": 1, "GIT_ATTR_NOSYSTEM": 1, **variables}, settings)
+        alone = {**homes, "GIT_CONFIG_NOSYSTEM": 1, "GIT_ATTR_NOSYSTEM": 1}
+        return cls(cwd, {**alone, **variables}, {"core.sharedRepository": "0600", **settings})
 
     def run(self, *arguments: str, given: bytes = b"", codes: Iterable[int] = (0,)) -> bytes:
         return self.output_of(self.start(*arguments), given, codes)

@@ -7,7 +7,6 @@ the large ones, which stores each as its difference from another.
 import contextlib
 import hashlib
 import os
-import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -41,13 +40,13 @@ class Objects:
         id = blob_id(content)
         if not loose_path(self._objects, id).exists():
             with self._adding(id) as temporary:
-                temporary.write_bytes(zlib.compress(b"blob %d\0" % len(content) + content, level=1))
+                system.write_private(temporary, zlib.compress(b"blob %d\0" % len(content) + content, level=1))
         return id
 
     def take_from(self, objects: Path, id: str) -> None:
         if not loose_path(self._objects, id).exists():
             with self._adding(id) as temporary:
-                shutil.copyfile(loose_path(objects, id), temporary)
+                system.write_private(temporary, loose_path(objects, id).read_bytes())
 
     def get(self, id: str) -> bytes:
         content: bytes | None

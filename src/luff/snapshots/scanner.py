@@ -23,6 +23,7 @@ from luff.snapshots.index import Entry, Index
 from luff.snapshots.objects import Objects, loose_path
 from luff.snapshots.repository import Repository, signature, signature_of
 from luff.snapshots.versions import ABSENT, Tree, parts_of, version_of
+from luff.system import write_private
 
 MAX_FILE_BYTES = 10_000_000
 MAX_FILES = 50_000
@@ -94,7 +95,7 @@ class Scanner:
         try:
             scan = self._scan(is_open)
         except (TooLargeForSnapshotsError, git.GitTimeoutError) as error:
-            self._given_up.write_text(str(error))
+            write_private(self._given_up, str(error).encode())
             raise
         self._is_sound = True
         return scan
@@ -119,7 +120,7 @@ class Scanner:
         try:
             with contextlib.suppress(OSError):
                 if self._is_sound:
-                    self._notes_file.write_bytes(msgspec.msgpack.encode(self._notes))
+                    write_private(self._notes_file, msgspec.msgpack.encode(self._notes))
         finally:
             self._cache.release(self._view)
 
@@ -145,7 +146,7 @@ class Scanner:
         notes, began = self._notes, time.time()
         old_excludes, notes.excludes = notes.excludes, self._current_excludes()
         if notes.excludes != old_excludes:
-            self._excludes.write_bytes(notes.excludes)
+            write_private(self._excludes, notes.excludes)
         found = self._find()
         rules_changed = notes.excludes != old_excludes or any(map(_is_ignore_file, (*found.known, *found.new)))
         unveiled = self._unveiled(found, old_excludes) if rules_changed else set()

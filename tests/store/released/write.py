@@ -94,7 +94,12 @@ async def crashed():
     """It is left in mid-call, with a steer and a follow-up waiting."""
     rig = await rig_for(
         "crashed",
-        [Gate(), call("risky", name="r"), [call("write_file", path="b.txt", content=""), call("change", name="c")]],
+        [
+            Gate(),
+            call("risky", name="r"),
+            call("read_file", path="b.txt"),
+            [call("write_file", path="b.txt", content=""), call("change", name="c")],
+        ],
     )
     await rig.session.send("The crashed task")
     await eventually(lambda: rig.requests)
@@ -129,6 +134,16 @@ async def braked():
     await rig.close()
 
 
+async def rewound():
+    """What a command changed, a rewind, its redo and a fork."""
+    rig = await rig_for("rewound", [call("shell", command="echo made > c.txt"), "Made."], approval_mode="yolo")
+    await rig.session.run("The rewound task")
+    await rig.session.rewind(1)
+    await rig.session.redo()
+    await rig.session.fork(2, id="forked")
+    await rig.close()
+
+
 def main():
     target = Path(__file__).with_name(f"format-{len(MIGRATIONS)}")
     target.mkdir()
@@ -136,12 +151,12 @@ def main():
     (WORKSPACE / "b.txt").write_text("What an undo would put back.\n")
     with tempfile.TemporaryDirectory() as home:
         os.environ["LUFF_HOME"] = home
-        for scene in (everyday, outage, crashed, braked):
+        for scene in (everyday, outage, crashed, braked, rewound):
             asyncio.run(scene())
         (target / "export.jsonl").write_bytes(
             subprocess.check_output([sys.executable, "-m", "luff", "sessions", "export", "--all"])
         )
-        shutil.copytree(home, target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.lock"))
+        shutil.copytree(home, target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.lock", "snapshots"))
     shutil.rmtree(WORKSPACE)
 
 

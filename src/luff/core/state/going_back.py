@@ -29,8 +29,8 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
     inbox, calls = agent.inbox, agent.calls
     inbox.said, inbox.task, inbox.task_at = past.inbox.said, past.inbox.task, past.inbox.task_at
     inbox.owes_user = past.inbox.owes_user
-    kept = {message.id for message in inbox.said}
-    inbox.unseen = [message for message in inbox.unseen if message.id in kept]
+    seen = {event.id for event in since if isinstance(event, ev.MessageSeen) and event.agent is None}
+    inbox.unseen = [message for message in past.inbox.unseen if message.id not in seen]
     calls.held, calls.held_since, calls.just_held = past.calls.held, past.calls.held_since, past.calls.just_held
     calls.held_stops = set()
 
