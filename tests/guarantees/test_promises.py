@@ -6,6 +6,7 @@ import signal
 import sys
 
 import pytest
+from projects import tree
 from support import (
     IMPATIENT,
     MARKER,
@@ -315,3 +316,14 @@ async def test_no_change_starts_while_the_user_is_typing_or_has_paused(start, br
     await rig.session.typing(done=True)
     await rig.session.resume()
     assert (await rig.outcomes(), rig.tools.ran, len(rig.requests)) == ([("completed", None)], ["a"], 2)
+
+
+@posix_only
+async def test_what_the_agent_changed_can_be_taken_back_and_that_destroys_nothing(start, workspace):
+    (workspace / "old").write_bytes(b"precious\r\n")
+    rig = await start([call("shell", command="rm old; echo made > new"), "done"], approval_mode="yolo")
+    await rig.session.run("the task")
+    await rig.session.rewind()
+    assert tree(workspace).keys() == {"old"} and (workspace / "old").read_bytes() == b"precious\r\n"
+    await rig.session.redo()
+    assert tree(workspace).keys() == {"new"} and len(await rig.session.points()) == 3

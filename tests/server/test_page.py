@@ -7,6 +7,7 @@ import shutil
 import msgspec
 import pytest
 from playwright.async_api import async_playwright, expect
+from projects import run, tree, write
 from serving import TOKEN
 from support import (
     PATIENT,
@@ -332,6 +333,42 @@ async def test_a_goal_a_budget_and_undo(visit, workspace):
     await button(page.locator("#past"), "Undo").click()
     await shows(page, "Undone: made")
     assert not (workspace / "made").exists()
+
+
+@posix_only
+async def test_changes_a_rewind_of_a_running_turn_its_redo_and_a_fork(visit, workspace):
+    steps = [write("one"), run("echo '<i>2</i>' > two"), run("echo begun; sleep 600"), "As you say."]
+    api, page = await visit(steps, "--approval-mode", "yolo")
+    dialog = page.locator("#past")
+    await send(page, "the task")
+    await shows(page, "begun", ".call:last-child .progress")
+    await shows(page, "Changed two")
+    await button(page, "Changes").click()
+    await shows(page, "+<i>2</i>", "#past")
+    await button(dialog, "Close").click()
+
+    await button(page, "Rewind").click()
+    await dialog.get_by_label("Go back to just before").select_option(index=1)
+    await shows(page, "Delete two", "#past")
+    await shows(page, "suspended")
+    await dialog.get_by_label("What should it do").fill("not that")
+    await button(dialog, "Rewind").click()
+    await shows(page, "As you say.")
+    assert last(api.provider.requests[-1]) == "not that" and list(tree(workspace)) == ["one"]
+    await expect(page.locator(".call.left-behind")).to_have_count(2)
+
+    await button(page.locator("#transcript"), "Redo").click()
+    await button(dialog, "Redo").click()
+    await shows(page, "As you say.", ".reply.left-behind")
+    await expect(page.locator(".call.left-behind")).to_have_count(0)
+    assert len(tree(workspace)) == 2
+
+    await page.locator("#rewind").click()
+    await dialog.get_by_label("Go back to just before").select_option(index=3)
+    await shows(page, "Left behind: the task", "#past")
+    await button(dialog, "Fork").click()
+    await shows(page, "Forked from session")
+    await expect(page.locator("#composer textarea")).to_have_value("the task")
 
 
 @pytest.mark.parametrize("made", [call("shell", command="touch a"), call("write_file", path="a", content="x\n")])
