@@ -47,7 +47,7 @@ async def test_esc_twice_rewinds_to_a_prompt_which_is_back_in_the_editor_and_is_
     await choose(screen, "Rewind to before", "the task")
     assert "Left behind: the task" in await screen.until("Files and conversation")
     await screen.press("Enter")
-    await screen.until_draft("the task")
+    await screen.until(lambda text: "❯ the task" in text.partition("Rewound to before “the task”.")[2])
     await screen.send(", but better")
     await screen.until("Anew.")
     assert said(screen.provider.requests[-1]) == ["the task, but better"] and not tree(workspace)

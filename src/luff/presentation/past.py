@@ -50,12 +50,14 @@ def can_be_undone(event: ev.FilesChanged) -> bool:
     return any(change.path in event.guarded for change in event.changes)
 
 
+def restored_by(event: ev.FilesRestored) -> str:
+    return some_of([change.path for change in event.changes] if event.is_of_rewind else event.paths)
+
+
 def taken_back(event: ev.Event) -> str | None:
     match event:
-        case ev.FilesRestored(is_of_rewind=True):
-            return f"Put back {some_of([change.path for change in event.changes])}." if event.changes else None
-        case ev.FilesRestored():
-            return f"{'Redid' if event.redoes else 'Undid'} the changes to {some_of(event.paths)}."
+        case ev.FilesRestored() if paths := restored_by(event):
+            return f"{'Redid' if event.redoes else 'Undid'} the changes to {paths}."
         case ev.SessionRewound() if event.redoes:
             return "The rewind is taken back."
         case ev.SessionRewound() if event.step:

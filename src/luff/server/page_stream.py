@@ -38,8 +38,7 @@ async def meaning_of(event: ev.Event) -> dict[str, Any]:
             trespass = guarded | {"can_be_undone": past.can_be_undone(event)} if event.guarded else None
             return {"changes": None, "trespass": trespass}
         case ev.FilesRestored():
-            paths = [change.path for change in event.changes] if event.is_of_rewind else event.paths
-            return {"changes": None, "paths": some_of(paths)}
+            return {"changes": None, "paths": past.restored_by(event)}
         case ev.ToolEvent():
             return {"label": label(event.name, event.arguments)}
         case ev.QuestionAsked():

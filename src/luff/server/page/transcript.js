@@ -77,7 +77,7 @@ export class Transcript {
       case "check.finished":
         return event.kind === "until" && event.decision !== "deny" && this.#showCheck(event);
       case "files.restored":
-        if (event.is_of_rewind) return event.paths && this.#note("p.note", t("putBack", harmless(event.paths)));
+        if (event.is_of_rewind) return event.paths && this.#note("p.note", t(event.redoes ? "redone" : "undone", harmless(event.paths)));
         return this.#noteWith("p.notice", t(event.redoes ? "redone" : "undone", harmless(event.paths)), !event.redoes && "redo");
       case "files.changed":
         return event.trespass && this.#showTrespass(event.trespass);

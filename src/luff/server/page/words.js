@@ -214,7 +214,6 @@ const WORDS = {
   file_deleted: ["{0} (deleted)", "{0}（已删除）"],
   changed: ["Changed {0}", "改动了 {0}"],
   trespass: ["A call has changed {0}, against the deny rule {1}.", "一次调用改动了 {0}，违反了禁止规则 {1}。"],
-  putBack: ["Put back: {0}", "已恢复：{0}"],
   redone: ["Redone: {0}", "已重做：{0}"],
   rewoundToStep: ["Rewound to before step {0}. The model has forgotten what is greyed out.", "已回退到第 {0} 步之前。灰色部分模型已不记得。"],
   rewoundToPrompt: ["Rewound to before a prompt. The model has forgotten what is greyed out.", "已回退到提示之前。灰色部分模型已不记得。"],
