@@ -135,11 +135,18 @@ class Session:
                 elif isinstance(event, ev.TurnEnded):  # An earlier turn's end may be why this one never starts.
                     result.outcome, result.reason, result.error = event.outcome, event.reason, event.error
                 if delivered and isinstance(event, ev.TurnEnded):
-                    return result
+                    return await self.without_undone(result)
         if delivered or result.outcome == "completed":  # The session fell idle, and no turn's end says why.
             stopped = (await self.summary()).halted
             result.outcome, result.reason = ("cancelled", "cancelled") if stopped else ("failed", "crashed")
         return result
+
+    async def without_undone(self, result: Result) -> Result:
+        """A file that has been put back since is not among those that the work changed."""
+        if not (result.files_changed and (await self.summary()).restored):
+            return result
+        undone = (await self._past()).ledger.wholly_undone()
+        return replace(result, files_changed=[path for path in result.files_changed if path not in undone])
 
     async def post(self, text: str) -> None:
         """Store a steer, and leave it to whoever runs the session, now or later."""

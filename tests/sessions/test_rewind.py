@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 import subprocess
 import sys
 
@@ -21,6 +22,7 @@ from support import (
 )
 
 import luff
+from luff.core import rewinding
 from luff.core.conversation import Usage
 from luff.snapshots import restoring
 from luff.testing import Gate, call
@@ -96,15 +98,21 @@ async def test_the_conversation_alone_tells_the_model_which_files_differ(work, w
 
 
 async def test_a_running_turn_is_stopped_with_what_it_started_and_an_earlier_job_goes_on(start, workspace):
-    steps = [run(FOREVER, background=True), run(FOREVER, background=True), run(f"touch late; {FOREVER}"), "as you say"]
+    steps = [
+        run(FOREVER, background=True),
+        run(FOREVER, background=True),
+        run(f"touch late; {FOREVER}"),
+        "as you say",
+        "then",
+    ]
     rig = await start(steps, approval_mode="yolo")
     await rig.session.send("go")
     pids = await recorded_pids(workspace.parent / "pids", 3)
     await rig.session.send("afterwards", when="later")
     await rig.session.rewind(2, text="not that")
-    await rig.until("turn.ended", outcome="completed")
+    await rig.until("turn.ended", answer="then")
     assert sum(map(is_alive, pids)) == 1 and len((await rig.session.summary()).jobs) == 1 and not tree(workspace)
-    assert last(rig.requests[-1]) == "afterwards\n\nnot that"
+    assert [last(request).split("\n")[0] for request in rig.requests[-2:]] == ["not that", "afterwards"]
 
 
 async def test_the_end_of_a_job_that_the_past_takes_for_running_is_told_again(work, workspace):
@@ -171,6 +179,89 @@ async def test_before_a_plans_approval_it_is_plan_mode_again_and_a_redo_ends_tha
     assert (await rig.session.summary()).config.approval_mode == "auto_edit"
 
 
+async def planned_and_approved(start, *more):
+    rig = await start([call("present_plan", plan="do it"), "done", *more], approval_mode="yolo", on_question=leave_open)
+    await rig.session.set_mode("plan")
+    await rig.session.send("go")
+    await rig.session.answer((await rig.until("question.asked")).id, "approve")
+    await rig.journal()
+    await rig.session.ownership.vacated(20)
+    return rig
+
+
+async def test_a_message_that_lands_before_an_approval_is_answered_in_plan_mode(start, workspace):
+    rig = await planned_and_approved(start, write("one"), "denied")
+    await rig.session.rewind(1, text="plan again")
+    await rig.journal()
+    assert not tree(workspace)
+
+
+async def test_a_redo_gives_no_wider_mode_than_an_approval_now_would(start):
+    first = await planned_and_approved(start)
+    await first.session.rewind(1)
+    session = (await start([], id=first.session.id)).session
+    await session.ownership.occupy()
+    await session.redo()
+    assert (await session.summary()).config.approval_mode == "default"
+
+
+async def test_a_correction_does_not_become_the_task(work):
+    rig = await work([*THREE_STEPS, [gate := Gate(), "never"]])
+    await rig.session.rewind(2)
+    await rig.session.send("use tabs")
+    await gate.reached()
+    assert rig.session.ownership.state.main.inbox.task == "go"
+
+
+async def test_the_prompt_and_the_tools_are_those_of_the_point(start):
+    met = call("report_goal", status="met", summary="all")
+    rig = await start([write("AGENTS.md", "A RULE"), "done", met, "met", "anew"], approval_mode="yolo")
+    await rig.session.ownership.occupy()
+    await rig.session.run("go")
+    await rig.session.run("more", goal="finish")
+    await rig.session.rewind(1, turn=(await rig.until("turn.started")).turn, text="hm")
+    await rig.until("turn.ended", answer="anew")
+    assert news_in(rig.requests[-1], rig.requests[0]) == ["hm"]
+
+
+async def test_in_a_pause_the_preview_has_what_the_running_command_has_changed(start, workspace):
+    rig = await start([run(f"touch early; {FOREVER}")], approval_mode="yolo")
+    await rig.session.send("go")
+    await recorded_pids(workspace.parent / "pids", 1)
+    stale = await rig.session.rewind(preview=True)
+    with pytest.raises(luff.ConflictError):
+        await rig.session.rewind(digest=stale.digest)
+    await rig.until("tool.continued")
+    await rig.session.pause()
+    preview = await rig.session.rewind(preview=True)
+    assert actions(await rig.session.rewind(digest=preview.digest)) == {"early": "delete"}
+
+
+async def test_a_resume_after_a_rewind_that_died_does_not_send_its_message(work):
+    rig = await work(THREE_STEPS)
+    await rig.agent.store.record(rig.session.id, lambda summary, _: rewinding.stopping(summary, "r", (), "not that"))
+    await rig.session.resume()
+    assert "was not sent: not that" in (await rig.journal("notice"))[0].text and len(rig.requests) == 4
+
+
+async def test_a_goal_that_a_rewind_leaves_behind_is_not_taken_for_reached(luff, workspace):
+    luff.script([write("one"), run(FOREVER), "as you say"])
+    running = await luff.start("-p", "go", "--until", "false", "--approval-mode", "yolo", "-o", "json")
+    await recorded_pids(workspace.parent / "pids", 1)
+    await luff("rewind", "--yes", "anew")
+    done = await running.done()
+    assert done.code == 1 and "Not yet reached" in done.err and done.json["files_changed"] == []
+
+
+async def test_a_fork_reads_the_long_output_that_its_history_names(work):
+    def read_it(request):
+        return call("read_file", path=re.search(r"of it: (.*)]", everything(request))[1], limit=1)
+
+    rig = await work([run("seq 100000"), "done", read_it, "read"])
+    await (await rig.session.fork()).run("look")
+    assert last(rig.requests[-1]).startswith("1\t1\n")
+
+
 async def test_a_subagent_is_stopped_and_its_work_taken_back(start, workspace):
     cast = Cast(
         [call("delegate", task="helper"), "as you say"], helper=[run("touch theirs"), [gate := Gate(), "never"]]
@@ -211,6 +302,12 @@ async def test_a_redo_brings_back_files_and_conversation_and_loses_no_newer_work
     await rig.session.run("so")
     assert news_in(rig.requests[-1], rig.requests[3]) == ["done", "so"]
     assert sorted(file.path for file in (await rig.session.diff()).files) == sorted(old)
+
+
+async def test_an_undo_outlasts_a_rewind_to_before_it_and_the_preview_says_so(work):
+    rig = await work(THREE_STEPS)
+    await rig.session.undo(1)
+    assert "stay undone: one, two." in (await rig.session.rewind(3)).notes[0]
 
 
 async def test_a_stale_preview_rewinds_nothing_and_sends_nothing(work, workspace):
@@ -384,6 +481,16 @@ async def test_a_fork_in_a_worktree_has_that_points_files_and_commit(work, works
         and tree(workspace) == files
         and str(folder) in rig.requests[-1]["messages"][0]["content"]
     )
+
+
+async def test_a_worktree_of_a_sparse_checkout_with_a_submodule_has_no_changes(work, workspace):
+    fill(workspace, {"in/a": "1", "out/b": "2", "in/module/c": "3"})
+    commit_all(workspace / "in/module")
+    commit_all(workspace)
+    git(workspace, "sparse-checkout", "set", "in")
+    fork = await (await work(["done"])).session.fork(worktree=True)
+    assert git((await fork.summary()).workspace, "status", "--short") == ""
+    assert "in/module" in [event async for event in fork.events(after=0, until_idle=True)][-1].text
 
 
 async def test_a_worktree_needs_a_repository_and_leaves_nothing_behind_without_one(work):

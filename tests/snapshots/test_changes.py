@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import sys
 
 import pytest
 from projects import TEXT, actions, commit_all, fill, git, run, size_of, tree, write
@@ -120,7 +121,7 @@ async def test_ignored_closed_secret_and_large_files_are_never_copied_and_the_pr
     rig = await work(run("sh touch.sh"), settings=settings)
     preview = await rig.session.undo(preview=True)
     assert actions(preview) == {"a": "delete"} and "ignored" in preview.limits
-    assert "also changed .env, big, closed, of which there is no copy" in preview.notes[0]
+    assert "also changed .env, big, closed, which cannot be taken back" in preview.notes[0]
     (cache,) = (path.parent for path in home.rglob("snapshots/*/objects"))
     copies = git(cache, "--git-dir=.", "cat-file", "--batch-all-objects", "--batch")
     assert "*.log" in copies and "KEY" not in copies and "1" * 100 not in copies
@@ -138,6 +139,56 @@ async def test_a_file_that_a_command_stops_ignoring_is_not_taken_for_its_own(wor
 async def test_files_that_become_ignored_are_no_longer_followed(work, workspace):
     rig = await work(run("mkdir out; echo 1 > out/a"), run("echo out > .gitignore"), run("echo 2 > out/a"))
     assert [each.changed for each in await rig.journal("tool.finished")] == [("out/a",), (".gitignore",), ()]
+
+
+@pytest.mark.parametrize("command", ["mv scratch kept", "mkdir kept; mv ../outside kept/only"])
+async def test_a_file_that_was_moved_into_sight_is_not_deleted(work, workspace, clock, command):
+    fill(workspace, {".gitignore": "scratch/", "scratch/only": "1", "../outside": "1", "a": "moved"})
+    clock(60)
+    rig = await work(run(f"{command}; mv a b"))
+    undone = await rig.session.undo()
+    assert actions(undone) == {"a": "restore", "b": "delete"} and "also changed kept/only" in undone.notes[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS dates such a file's birth back")
+async def test_a_new_file_with_an_old_date_is_deleted(work):
+    rig = await work(run("echo 1 > unpacked; touch -t 200001010000 unpacked"))
+    assert actions(await rig.session.undo()) == {"unpacked": "delete"}
+
+
+async def test_a_file_that_is_ignored_and_tracked_is_covered(work, workspace):
+    fill(workspace, {"lib/tracked": "1", "lib/gone": "2"})
+    commit_all(workspace)
+    fill(workspace, {".gitignore": "lib/", "lib/built": "3", "lib/added": "4"})
+    before = tree(workspace)
+    rig = await work(run("echo x >> lib/tracked; rm lib/gone; git add -f lib/added"), run("echo y > lib/gone"))
+    assert actions(await rig.session.undo(1)) == {"lib/gone": "restore", "lib/tracked": "restore"}
+    assert tree(workspace) == before
+
+
+async def test_what_stays_in_a_moved_folder_is_named_and_a_tools_own_folder_stays_ignored(work, workspace):
+    fill(workspace, {".gitignore": "*.db", "app/code": "1", "app/data.db": "2"})
+    rig = await work(run("mv app server; mkdir env; echo '*' > env/.gitignore; : > env/python"))
+    undone = await rig.session.undo()
+    assert actions(undone) == {"app/code": "restore", "server/code": "delete"}
+    assert undone.notes == ["These are not covered, and stay in a folder that a command made or moved: server/data.db."]
+
+
+async def test_a_private_folder_comes_back_private(work, workspace):
+    fill(workspace, {"private/deep/a": "1"})
+    (workspace / "private").chmod(0o700)
+    rig = await work(run("rm -r private"))
+    await rig.session.undo()
+    assert (workspace / "private").stat().st_mode & 0o777 == 0o700
+
+
+async def test_scans_go_on_after_the_cache_was_deleted(work, home):
+    def delete_it(request):
+        shutil.rmtree(home / "sessions.db-files" / "snapshots")
+        return run("touch b")
+
+    rig = await work(run("touch a"), delete_it, run("touch c"))
+    assert (await rig.journal("tool.finished"))[-1].changed == ("c",)
 
 
 async def test_from_a_subfolder_the_whole_project_is_covered(start, workspace):
@@ -254,7 +305,7 @@ async def test_a_cancelled_commands_changes_are_known(start, workspace):
     assert actions(undone) == {"early": "delete"} and not undone.notes
 
 
-async def test_beside_a_job_each_change_is_counted_once_and_an_edit_between_turns_is_the_users(start, workspace):
+async def test_beside_a_job_each_change_is_counted_once_and_an_edit_after_its_turn_is_the_users(start, workspace):
     job = run(f"echo 1 > early; {WAIT}; echo 1 > late", background=True)
 
     def wait(request):
@@ -272,7 +323,8 @@ async def test_beside_a_job_each_change_is_counted_once_and_an_edit_between_turn
     await eventually(lambda: not rig.session.ownership._runner._changes._suspects)
     fill(workspace, {"mine": "1"})
     await rig.session.run("more")
-    assert {each.step: each.files for each in await rig.session.undo_steps()} == {1: ["early", "late"], 2: ["a"]}
+    assert {each.step: each.files for each in await rig.session.undo_steps()} == {1: ["early"], 2: ["a"]}
+    assert "no full record" in (await rig.session.diff()).notes[0]
 
 
 async def test_an_undo_while_a_command_runs_is_not_taken_for_that_commands_work(start, workspace):

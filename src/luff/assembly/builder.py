@@ -101,7 +101,8 @@ class EnvironmentBuilder:
         skills = self._skills(
             options, self.workspace(id, home, permissions) if session_options.published else workspace
         )
-        workspace = replace(workspace, skills=tuple(skill.folder for skill in skills.values()))
+        inherited = tuple(self._store.folder(source).resolve() for source in (stored.forked_from if stored else ()))
+        workspace = replace(workspace, skills=tuple(skill.folder for skill in skills.values()), inherited=inherited)
         sandbox = Sandbox(settings.sandbox, workspace, self._store.workspaces)
         if config.sandbox:
             sandbox.check()
@@ -111,6 +112,7 @@ class EnvironmentBuilder:
             router=self.router,
             config=config,
             brings_chain=wanted is not None,
+            built_from=stored.config if stored else None,
             settings=settings,
             reads_settings=options.read_settings is not None and not session_options.published,
             published=session_options.published,

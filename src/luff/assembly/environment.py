@@ -53,6 +53,7 @@ class Environment(Struct, frozen=True, dict=True):
     models: Models
     router: Router
     config: Config
+    built_from: Config | None  # the session's own, as it then stood
     brings_chain: bool  # Otherwise the session keeps the one that it has.
     settings: Settings
     reads_settings: bool  # from the user's files

@@ -58,6 +58,7 @@ class _Headless:
         self._turns = self._bad_lines = 0
         self._shown = 0  # the seq of the last event
         self._lost_input = False
+        self._goal_left_behind = self._was_just_rewound = False
         self._session: Session
 
     async def run(self, prompt: Prompt) -> int:
@@ -79,7 +80,9 @@ class _Headless:
             pipe = prompt.silent_pipe
             interrupted = await (self._attend_with(pipe, after) if pipe else self._attend(after))
             await self._sign_off()
-            if goal and self.result.outcome == "completed" and (left := (await self._session.summary()).goal):
+            self.result = await self._session.without_undone(self.result)
+            left = (await self._session.summary()).goal or (goal if self._goal_left_behind else None)
+            if goal and left and self.result.outcome == "completed":
                 self.outlet.say(f"Not yet reached: {goals.described(left)}.")
                 return exits.FAILED
         if interrupted:
@@ -140,6 +143,9 @@ class _Headless:
     def _show(self, event: Event) -> None:
         tally(self.result, event)
         self._shown = event.seq
+        if isinstance(event, ev.GoalSet):
+            self._goal_left_behind = event.goal is None and self._was_just_rewound
+        self._was_just_rewound = isinstance(event, ev.SessionRewound)
         self._turns += isinstance(event, ev.TurnEnded)
         if self._progress:
             self.outlet.err(self._progress.render(event))

@@ -1,10 +1,12 @@
 """What `luff diff`, `undo`, `redo`, `rewind` and `fork` do."""
 
 import os
+import signal
 import sys
 
 import click
 
+from luff import system
 from luff.caller import only_for_the_user
 from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED, FAILED
@@ -130,9 +132,21 @@ def _agrees(shown: Undo, question: str, yes: bool) -> bool:
     if shown.files and not (shown.done or shown.rewinds):
         say("Nothing was taken back.")
         return False
-    if not (agrees := yes or confirm(question)):
+    if not (agrees := yes or _confirmed(question)):
         say("Nothing was taken back. To do it without being asked, add --yes.")
     return agrees
+
+
+def _confirmed(question: str) -> bool:
+    """Any signal at the prompt is a no, so that a session that was paused for it goes on."""
+    previous = {number: signal.signal(number, signal.default_int_handler) for number in system.STOP_SIGNALS}
+    try:
+        return confirm(question)
+    except (KeyboardInterrupt, click.Abort):
+        return False
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _show(heading: str, *parts: str) -> None:

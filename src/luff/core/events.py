@@ -382,13 +382,14 @@ class Head(Struct, frozen=True, omit_defaults=True):
 
 
 class FilesChanged(Event, tag="files.changed"):
-    """What a call that has yet to finish has changed."""
+    """What a call that has yet to finish has changed. An empty one says that all is known of a suspended command."""
 
     call: str
     changes: tuple[FileChange, ...] = ()
-    left_out: tuple[str, ...] = ()  # the files that it changed, and of which there is no copy
+    left_out: tuple[str, ...] = ()  # the files that it changed, and that cannot be taken back
     guarded: dict[str, str] = {}  # those of both kinds that a deny rule covers, each with the rule
     head: tuple[Head, Head] | None = None  # before and after, if it has moved
+    folders: dict[str, int] = {}  # the modes of those that it removed, and 0 for those that it filled first
 
     @property
     def paths(self) -> list[str]:

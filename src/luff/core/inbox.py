@@ -139,7 +139,11 @@ def pause(summary: Summary) -> list[Event]:
     return [ev.SessionPaused()] if has_work and not summary.brake.is_paused else []
 
 
-def resume(summary: Summary) -> list[Event]:
+def resume(summary: Summary, of_rewind: Receipt | None) -> list[Event]:
+    """It ends a rewind that has not been finished, whose message was meant for another place."""
+    if of_rewind and of_rewind.id == summary.brake.rewinding and of_rewind.status == "waiting":
+        notice = ev.Notice(f"The rewind was not finished, so its message was not sent: {of_rewind.text[:2000]}")
+        return [*withdraw(of_rewind), notice, ev.SessionResumed(from_pause=True)]
     if summary.brake.is_paused:
         return [ev.SessionResumed(from_pause=True)]
     return [ev.SessionResumed()] if summary.can_resume else []

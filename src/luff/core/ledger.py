@@ -50,6 +50,9 @@ class Ledger:
         self.taken_back: list[TakenBack] = []
         self.heads: list[tuple[Origin, ev.Head]] = []  # where HEAD stood before each call that moved it
         self._gaps: list[Gap] = []
+        self._restored: set[str] = set()
+        self.folder_modes: dict[str, int] = {}  # of those that calls have removed
+        self._folders: list[tuple[Origin, str, int]] = []
         self._origins: dict[str, Origin] = {}
         self._written_by_digest: dict[str, Origin] = {}
         self._watched: set[str] = set()  # the calls that have yet to finish
@@ -88,6 +91,19 @@ class Ledger:
             notes.append(f"There is no full record of what was changed by {some_of(unscanned, 3)}.")
         return notes
 
+    def wholly_undone(self) -> set[str]:
+        """The files that were changed, and in which no change stands."""
+        return self._restored.difference(change.file.path for change in self.standing)
+
+    def folders_filled_since(self, seq: int) -> list[str]:
+        """Those that held no file before. One that was removed first did."""
+        first = {name: mode for origin, name, mode in reversed(self._folders) if origin.began >= seq}
+        return [name for name, mode in first.items() if not mode]
+
+    def undone_since(self, then: "Ledger") -> list[str]:
+        """The files in which a change that stood then has been taken back."""
+        return sorted({change.file.path for change in set(then.standing).difference(self.standing)})
+
     @property
     def running(self) -> list[Origin]:
         """The calls whose changes may not all have been found yet."""
@@ -109,6 +125,8 @@ class Ledger:
             case ev.FilesChanged() if origin := self._origins.get(event.call):
                 self.standing += (Change(origin, file) for file in event.changes)
                 self._note_gaps(event, origin)
+                self.folder_modes |= {name: mode for name, mode in event.folders.items() if mode}
+                self._folders += ((origin, name, mode) for name, mode in event.folders.items())
             case ev.ToolFinished() | ev.ToolWrote() if event.replaced and event.call in self._origins:
                 self._apply_stored_by_digest(event)
             case ev.ToolFinished() if origin := self._origins.get(event.call):
@@ -125,7 +143,7 @@ class Ledger:
 
     def _note_gaps(self, event: ev.FilesChanged, origin: Origin) -> None:
         if event.left_out:
-            self._gaps.append(Gap(origin, f"also changed {some_of(event.left_out)}, of which there is no copy."))
+            self._gaps.append(Gap(origin, f"also changed {some_of(event.left_out)}, which cannot be taken back."))
         if event.head:
             before, after = map(_described, event.head)
             self.heads.append((origin, event.head[0]))
@@ -145,6 +163,7 @@ class Ledger:
 
     def _take_back(self, event: ev.FilesRestored) -> None:
         paths = set(event.paths)
+        self._restored |= paths
         entry = TakenBack(seq=event.seq, id=event.id, files=list(event.changes), moved_files=True)
         entry.removed = [change for change in self.since(event.since) if change.file.path in paths]
         if redone := next((each for each in self.taken_back if each.seq == event.redoes), None):

@@ -32,6 +32,18 @@ def is_quiet(summary: Summary, kept_jobs: Collection[str]) -> bool:
     return summary.turn is None and summary.jobs.issubset(kept_jobs)
 
 
+def awaits_scan(state: SessionState) -> bool:
+    """Whether a pause has stopped, or is about to stop, a command whose changes so far are not yet in the journal."""
+    agents = (state.main, *state.subagents) if state.summary.brake.is_paused else ()
+    unscanned = {call for agent in agents for call in agent.calls.watched.intersection(agent.calls.commands)}
+    for event in reversed(state.events if unscanned else ()):
+        if isinstance(event, ev.FilesChanged) and not (event.paths or event.head):
+            unscanned.discard(event.call)
+        elif isinstance(event, ev.ToolStarted | ev.ToolContinued) and event.call in unscanned:
+            return True
+    return False
+
+
 def close_down(state: SessionState, policy: TurnPolicy, now: float) -> list[ev.Event]:
     """End what a session that has no runner was doing. The events are applied to `state` as they are made."""
     summary, events = state.summary, list[ev.Event]()
@@ -78,4 +90,4 @@ def _mode_there(state: SessionState, past: SessionState, to: int) -> ev.Approval
     present, earlier = state.main.config.approval_mode, past.main.config.approval_mode
     if now - then:
         return ev.strictest(present, earlier)
-    return earlier if then - now and present == "plan" else present
+    return ev.strictest(earlier, state.main.config.after_plan) if then - now and present == "plan" else present

@@ -59,6 +59,7 @@ class Summary(Struct):
     asked: dict[str, Asked] = field(default_factory=dict)  # the same
     agents: dict[str, str] = field(default_factory=dict)  # the subagents at work, with their titles
     delegations: int = 0
+    forked_from: tuple[str, ...] = ()  # the sessions whose events it began with
     restored: str = ""  # the id of the last undo, redo or rewind that changed files
 
     @property
@@ -161,6 +162,7 @@ class Summary(Struct):
                     self.halted = event.outcome in ("cancelled", "failed")
             case ev.SessionForked():
                 self.created, self.usage = event.time, Usage()
+                self.forked_from += (event.source,)
             case ev.FilesRestored():
                 self.restored = event.id
             case ev.TurnStarted():

@@ -46,6 +46,8 @@ def unmarked_notice(event: Event) -> str | None:
             return past.trespass(event) + how
         case ev.SessionPaused(rewinding=""):
             return f"Paused. Go on with: luff resume --session {event.session}"
+        case ev.SessionPaused():
+            return "Stopping, to rewind."
         case ev.SessionResumed(from_pause=True):
             return "Going on."
         case ev.Forbidden():

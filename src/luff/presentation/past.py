@@ -43,7 +43,7 @@ def trespass(event: ev.FilesChanged) -> str:
     rules = ", ".join(dict.fromkeys(event.guarded.values()))
     warning = f"A call has changed {some_of(list(event.guarded))}, against the deny rule {rules}."
     lost = [path for path in event.left_out if path in event.guarded]
-    return f"{warning} There is no copy of {some_of(lost)}." if lost else warning
+    return f"{warning} The change to {some_of(lost)} cannot be taken back." if lost else warning
 
 
 def can_be_undone(event: ev.FilesChanged) -> bool:

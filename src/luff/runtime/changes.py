@@ -2,7 +2,7 @@
 
 The project is scanned just before such a call starts, and after it ends. What differs is that call's. What differs
 while no such call is at work is somebody else's, and so there is also a scan when a command is suspended or goes on,
-and when a turn ends or starts beside a background job. The file tools and the user's undos say what they change, and
+and when a turn ends beside a background job. The file tools and the user's undos say what they change, and
 that is taken out of what a scan finds.
 
 Scans run in a thread, and no loop waits for one in a way that would keep it from a steer.
@@ -39,6 +39,7 @@ AFTER_STEER_SECONDS = 0.05
 
 class _Watched(Struct):
     agent: AgentState
+    turn: str | None
     is_complete: bool  # No scan that it needed has failed.
     changed: dict[str, None] = field(default_factory=dict)
     ending: asyncio.Task[None] | None = None  # its last scan
@@ -69,7 +70,7 @@ class ChangeTracker:
 
     def begin(self, call: str, agent: AgentState) -> None:
         if call in agent.calls.watched and self._is_on:
-            self._watched[call] = _Watched(agent, is_complete=self._has_baseline)
+            self._watched[call] = _Watched(agent, self._journal.state.summary.turn, is_complete=self._has_baseline)
             self._suspects.append(call)
 
     def note(self, changes: Iterable[FileChange]) -> None:
@@ -124,13 +125,10 @@ class ChangeTracker:
         return environment.settings.snapshots and not environment.published
 
     def _at_work(self) -> list[str]:
-        """Between turns the user is the likelier one to change a file, so a job does not count then."""
-        in_turn = self._journal.state.summary.turn is not None
-        return [
-            call
-            for call, it in self._watched.items()
-            if it.ending is None and call not in it.agent.calls.suspended and in_turn
-        ]
+        """Once a job has outlasted its turn, as a server does, the user is the likelier one to change a file."""
+        turn = self._journal.state.summary.turn
+        unended = ((call, it) for call, it in self._watched.items() if it.ending is None and it.turn == turn)
+        return [call for call, it in unended if call not in it.agent.calls.suspended]
 
     def _is_behind(self) -> bool:
         unended = {call for call in self._suspects if call in self._watched and self._watched[call].ending is None}
@@ -153,20 +151,29 @@ class ChangeTracker:
             if self._is_closing or self._journal.has_left:
                 return
             objects, suspects = Objects(self._environment().workspace.snapshots), list(self._suspects)
+            standing = {call for call, watched in self._watched.items() if call in watched.agent.calls.suspended}
             try:
                 # Under this lock, an undo has either recorded all that it does, or not begun.
                 async with locks.holding(objects.restore_lock) if suspects else contextlib.nullcontext():
                     events = self._attributed(await self._found(keeps=bool(suspects)), suspects, ending)
             except (LuffError, OSError) as error:
                 events = self._failed(error)
-            self._suspects = [*self._at_work(), *(call for call in self._awaiting_last_scan() if call != ending)]
+            # One that was suspended during this scan may have changed more since it began.
+            unsettled = (
+                call for call in self._suspects if call not in standing and call != ending and self._is_open(call)
+            )
+            self._suspects = list(dict.fromkeys([*unsettled, *self._at_work()]))
             for call, watched in self._watched.items():
-                watched.stood_still = call in watched.agent.calls.suspended
+                was_standing, watched.stood_still = watched.stood_still, call in standing
+                if watched.stood_still and not was_standing:  # A rewind's preview waits to hear that this is all.
+                    events.append(ev.FilesChanged(call, agent=watched.agent.id))
             await self._journal.commit(lambda: events)
 
-    def _awaiting_last_scan(self) -> list[str]:
-        endings = ((call, self._watched[call].ending) for call in self._suspects if call in self._watched)
-        return [call for call, ending in endings if ending and not ending.done()]
+    def _is_open(self, call: str) -> bool:
+        """Whether a scan that is still to come is to find what this call has changed."""
+        if not (watched := self._watched.get(call)):
+            return False
+        return not watched.ending.done() if watched.ending else call in watched.agent.calls.suspended
 
     async def _found(self, *, keeps: bool) -> "Scan":
         from luff.runtime.scans import Scans
@@ -204,12 +211,19 @@ class ChangeTracker:
             return []
         suspects = [call for call in suspects if call in self._watched]
         if not suspects:
-            for watched in self._watched.values():  # A job may have done it, between two turns.
+            for watched in self._watched.values():  # A job that has outlasted its turn may have done it.
                 watched.is_complete &= watched.stood_still
             return []
         call = ending if ending in suspects else suspects[-1]
         watched, environment = self._watched[call], self._environment()
-        event = ev.FilesChanged(call, tuple(scan.changes), tuple(scan.left_out), {}, scan.head, agent=watched.agent.id)
+        event = ev.FilesChanged(
+            call=call,
+            changes=tuple(scan.changes),
+            left_out=tuple(scan.left_out),
+            head=scan.head,
+            folders=scan.folders,
+            agent=watched.agent.id,
+        )
         watched.changed |= dict.fromkeys(event.paths)
         event.guarded = environment.guards_of(event.paths)
         for change in scan.changes:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from luff.core.features import budget, suspending
 from luff.core.features.compaction import Compact
 from luff.core.moves import Assess, Choose, Move, Record, Request, Rest, Stop, Wait
 from luff.core.policy import Attendance, Moment
+from luff.core.state.agent import AgentState
 from luff.core.verdicts import Verdict
 from luff.errors import ModelUnavailableError, UsageError
 from luff.runtime.changes import ChangeTracker
@@ -23,6 +25,18 @@ from luff.runtime.journal import AgentJournal
 from luff.runtime.requests import Requests
 from luff.runtime.tasks import CallTasks
 from luff.selection.health_store import HealthStore
+
+
+class _Fit(NamedTuple):
+    """What the prompt and the tools were last checked against. A rewind brings back those of its point."""
+
+    model: str | None
+    has_goal_tool: bool
+    rewinds: int
+
+
+def _fit_for(model: str | None, agent: AgentState) -> _Fit:
+    return _Fit(model, agent.goal.has_tool, agent.request.rewinds)
 
 
 class Loop:
@@ -35,8 +49,7 @@ class Loop:
         self._health, self._changes = health, changes
         self._look: asyncio.Task[None] | None = None  # the scan of the project before the call that is next to start
         self._attendance = Attendance(since, suspension.stops)
-        # The model that the prompt and the tools are fitted to, and whether the tool for goals is among them.
-        self._fitted = None if self.agent.id else (environment.model.name, False)
+        self._fitted = None if self.agent.id else _Fit(environment.model.name, has_goal_tool=False, rewinds=0)
         self._calls = CallTasks(journal, environment, self.policy, changes)
         self._requests = Requests(journal, environment.models.directory, health, meanwhile=self._during_request)
 
@@ -63,7 +76,7 @@ class Loop:
                         journal, self.environment, self._health, can_ask=self.policy.can_ask(agent)
                     ):
                         await self._stop(stop, seq)
-                case Request() | Compact() if (agent.route.model, agent.goal.has_tool) != self._fitted:
+                case Request() | Compact() if _fit_for(agent.route.model, agent) != self._fitted:
                     await self._refit()
                 case Request() if (environment := self.environment.with_late_tools(agent)) is not self.environment:
                     await self._change(environment, "The tools of the MCP servers have changed.")
@@ -134,12 +147,13 @@ class Loop:
             failed = [ev.ModelFailed(name, "not_found", str(error), scope="reply")]
             await self.journal.commit(lambda: failed)
             return
-        reason = (
-            "A goal brings a tool."
-            if model is self.environment.model
-            else f"{name} takes another prompt and other tools."
-        )
-        self._fitted = name, agent.goal.has_tool
+        if model is not self.environment.model:
+            reason = f"{name} takes another prompt and other tools."
+        elif self._fitted and self._fitted.rewinds != agent.request.rewinds:
+            reason = "The tools or the instructions have changed."
+        else:
+            reason = "A goal brings a tool."
+        self._fitted = _fit_for(name, agent)
         await self._change(self.environment.fitted_to(model), reason)
 
     async def _change(self, environment: Environment, reason: str) -> None:

@@ -23,9 +23,13 @@ class Scans:
     def take(self, workspace: Workspace, rules: RuleSet, *, keeps: bool) -> Scan:
         """What has changed since the last. If it `keeps` that, the session gets the versions that it names."""
         scanner, tree = self._scanner or self._open(workspace), workspace.tree
-        scan = scanner.scan(lambda path: workspace.access_of_real(path).kind == "open")
-        if keeps:
-            scanner.keep(scan.changes, Objects(workspace.snapshots))
+        try:
+            scan = scanner.scan(lambda path: workspace.access_of_real(path).kind == "open")
+            if keeps:
+                scanner.keep(scan.changes, Objects(workspace.snapshots))
+        except BaseException:
+            self.close()  # The next scan starts afresh.
+            raise
         scanner.tidy()
         places = [place for place in rules.guarded_places() if workspace.project in place.parents]
         watched = {tree.name_of(path) for path in self._watcher.changed(places) if rules.guard_of(path)}
@@ -33,12 +37,13 @@ class Scans:
         return replace(scan, left_out=sorted({*scan.left_out, *unseen}))
 
     def interrupt(self) -> None:
-        if self._scanner:
-            self._scanner.interrupt()
+        if scanner := self._scanner:
+            scanner.interrupt()
 
     def close(self) -> None:
-        if self._scanner:
-            self._scanner.close()
+        scanner, self._scanner = self._scanner, None
+        if scanner:
+            scanner.close()
 
     def _open(self, workspace: Workspace) -> Scanner:
         if not git.program():

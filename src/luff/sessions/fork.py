@@ -4,6 +4,7 @@ import functools
 import itertools
 import shutil
 import time
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,9 +12,9 @@ from msgspec.structs import replace
 from luff import system
 from luff.core import events as ev
 from luff.core import rewinding
+from luff.core.conversation import storable
 from luff.core.features.undo import Point
 from luff.core.inbox import checked_new_session_id
-from luff.core.ledger import Ledger
 from luff.core.state.session import SessionState
 from luff.core.text import some_of
 from luff.errors import ConflictError, StoreError, UsageError
@@ -34,6 +35,7 @@ class _Start(Struct, frozen=True):
 
     tree: Tree
     plan: Plan | None = None  # None in the same folder, whose files stay as they are
+    notes: Sequence[str] = ()  # what a worktree lacks
 
 
 async def fork(past: Past, turn: str | None, step: int | None, id: str | None, *, worktree: bool) -> str:
@@ -101,11 +103,17 @@ async def _new_worktree(past: Past, id: str, point: Point) -> Worktree:
 
 
 async def _taken_back_in(worktree: Worktree, past: Past, objects: Objects, point: Point) -> _Start:
-    tree = Tree(worktree.path / past.tree.root.relative_to(past.tree.project), worktree.path)
+    root = worktree.path / past.tree.root.relative_to(past.tree.project)
+    tree = Tree(root, worktree.path, folder_modes=past.tree.folder_modes)
     changes = (change.file for change in past.ledger.since(point.seq + 1))
     plan = await restoration.planned(tree, objects, changes, for_real=True)
     await in_thread(functools.partial(restoring.carry_out, tree, objects, plan.changes))
-    return _Start(tree, plan)
+    notes = [*past.ledger.notes(point.seq + 1), *rewind.notes_on_undos(past, point)]
+    if refused := [file.path for file in plan.files if file.action == "refuse"]:
+        notes.append(f"In the worktree, these could not be put as they were: {some_of(refused)}.")
+    if worktree.submodules:
+        notes.append(f"Fill these with `git submodule update --init` in the worktree: {some_of(worktree.submodules)}.")
+    return _Start(tree, plan, notes)
 
 
 def _forked(copied: list[ev.Event], id: str, point: Point, start: _Start) -> list[ev.Event]:
@@ -130,8 +138,7 @@ def _forked(copied: list[ev.Event], id: str, point: Point, start: _Start) -> lis
     way = rewind.Way(point=point, since=point.seq + 1 if start.plan else None)
     record(rewind.events_of(state, way, start.plan or Plan(), new_id()))
     record([ev.SessionForked(source, moved=start.plan is not None)])
-    if start.plan:
-        record([ev.Notice(note) for note in _shortfalls(start.plan, Ledger(state.events), point)])
+    record([ev.Notice(storable(note)) for note in start.notes])
     return events
 
 
@@ -139,9 +146,3 @@ def shortfalls_in(events: list[ev.Event]) -> list[str]:
     """What a new fork's worktree lacks. Its journal ends with these."""
     notices = itertools.takewhile(lambda event: not isinstance(event, ev.SessionForked), reversed(events))
     return [event.text for event in notices if isinstance(event, ev.Notice)][::-1]
-
-
-def _shortfalls(plan: Plan, ledger: Ledger, point: Point) -> list[str]:
-    refused = [file.path for file in plan.files if file.action == "refuse"]
-    notes = [f"In the worktree, these could not be put as they were: {some_of(refused)}."] if refused else []
-    return [*notes, *ledger.notes(point.seq + 1)]

@@ -78,7 +78,8 @@ class Mailbox:
         return await self.record(inbox.pause)
 
     async def resume(self) -> bool:
-        return await self.record(inbox.resume)
+        rewinding = (await self.summary()).brake.rewinding
+        return await self.store.record(self.id, inbox.resume, rewinding or None)
 
     async def answer(self, id: str, answer: str, reason: str | None = None, *, unasked: bool = False) -> None:
         await self.record(lambda summary: inbox.answer(summary, id, answer, reason, unasked=unasked))

@@ -229,8 +229,11 @@ class Ownership:
         if environment is None or (epoch := await store.claim(self._mailbox.id)) is None:
             return None
         try:
-            if self.state.summary.created != (await self._mailbox.summary()).created:  # The id had an earlier use.
+            summary = await self._mailbox.summary()
+            if self.state.summary.created != summary.created:  # The id had an earlier use.
                 self.state = SessionState(self._mailbox.id)
+            if environment.built_from != summary.config:  # It would write the older mode back.
+                environment = await self._builder.build(self._mailbox.id, summary, first=not self.has_model)
             journal = Journal(store, self.state, epoch)
             if first:
                 await first()

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from luff.assembly.places import tree_of
 from luff.core import timeline
 from luff.core.events import PUBLISHED
@@ -34,7 +36,11 @@ class Past:
             for event in events:
                 self.state.apply(event)
         self.ledger = Ledger(self.state.events)
+        self.tree = replace(self.tree, folder_modes=self.ledger.folder_modes)
         return self
+
+    def ledger_at(self, seq: int) -> Ledger:
+        return Ledger(event for event in self.state.events if event.seq <= seq)
 
     def points(self) -> list[Point]:
         return timeline.points(timeline.line_to(self.state.events, self.state.summary.seq), self.ledger)

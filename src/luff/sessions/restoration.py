@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from luff.core.events import FileChange
 from luff.core.features.undo import Restoration
 from luff.core.ledger import by_path
+from luff.core.text import some_of
 from luff.errors import LuffError, StoreError
 from luff.sessions import recovery
 from luff.sessions.diff import Describer
@@ -78,6 +79,17 @@ def _action(wanted: Content | None, reverter: Reverter) -> Literal["restore", "d
 
 def _version(content: Content | None) -> str:
     return content.version if content else ABSENT
+
+
+def shortfalls(past: Past, plan: Plan, since: int) -> list[str]:
+    """What the calls from there on did, and this plan does not take back."""
+    notes = past.ledger.notes(since)
+    with contextlib.suppress(OSError, LuffError):
+        if staying := restoring.left_over(past.tree, past.ledger.folders_filled_since(since), plan.changes):
+            notes.append(
+                f"These are not covered, and stay in a folder that a command made or moved: {some_of(staying)}."
+            )
+    return notes
 
 
 @contextlib.asynccontextmanager

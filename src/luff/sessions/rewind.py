@@ -15,7 +15,7 @@ from luff.core.ledger import Ledger, TakenBack
 from luff.core.policy import Ids, TurnPolicy
 from luff.core.state.session import SessionState
 from luff.core.summary import Summary
-from luff.core.text import one_line
+from luff.core.text import one_line, some_of
 from luff.errors import ConflictError, LuffError
 from luff.ids import new_id, new_secret_id
 from luff.sessions import restoration
@@ -23,6 +23,7 @@ from luff.sessions.past import Past
 from luff.sessions.restoration import Plan
 
 STOPPING_SECONDS = 90  # It covers the scan after a command, too.
+SCAN_SECONDS = 3
 
 
 class Way(Struct, frozen=True, kw_only=True):
@@ -62,11 +63,16 @@ async def take_back(
 
 
 async def _go(past: Past, way: Way, text: str | None, *, preview: bool, digest: str | None) -> Undo:
-    if preview or digest:
-        async with restoration.locked(past):
-            shown, _ = await _planned(past, way, digest, for_real=False)
-        if preview:
-            return shown
+    if preview:
+        return await _previewed(past, way, digest)
+    if digest:  # One that no longer holds must stop nothing.
+        has_paused = await past.mailbox.pause()
+        try:
+            await _previewed(past, way, digest)
+        except BaseException:
+            if has_paused:
+                await asyncio.shield(past.mailbox.resume())
+            raise
     id, kept_jobs = new_id(), _jobs_that_go_on(past.state, way.point.seq)
     await past.mailbox.record(lambda summary: rewinding.stopping(summary, id, kept_jobs, text))
     try:
@@ -78,6 +84,20 @@ async def _go(past: Past, way: Way, text: str | None, *, preview: bool, digest: 
     except BaseException:
         await asyncio.shield(_give_up(past, id, has_message=text is not None))
         raise
+    return shown
+
+
+async def _previewed(past: Past, way: Way, digest: str | None) -> Undo:
+    """In a pause, it first waits for the runner to say what the suspended commands have changed."""
+    store, session, deadline = past.mailbox.store, past.mailbox.id, time.time() + SCAN_SECONDS
+    while rewinding.awaits_scan((await past.read()).state) and await store.presence(session) == "running":
+        try:
+            async with asyncio.timeout(deadline - time.time()):
+                await store.wait(session, past.state.summary.seq)
+        except TimeoutError:
+            break
+    async with restoration.locked(past):
+        shown, _ = await _planned(past, way, digest, for_real=False)
     return shown
 
 
@@ -101,6 +121,14 @@ def events_of(state: SessionState, way: Way, plan: Plan, id: str) -> list[ev.Eve
     return [*restored, *rewinding.arrival(state, rewound)]
 
 
+def notes_on_undos(past: Past, point: Point) -> list[str]:
+    """An undo is the user's own edit, and so outlasts a rewind to before it."""
+    undone = past.ledger.undone_since(past.ledger_at(point.seq))
+    return (
+        [f"You have undone earlier changes to these since, and they stay undone: {some_of(undone)}."] if undone else []
+    )
+
+
 def closing_policy() -> TurnPolicy:
     """For ending a turn with no runner, which needs no model."""
     return TurnPolicy(phrases=prompts.phrases({}), ids=Ids(new_secret_id()), window=0, patience=0)
@@ -109,7 +137,9 @@ def closing_policy() -> TurnPolicy:
 async def _planned(past: Past, way: Way, digest: str | None, *, for_real: bool) -> tuple[Undo, Plan]:
     point, state = way.point, past.state
     plan = await restoration.planned(past.tree, past.objects, way.changes(past.ledger), for_real=for_real)
-    notes = [] if way.since is None else past.ledger.notes(way.since)
+    notes = [] if way.since is None else restoration.shortfalls(past, plan, way.since)
+    if way.since is not None and not way.redone:
+        notes += notes_on_undos(past, point)
     if state.summary.turn:
         notes.append("The running turn is stopped first.")
     shown = Undo(

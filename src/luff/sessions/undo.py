@@ -29,7 +29,7 @@ async def undo(past: Past, turn: str | None, step: int | None, *, preview: bool,
 
     def choose(ledger: Ledger) -> _Choice:
         start = ledger.start_of(turn, step)
-        notes = ledger.notes(start.began)
+        notes = []
         if running := [origin.description for origin in ledger.running]:
             notes.append(f"Still running, and may change more: {some_of(running, 3)}.")
         return _Choice(start, [change.file for change in ledger.since(start.began)], notes)
@@ -60,7 +60,8 @@ async def _take_back(past: Past, choose: Callable[[Ledger], _Choice], *, preview
         choice = choose(past.ledger)
         plan = await restoration.planned(past.tree, past.objects, choice.changes, for_real=not preview)
         start = choice.start
-        shown = Undo(start.turn, start.step, plan.files, plan.digest(start.turn, start.step), choice.notes)
+        notes = [*([] if choice.redoes else restoration.shortfalls(past, plan, start.began)), *choice.notes]
+        shown = Undo(start.turn, start.step, plan.files, plan.digest(start.turn, start.step), notes)
         if preview:
             return shown
         if digest not in (None, shown.digest):

@@ -78,6 +78,12 @@ class Index:
         paths = fields_of(self.git.run("ls-files", "--cached", "--ignored", "-z", *self._ignoring))
         return [path for path in paths if not path.endswith(f"/{PLACEHOLDER}")]
 
+    def ignored_in(self, other_index: Path) -> set[str]:
+        """The files of another index that the rules ignore. One that this git cannot read has none."""
+        variables = {"GIT_INDEX_FILE": other_index, "GIT_WORK_TREE": self._project, "GIT_OPTIONAL_LOCKS": 0}
+        reader = Git.isolated(self._git_folder, self._project, variables, self._settings)
+        return set(fields_of(reader.run("ls-files", "--cached", "--ignored", "-z", *self._ignoring, codes=(0, 128))))
+
     def ignored_under(self, ignore_files: Mapping[str, bytes], excludes: bytes, paths: Iterable[str]) -> set[str]:
         """Which of these paths other rules than the present ones ignore."""
         with tempfile.TemporaryDirectory(dir=self._git_folder) as name:

@@ -57,6 +57,10 @@ class Repository:
     def ignore_file(self) -> Path:
         return self._common / "info" / "exclude"
 
+    @property
+    def index_file(self) -> Path:
+        return self._own / "index"
+
     def head(self) -> Head:
         signatures = [signature_of(self._own / name) for name in ("HEAD", "logs/HEAD", "index", "reftable")]
         if signatures != self._signatures:

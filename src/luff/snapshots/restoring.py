@@ -1,7 +1,8 @@
 """Putting many files back as one act: all of them or, after an error or a crash, none."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from luff.core.events import FileChange
@@ -11,16 +12,29 @@ from luff.snapshots.versions import Content, Tree, parts_of
 
 
 def obstacles(tree: Tree, changes: Sequence[FileChange]) -> Mapping[str, str]:
-    """The files that cannot be written even after the deletions among these changes, each with the reason."""
+    """The files that cannot be changed even after the deletions among these changes, each with the reason."""
     leaving = {tree.path_of(change.path) for change in changes if not change.after}
     found = {}
-    for change in (change for change in changes if change.after):
+    for change in changes:
         path = tree.path_of(change.path)
-        if (obstacle := tree.obstacle_to(path)) and obstacle not in leaving:
+        obstacle = tree.obstacle_to(path)
+        folder = next(folder for folder in (obstacle or path).parents if folder.is_dir())
+        if not os.access(folder, os.W_OK | os.X_OK):
+            found[change.path] = "Its folder is read-only."
+        elif change.after and obstacle and obstacle not in leaving:
             found[change.path] = f"{tree.name_of(obstacle)} is no longer a folder."
-        elif not obstacle and _is_a_folder(path) and not leaving.issuperset(_files_in(path)):
+        elif change.after and not obstacle and _is_a_folder(path) and not leaving.issuperset(_files_in(path)):
             found[change.path] = "A folder with other files has taken its place."
     return found
+
+
+def left_over(tree: Tree, folders: Iterable[str], changes: Sequence[FileChange]) -> list[str]:
+    """What stays in these folders, which the calls had made, when the files that are known have been deleted."""
+    leaving = {tree.path_of(change.path) for change in changes if not change.after}
+    paths, holders = set(map(tree.path_of, folders)), {folder for path in leaving for folder in path.parents}
+    emptied = (folder for folder in paths & holders if _is_a_folder(folder))
+    staying = (path for folder in emptied for path in folder.iterdir() if path not in leaving and path not in holders)
+    return sorted(tree.name_of(path) for path in staying if path.name != "__pycache__")
 
 
 def carry_out(tree: Tree, objects: Objects, changes: Sequence[FileChange]) -> None:

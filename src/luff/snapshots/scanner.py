@@ -17,8 +17,9 @@ from msgspec import Struct, field
 
 from luff.core.events import FileChange, Head
 from luff.errors import LuffError, StoreError
-from luff.snapshots import git, repository
+from luff.snapshots import ages, git, repository
 from luff.snapshots.cache import Cache
+from luff.snapshots.forced import ForcedFiles
 from luff.snapshots.index import Entry, Index
 from luff.snapshots.objects import Objects, loose_path
 from luff.snapshots.repository import Repository, signature, signature_of
@@ -30,7 +31,7 @@ MAX_FILES = 50_000
 MAX_NEW_BYTES = 500_000_000  # in one scan
 GARBAGE_BYTES = 8_000_000  # how much the cache may hold of versions that are past
 RECENT_SECONDS = 2
-GIVEN_UP_SECONDS = 600  # for how long a project that is too large is not tried again
+GIVEN_UP_FACTOR, GIVEN_UP_SECONDS = 50, 600  # A project that is too large is left alone for 50 times the wasted time.
 ATTEMPTS = 3  # A file that is being written while git reads it makes git fail.
 
 # These are made again by a tool, and a project may have them before it has a .gitignore.
@@ -45,6 +46,7 @@ class Scan(Struct, frozen=True):
     changes: list[FileChange] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # the files that have changed, and of which there is no copy
     head: tuple[Head, Head] | None = None
+    folders: dict[str, int] = field(default_factory=dict)  # as in the event `files.changed`
 
 
 class _Notes(Struct):
@@ -53,6 +55,7 @@ class _Notes(Struct):
     garbage: int = 0
     excludes: bytes = b""
     modes: dict[bytes, int] = field(default_factory=dict)  # those that git would round off
+    folders: dict[bytes, int] = field(default_factory=dict)  # the modes of all that have held a file
     recent: dict[bytes, str] = field(default_factory=dict)  # with their signatures, as are those left out
     left_out: dict[bytes, str] = field(default_factory=dict)
 
@@ -67,7 +70,7 @@ class _Found(Struct):
 
 
 class Scanner:
-    """One thread at a time may use it. After an error, the next scan is a first one."""
+    """One thread at a time may use it. After an error, it can only be closed."""
 
     def __init__(self, tree: Tree, session_folder: Path) -> None:
         self._tree, self._cache = tree, Cache.of(tree.project, session_folder)
@@ -76,7 +79,8 @@ class Scanner:
         self._view = self._cache.take_view(session_folder)
         self._excludes, self._notes_file = self._view.folder / "excludes", self._view.folder / "notes"
         self._head: Head | None = None  # None until there has been a scan to compare with
-        self._is_sound = True
+        self._is_sound, self._last_began = True, 0.0
+        self._forced = ForcedFiles(tree, self._repository)
         try:
             self._open(self._stored_notes())
         except BaseException:
@@ -85,19 +89,19 @@ class Scanner:
 
     def scan(self, is_open: Callable[[Path], bool]) -> Scan:
         """Only the files that `is_open` are copied. The first scan has nothing to report."""
-        with contextlib.suppress(FileNotFoundError):
-            if time.time() - self._given_up.stat().st_mtime < GIVEN_UP_SECONDS:
-                raise TooLargeForSnapshotsError(self._given_up.read_text())
-        if not self._is_sound:
-            self._head = None
-            self._open(None)
+        began = time.time()
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            until, _, why = self._given_up.read_text().partition(" ")
+            if began < float(until):
+                raise TooLargeForSnapshotsError(why)
         self._is_sound = False
         try:
-            scan = self._scan(is_open)
+            scan = self._scan(is_open, began)
         except (TooLargeForSnapshotsError, git.GitTimeoutError) as error:
-            write_private(self._given_up, str(error).encode())
+            until = str(began + min((time.time() - began) * GIVEN_UP_FACTOR, GIVEN_UP_SECONDS))
+            write_private(self._given_up, f"{until} {error}".encode())
             raise
-        self._is_sound = True
+        self._is_sound, self._last_began = True, began
         return scan
 
     def keep(self, changes: Iterable[FileChange], objects: Objects) -> None:
@@ -142,35 +146,43 @@ class Scanner:
         self._notes = notes
         self._index = Index(self._cache.folder, self._view.folder / notes.index, self._tree.project, self._excludes)
 
-    def _scan(self, is_open: Callable[[Path], bool]) -> Scan:
-        notes, began = self._notes, time.time()
+    def _scan(self, is_open: Callable[[Path], bool], began: float) -> Scan:
+        notes = self._notes
         old_excludes, notes.excludes = notes.excludes, self._current_excludes()
         if notes.excludes != old_excludes:
             write_private(self._excludes, notes.excludes)
         found = self._find()
         rules_changed = notes.excludes != old_excludes or any(map(_is_ignore_file, (*found.known, *found.new)))
-        unveiled = self._unveiled(found, old_excludes) if rules_changed else set()
+        unveiled = self._unveiled(found, old_excludes) - self._forced.paths if rules_changed else set()
+        unveiled |= self._forced.refresh(self._index, rules_changed=rules_changed).difference(found.known)
+        found.new += self._forced.appeared()
 
         before = {path: self._version(path, entry) for path, entry in found.known.items()}
-        statuses, entries = self._store(found, is_open)
         old_left_out = {os.fsdecode(path): it for path, it in notes.left_out.items()}
+        statuses, entries = self._store(found, is_open)
         self._note(found, statuses, entries, began)
+        folders = self._note_folders(entries)
         if rules_changed:
-            self._index.remove(ignored := self._index.now_ignored())
+            self._index.remove(ignored := set(self._index.now_ignored()) - self._forced.paths)
             notes.files -= len(ignored)
 
         old_head, self._head = self._head, self._repository.head()
         if old_head is None:
             return Scan()
-        scan = Scan(head=None if old_head == self._head else (old_head, self._head))
+        scan = Scan(head=None if old_head == self._head else (old_head, self._head), folders=folders)
+        replaced = {entry.id for path, entry in found.known.items() if entries.get(path) != entry}
         for path in sorted({*before, *statuses, *old_left_out} - unveiled):
-            full = self._tree.project / path
+            full, entry = self._tree.project / path, entries.get(path)
             if path in old_left_out:
-                if old_left_out[path] != signature_of(full):
-                    scan.left_out.append(self._tree.name_of(full))
-            elif path in statuses and path not in entries:
+                is_uncovered = old_left_out[path] != signature_of(full)
+            elif entry and path not in before and entry.id not in replaced:
+                # Deleting what was moved here from an ignored folder, or from outside, would delete the only copy.
+                is_uncovered = ages.is_older_than(self._last_began - RECENT_SECONDS, full, statuses[path])
+            else:
+                is_uncovered = path in statuses and entry is None
+            if is_uncovered:
                 scan.left_out.append(self._tree.name_of(full))
-            elif (after := self._version(path, entries.get(path))) != before.get(path, ABSENT):
+            elif path not in old_left_out and (after := self._version(path, entry)) != before.get(path, ABSENT):
                 scan.changes.append(FileChange(self._tree.name_of(full), before.get(path, ABSENT), after))
         return scan
 
@@ -191,7 +203,12 @@ class Scanner:
             return set()
         copies = Objects(self._cache.folder)
         ignore_files = {path: copies.get(entry.id) for path, entry in self._index.ignore_files().items()}
-        return self._index.ignored_under(ignore_files, old_excludes, found.new)
+        # A tool's new folder, such as a virtual environment, would come into sight if its own rule were undone.
+        new_rules = (
+            (path, repository.rules_in(self._tree.project / path)) for path in found.new if _is_ignore_file(path)
+        )
+        hide_all = {path for path, rules in new_rules if b"*" in rules.splitlines()}
+        return hide_all | self._index.ignored_under(ignore_files, old_excludes, found.new)
 
     def _store(
         self, found: _Found, is_open: Callable[[Path], bool]
@@ -219,7 +236,7 @@ class Scanner:
     def _statuses(self, paths: Collection[str]) -> dict[str, os.stat_result]:
         statuses = {}
         for path in paths:
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 if not stat.S_ISDIR((status := (self._tree.project / path).lstat()).st_mode):
                     statuses[path] = status
         return statuses
@@ -234,6 +251,7 @@ class Scanner:
     ) -> None:
         notes = self._notes
         notes.files += len(entries) - len(found.known)
+        self._forced.note(examined=set(found.known), indexed=set(entries))
         for path, entry in found.known.items():
             notes.modes.pop(os.fsencode(path), None)
             notes.recent.pop(os.fsencode(path), None)
@@ -248,6 +266,21 @@ class Scanner:
                 notes.modes[os.fsencode(path)] = status.st_mode
             if status.st_ctime_ns > since:
                 notes.recent[os.fsencode(path)] = signature(status)
+
+    def _note_folders(self, added: Iterable[str]) -> dict[str, int]:
+        """Returns those that are gone, with their modes, and those that are new, with 0."""
+        top, known, news = os.fsencode(self._tree.project), self._notes.folders, {}
+        for path in added:
+            folder = os.fsencode(path)
+            while (folder := folder.rpartition(b"/")[0]) and folder not in known:
+                known[folder] = news[folder] = 0
+        for folder, mode in list(known.items()):
+            try:
+                known[folder] = stat.S_IMODE(os.lstat(top + b"/" + folder).st_mode)
+            except OSError:
+                news[folder] = mode
+                del known[folder]
+        return {self._tree.name_of(self._tree.project / os.fsdecode(folder)): mode for folder, mode in news.items()}
 
     def _version(self, path: str, entry: Entry | None) -> str:
         return version_of(self._notes.modes.get(os.fsencode(path), entry.mode), entry.id) if entry else ABSENT

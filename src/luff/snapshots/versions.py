@@ -5,11 +5,13 @@ link's content is its target. A path is written from the workspace, and one that
 its percent-encoding.
 """
 
+import contextlib
 import hashlib
 import os
 import re
 import stat
 import urllib.parse
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -62,6 +64,7 @@ class Tree(Struct, frozen=True):
     root: Path  # the workspace
     project: Path
     private: tuple[Path, ...] = ()  # Luff's own, which may lie in the project
+    folder_modes: Mapping[str, int] = {}  # for those that have to be made again
 
     def name_of(self, path: Path) -> str:
         name = os.path.relpath(path, self.root).replace(os.sep, "/")
@@ -101,7 +104,10 @@ class Tree(Struct, frozen=True):
         if path.is_dir() and not path.is_symlink():
             for folder, _, _ in os.walk(path, topdown=False):
                 Path(folder).rmdir()
-        path.parent.mkdir(parents=True, exist_ok=True)
+        for missing in (folder for folder in self.folders_of(path) if not folder.is_dir()):
+            missing.mkdir()
+            if mode := self.folder_modes.get(self.name_of(missing)):
+                missing.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
         if content.is_link:
             disk.put_link(path, content.data)
         else:
@@ -110,7 +116,7 @@ class Tree(Struct, frozen=True):
     def remove(self, path: Path) -> None:
         """Also the folders that this leaves empty, but never the workspace."""
         path.unlink()
-        for folder in reversed(self.folders_of(path)):
-            if self.root.is_relative_to(folder) or any(folder.iterdir()):
-                return
-            folder.rmdir()
+        with contextlib.suppress(OSError):  # The first that is not empty ends it.
+            for folder in reversed(self.folders_of(path)):
+                if not self.root.is_relative_to(folder):
+                    folder.rmdir()

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from luff.errors import LuffError, StoreError, UsageError
-from luff.snapshots.git import Git, fields_of
+from luff.snapshots.git import Git, fields_of, paths_for_input
 
 # No hook runs, and no file is checked out, so no filter runs either.
 _QUIET = {"core.hooksPath": os.devnull, "core.fsmonitor": "false"}
@@ -21,6 +21,7 @@ class Worktree:
         name = re.sub(r"[^A-Za-z0-9_-]", "-", session)
         self._project, self._git = project, Git(project, {}, _QUIET)
         self.path, self.branch = project.with_name(f"{project.name}.worktrees") / name, f"luff/{name}"
+        self.submodules: list[str] = []  # They are left empty, as git leaves them.
 
     def create(self, commit: str | None, workspace: Path) -> None:
         """On a new branch from that commit, or from HEAD, and with the project's files as they now are."""
@@ -35,6 +36,7 @@ class Worktree:
         try:
             Git(self.path, {}, _QUIET).run("read-tree", "HEAD")
             self._copy_files(workspace)
+            self._keep_sparse()
         except BaseException as error:
             self.remove()
             if isinstance(error, OSError):
@@ -48,6 +50,8 @@ class Worktree:
 
     def _copy_files(self, workspace: Path) -> None:
         names = fields_of(self._git.run("ls-files", "--cached", "--others", "--exclude-standard", "-z"))
+        staged = fields_of(self._git.run("ls-files", "--stage", "-z"))
+        self.submodules = [record.partition("\t")[2] for record in staged if record.startswith("160000")]
         folders = (folder for folder in (workspace, *workspace.parents) if folder.is_relative_to(self._project))
         settings = [file for folder in folders for file in (folder / _SETTINGS_FOLDER).glob("*.json")]
         for source in dict.fromkeys([*(self._project / name for name in names), *settings]):
@@ -55,9 +59,18 @@ class Worktree:
             is_behind_a_link = os.path.realpath(source.parent) != str(source.parent)
             if not os.path.lexists(source) or (is_behind_a_link and source not in settings):
                 continue
-            if source.is_dir() and not source.is_symlink():  # another repository
+            if source.relative_to(self._project).as_posix() in self.submodules:
+                target.mkdir(parents=True, exist_ok=True)
+            elif source.is_dir() and not source.is_symlink():  # another repository
                 shutil.copytree(source, target, True, shutil.ignore_patterns(".git"), dirs_exist_ok=True)
             elif not os.path.lexists(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source, target, follow_symlinks=False)
         (self.path / workspace.relative_to(self._project)).mkdir(parents=True, exist_ok=True)
+
+    def _keep_sparse(self) -> None:
+        """What a sparse checkout leaves out would otherwise count as deleted."""
+        own = Git(self.path, {}, _QUIET)
+        skipped = {it[2:] for it in fields_of(self._git.run("ls-files", "-t", "-z")) if it.startswith("S")}
+        if paths := skipped.intersection(fields_of(own.run("ls-files", "-z"))):
+            own.run("update-index", "--skip-worktree", "-z", "--stdin", given=paths_for_input(paths))

@@ -49,6 +49,7 @@ class Workspace(Struct, frozen=True):
     private: tuple[Path, ...] = ()  # Luff's settings and store, which a workspace such as ~ contains
     rules: ReadingRules | None = None
     skills: tuple[Path, ...] = ()  # their folders, which may be read too
+    inherited: tuple[Path, ...] = ()  # the `outputs` of the sessions that it was forked from, which its history names
 
     @property
     def snapshots(self) -> Path:
@@ -124,7 +125,9 @@ class Workspace(Struct, frozen=True):
 
     def _is_lent(self, path: Path) -> bool:
         """The snapshots are not, since they hold what secret files held too."""
-        return _within(path, self.outputs, *self.skills) and not _within(path, self.snapshots)
+        if not _within(path, self.outputs, *self.inherited, *self.skills):
+            return False
+        return not _within(path, *(folder / self.snapshots.name for folder in (self.outputs, *self.inherited)))
 
 
 def _within(path: Path, *folders: Path) -> bool:

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 LIMITS = (
     "Not covered: ignored, closed and secret files, and those over 10 MB, unless a file tool wrote them; "
-    "git's own state; and anything outside the project."
+    "git's own state; and anything outside the project. An edit made while a command ran counts as the command's."
 )
 
 

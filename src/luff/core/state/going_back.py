@@ -28,18 +28,22 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
 
     inbox, calls = agent.inbox, agent.calls
     inbox.said, inbox.task, inbox.task_at = past.inbox.said, past.inbox.task, past.inbox.task_at
-    inbox.owes_user = past.inbox.owes_user
+    inbox.owes_user, inbox.is_amid_task = past.inbox.owes_user, rewound.step is not None or past.inbox.is_amid_task
+    if message := inbox.waiting.get(rewound.id):  # It lands first, and each follow-up keeps a turn of its own.
+        message.in_turn = False
+        inbox.waiting = dict(sorted(inbox.waiting.items(), key=lambda item: item[1].when == "later"))
     seen = {event.id for event in since if isinstance(event, ev.MessageSeen) and event.agent is None}
     inbox.unseen = [message for message in past.inbox.unseen if message.id not in seen]
     calls.held, calls.held_since, calls.just_held = past.calls.held, past.calls.held_since, past.calls.just_held
     calls.held_stops = set()
 
     request = agent.request
-    request.rebases += 1
-    if past.request.basis == request.basis and request.moved_at <= rewound.to:
+    request.rebases, request.rewinds = request.rebases + 1, request.rewinds + 1
+    agent.goal.has_tool = past.goal.has_tool or any(each.goal and each.goal.text for each in inbox.waiting.values())
+    if request.moved_at <= rewound.to:  # If the tools have changed since, the runner will see to that.
         request.context, request.context_size = past.request.context, past.request.context_size
-        request.window, request.miscount = past.request.window, past.request.miscount
-    else:  # The tools or the folder have changed, and signed thinking is bound to what stood before it.
+        request.basis, request.window, request.miscount = past.request.basis, past.request.window, past.request.miscount
+    else:  # The past's prompt names another folder, and signed thinking is bound to what stood before it.
         agent.history.drop_signatures()
         request.miscount = 0
 

@@ -79,6 +79,7 @@ class Inbox(Struct):
     task: str = ""  # the prompt of the turn that is running, or was left unfinished
     task_at: int | None = None  # its place in the history
     owes_user: bool = False  # A user's message is in the history, and no whole reply to it is.
+    is_amid_task: bool = False  # It has been rewound to a step, so the next message corrects the task.
     _images: tuple[Image, ...] = ()  # of the messages that are delivered, and not yet in the history
 
     @property
@@ -124,6 +125,8 @@ class Inbox(Struct):
                 self.owes_user = False
             case ev.TurnStarted():
                 self.unacknowledged = {}
+            case ev.StepStarted():
+                self.is_amid_task = False
         if is_new_steer and isinstance(event, ev.MessageEvent):
             self.unacknowledged[event.id] = self.waiting[event.id]
 
@@ -145,7 +148,7 @@ class Inbox(Struct):
             self.owes_user = True
             # A steer that an earlier turn left behind amends that turn's task, and does not replace it.
             is_a_prompt = message.when == "later" or not message.in_turn or not self.task
-            if turn_is_opening and is_a_prompt:
+            if turn_is_opening and is_a_prompt and not (self.is_amid_task and self.task):
                 self.task, self.task_at = message.text, None
 
 

@@ -16,6 +16,8 @@ from luff.core.state.progress import Progress
 from luff.core.state.route import Route
 from luff.core.summary import Summary
 
+COPY_EVERY = 500  # events
+
 
 class SessionState:
     def __init__(self, id: str) -> None:
@@ -23,7 +25,7 @@ class SessionState:
         self.questions: dict[str, ev.QuestionAsked] = {}
         self.grants: set[str] = set()
         self.events: list[Event] = []  # all but the deltas, since a rewind folds them again
-        self._after_rewinds: list[SessionState] = []  # so that no such fold has to cross an earlier one
+        self._copies: list[SessionState] = []  # in order, so that no such fold is long, or crosses an earlier rewind
 
     @property
     def subagents(self) -> list[AgentState]:
@@ -36,12 +38,14 @@ class SessionState:
 
     def at(self, seq: int) -> "SessionState":
         """A new state, as this one was just after that event."""
-        start = next((each for each in reversed(self._after_rewinds) if each.summary.seq <= seq), None)
+        start = next((each for each in reversed(self._copies) if each.summary.seq <= seq), None)
         state = start._copy() if start else SessionState(self.summary.id)
         for event in self._events_after(state.summary.seq):
             if event.seq > seq:
                 break
             state.apply(event)
+            if len(state.events) % COPY_EVERY == 0 and state.events:
+                bisect.insort(self._copies, state._copy(), key=lambda each: each.summary.seq)
         return state
 
     def apply(self, event: Event) -> None:
@@ -55,7 +59,7 @@ class SessionState:
             case ev.SessionRewound():
                 main.apply(event)
                 go_back(main, self.at(min(event.to, event.seq - 1)).main, event, self._events_after(event.to))
-                self._after_rewinds.append(self._copy())
+                self._copies.append(self._copy())
             case ev.MessageEdited() | ev.MessageWithdrawn():
                 for agent in (main, *self.subagents):
                     if event.id in agent.inbox.waiting:
