@@ -138,7 +138,7 @@ async def test_undo_rewind_and_redo_give_the_exact_bytes_and_lose_no_edit(seed, 
                 remove_repositories(workspace / os.fsdecode(urllib.parse.unquote_to_bytes(file.path)))
         has_changes = any(each.step >= step for each in await session.undo_steps())
         taken = await (session.undo if has_changes and choose.random() < 0.5 else session.rewind)(step)
-        assert taken.done == taken.files and all(note.endswith("/.git.") for note in taken.notes)
+        assert taken.done == taken.files and all("stay in a folder" in note for note in taken.notes), taken.notes
         assert tree(workspace) == history.before_step[step - 1]
         if taken.files or taken.rewinds:
             ends.append(tree(workspace))
