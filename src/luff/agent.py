@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 
 from luff.assembly.builder import EnvironmentBuilder
 from luff.core.chain import Chain
+from luff.core.conversation import Call
 from luff.core.events import ApprovalMode, Budget
 from luff.core.inbox import checked_budget, checked_id
 from luff.core.policy import Limits
 from luff.core.summary import Summary
+from luff.core.verdicts import Verdict
 from luff.errors import ConflictError, LuffError, NotFoundError, UsageError
 from luff.options import AgentOptions, OnQuestion, Role, SessionOptions
 from luff.routing.health import Health, ModelHealth
@@ -53,6 +55,7 @@ class Agent:
         model: ModelChoice | None = None,
         *,
         workspace: str | os.PathLike[str] = ".",
+        add_dirs: Iterable[str | os.PathLike[str]] = (),
         tools: Iterable[Callable[..., Any]] = (),
         builtin_tools: bool | Iterable[str] = True,
         instructions: str | None = None,
@@ -60,6 +63,7 @@ class Agent:
         on_question: OnQuestion | None = None,
         hooks: Iterable[Hook] = (),
         sandbox: bool = False,
+        keep_jobs: bool = False,
         strategies: Iterable[Strategy] = (),
         settings: Mapping[str, Any] | bool = False,
         store: str | os.PathLike[str] | None = None,
@@ -91,6 +95,8 @@ class Agent:
             on_question=on_question,
             hooks=tuple(hooks),
             sandbox=sandbox,
+            added_folders=[checked_folder(Path(folder).expanduser(), "The added folder") for folder in add_dirs],
+            keeps_jobs=keep_jobs,
             strategies=tuple(strategies),
             tracer_provider=tracer_provider,
         )
@@ -113,10 +119,14 @@ class Agent:
         return agent
 
     def _set_up(self, options: AgentOptions, store: str | os.PathLike[str] | None) -> None:
-        self.options, self._store_argument = options, store
+        self._first_options, self._store_argument = options, store
         self._manager: SessionManager | None = None
         self._opening = asyncio.Lock()
         self._resources = contextlib.AsyncExitStack()
+
+    @property
+    def options(self) -> AgentOptions:
+        return self._manager.builder.options if self._manager else self._first_options
 
     async def __aenter__(self) -> Self:
         await self._open()
@@ -237,16 +247,20 @@ class Agent:
         builder.hooks(settings)
         builder.rules(settings, self.options.workspace)
 
+    def judge(self, command: str) -> Verdict:
+        """What would become of this shell command in a new session. Nothing is run."""
+        return self._opened.builder.policy_for_new_session().assess(Call("", "shell", {"command": command}))
+
     async def reconfigure(self, options: AgentOptions) -> None:
         """Go on with other options, at once, unless they cannot be used. The providers and the store stay."""
-        builder = self._opened.builder
+        builder, earlier = self._opened.builder, self.options
         builder.options = options
         try:
             await self._opened.refresh()
         except LuffError:
-            builder.options = self.options
+            builder.options = earlier
             raise
-        self.options = options
+        self._first_options = options
 
     @property
     def store(self) -> Store:

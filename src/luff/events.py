@@ -3,6 +3,7 @@
 from luff.core.events import (
     AgentEnded,
     AgentStarted,
+    Allowed,
     CheckFinished,
     CheckStarted,
     CompactionStarted,
@@ -34,6 +35,7 @@ from luff.core.events import (
     QuestionAsked,
     QuestionWithdrawn,
     ReplyDiscarded,
+    Revoked,
     SessionForked,
     SessionPaused,
     SessionResumed,
@@ -56,6 +58,7 @@ from luff.core.events import (
 __all__ = [
     "AgentEnded",
     "AgentStarted",
+    "Allowed",
     "CheckFinished",
     "CheckStarted",
     "CompactionStarted",
@@ -87,6 +90,7 @@ __all__ = [
     "QuestionAsked",
     "QuestionWithdrawn",
     "ReplyDiscarded",
+    "Revoked",
     "SessionForked",
     "SessionPaused",
     "SessionResumed",

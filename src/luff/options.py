@@ -80,6 +80,8 @@ class AgentOptions:
     hooks: Sequence[Hook] = ()
     sandbox: bool = False
     deny_flags: Sequence[str] = ()  # They are in `settings` too, and a session keeps them.
+    added_folders: Sequence[Path] = ()  # They count as the workspace.
+    keeps_jobs: bool = False  # The commands that the model starts in the background outlive the runner.
     strategies: Sequence[Strategy] = ()
     interactive: bool = False  # Someone is watching, so a turn does not wait for a classifier to load.
     observers: Sequence[Observer] = ()

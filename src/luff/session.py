@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
 from luff.core import inbox
+from luff.core.conversation import storable
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
 from luff.core.features.undo import Diff, Point, Step, Undo
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
@@ -25,12 +26,15 @@ from luff.errors import ConflictError, NotFoundError, StoreError
 from luff.images import ImageSource, load_images
 from luff.presentation.previews import preview_of
 from luff.selection.models import ModelChoice
-from luff.sessions import standing
+from luff.sessions import permissions, standing
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.ownership import Ownership
 from luff.sessions.past import Past
+from luff.sessions.permissions import Permission
 from luff.sessions.side_question import ask_side_question
 from luff.threads import in_thread
+from luff.tools import toolbox
+from luff.tools.prompt_files import PromptCommand
 from luff.tools.workspace import Workspace
 
 # How long a deletion waits for the session's runner to leave.
@@ -70,6 +74,7 @@ class Session:
         goal: str | None = None,
         until: str | None = None,
         as_of: int | None = None,
+        expand: bool = False,
     ) -> Receipt:
         """Start a turn, steer the running one, or queue a follow-up. Returns once the message is on disk.
 
@@ -78,10 +83,11 @@ class Session:
         which survives every compaction word for word. A steer reaches the main agent and every running
         subagent, unless `to` is "main" or one subagent's id. From its delivery on, the work goes on until the model
         reports the `goal` met or blocked, and `until` that command passes. `as_of` is the seq of the last event that
-        its writer had seen when they began: the message answers and approves nothing that came later.
+        its writer had seen when they began: the message answers and approves nothing that came later. With
+        `expand`, a text such as "/review main" stands for what that one of its `commands` says.
         """
         outgoing = OutgoingMessage(
-            text=text,
+            text=await self.expanded(text) if expand else text,
             when=when,
             id=id,
             expect_turn=expect_turn,
@@ -147,6 +153,19 @@ class Session:
             return result
         undone = (await self._past()).ledger.wholly_undone()
         return replace(result, files_changed=[path for path in result.files_changed if path not in undone])
+
+    async def commands(self) -> list[PromptCommand]:
+        """The slash commands that stand for a message: prompt files, skills, /init and /review."""
+        return self._builder.prompt_commands(await self.summary()).listed()
+
+    async def expanded(self, text: str) -> str:
+        """With what its slash command stands for, if it begins with one."""
+        if (
+            not (isinstance(text, str) and text.startswith("/"))
+            or (summary := await self.summary()).owner == ev.PUBLISHED
+        ):
+            return text
+        return self._builder.prompt_commands(summary).expanded(text)
 
     async def post(self, text: str) -> None:
         """Store a steer, and leave it to whoever runs the session, now or later."""
@@ -216,6 +235,23 @@ class Session:
         """Keep a forbid in the project's settings, or a pin in its AGENTS.md. Returns the file's path."""
         return str(await standing.save(self._mailbox, id))
 
+    # What runs unasked
+
+    async def permissions(self) -> list[Permission]:
+        """What "always" has allowed in this session, and the allow rules of the settings files."""
+        return permissions.listed(await self._past(), with_files=self._builder.options.read_settings is not None)
+
+    async def allow(self, rule: str) -> None:
+        """Give this session an allow rule of its own."""
+        await permissions.allow(await self._past(), rule, toolbox.names_with(self._builder.options.tools))
+
+    async def revoke(self, rule: str) -> None:
+        """Take back one of its `permissions`: from the session, and from any settings file that has it."""
+        options = self._builder.options
+        if await permissions.revoke(await self._past(), rule, with_files=options.read_settings is not None):
+            self._builder.drop_allow_rules()
+            await self.ownership.refresh()
+
     # Questions
 
     async def answer(self, id: str, answer: str, *, reason: str | None = None) -> None:
@@ -251,6 +287,15 @@ class Session:
         """Stop a background job, which has the id of its call. Raises `NotFoundError` if it is not running."""
         if not await self._mailbox.stop_job(call):
             raise NotFoundError(f"Session {self.id} has no running job {call!r}.")
+
+    async def write_job(self, call: str, text: str) -> None:
+        """Type a line into an interactive job. Unless this process runs the session, the line is stored."""
+        state = self.ownership.state if self.ownership.runs_here else (await self._past()).state
+        job = next((it.calls.jobs[call] for it in (state.main, *state.subagents) if call in it.calls.jobs), None)
+        if not (job and job.is_interactive):
+            raise NotFoundError(f"Session {self.id} has no interactive job {call!r}.")
+        if not self.ownership.type_into(call, text):
+            await self._mailbox.record(lambda summary: [ev.JobTyped(call, storable(text))])
 
     async def clear_goal(self) -> bool:
         """Drop the goal, and let the turn end when the model stops. Returns whether there was one."""

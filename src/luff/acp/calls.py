@@ -49,7 +49,7 @@ def described(name: str, arguments: Mapping[str, Any], workspace: Workspace, age
 def proposed(question: ev.QuestionAsked, workspace: Workspace) -> Content:
     with contextlib.suppress(ToolError, OSError):
         if question.name and question.arguments and question.preview and question.preview.kind == "diff":
-            path = workspace.resolve(question.preview.path, writing=True)
+            path = workspace.root / question.preview.path
             if shown := _diff(question.name, question.arguments, path):
                 return [*verbatim(question.reason), *shown] if question.reason else shown
     return words(question.text) if question.kind in ("plan", "agent") else verbatim(question.in_full)

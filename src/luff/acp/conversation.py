@@ -15,11 +15,12 @@ from luff.core.result import Result
 from luff.core.state.session import SessionState
 from luff.errors import ConflictError, LuffError
 from luff.ids import new_id
-from luff.presentation.questions import in_which_mode
+from luff.presentation.questions import in_which_mode, scope_of_always
 from luff.reconciler import TaskReconciler
 from luff.session import Session
 from luff.tools.workspace import Workspace
 
+RESPONSE_SECONDS = 0.05
 _WRITE_INSTEAD = "(write instead)"
 _LABELS = {
     "approval": {"allow": "Allow", "always": "Always allow in this session", "deny": "Deny"},
@@ -37,11 +38,13 @@ class Conversation:
         self._questions = TaskReconciler(self._ask)
         self._sending, self._showing = asyncio.Lock(), asyncio.Lock()
         self._follower: asyncio.Task[None] | None = None
+        self._offering: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         """Replay what is stored, and follow from there."""
         await self._catch_up()
         self._follower = asyncio.create_task(self._follow())
+        self._offering = asyncio.create_task(self._offer_commands())
         if await self.session.is_attended():
             self._questions.sync(self.state.questions)
         elif self.state.summary.turn:
@@ -52,8 +55,8 @@ class Conversation:
             await self._show(remark("The process that ran this turn has stopped. Write to go on."))
 
     async def close(self) -> None:
-        if self._follower:
-            self._follower.cancel()
+        for task in filter(None, (self._follower, self._offering)):
+            task.cancel()
         await self._questions.close()
 
     async def prompt(self, text: str, images: tuple[Image, ...]) -> Result:
@@ -65,7 +68,7 @@ class Conversation:
 
     async def steer(self, text: str, images: tuple[Image, ...], *, may_start: bool) -> str:
         async with self._sending:
-            summary = await self.session.summary()
+            summary, text = await self.session.summary(), await self.session.expanded(text)
             if summary.turn and await self.session.is_attended():
                 with contextlib.suppress(ConflictError):
                     await self.session.send(text, id=self._new_id(), expect_turn=summary.turn, images=images)
@@ -83,6 +86,7 @@ class Conversation:
 
     async def _prompt(self, text: str, images: tuple[Image, ...]) -> Result:
         async with self._sending:
+            text = await self.session.expanded(text)
             await self._tell()
             receipt, before = await self.session.queue_turn(text, id=self._new_id(), images=images)
         result = await self.session.result_of(receipt.id, after=before)
@@ -102,6 +106,17 @@ class Conversation:
     def _new_id(self) -> str:
         self._own.add(id := new_id())
         return id
+
+    async def _offer_commands(self) -> None:
+        """An editor drops what it hears of a session before it has the response that names it."""
+        await asyncio.sleep(RESPONSE_SECONDS)
+        with contextlib.suppress(LuffError, ConnectionError):
+            commands = [
+                {"name": it.name, "description": it.description, "input": {"hint": it.hint} if it.hint else None}
+                for it in await self.session.commands()
+            ]
+            update = {"sessionUpdate": "available_commands_update", "availableCommands": commands}
+            await self._show(schema.AvailableCommandsUpdate.model_validate(update))
 
     async def _follow(self) -> None:
         with contextlib.suppress(LuffError, ConnectionError):  # A prompt will meet the same fault, and report it.
@@ -150,6 +165,8 @@ def _options(question: ev.QuestionAsked) -> Iterator[schema.PermissionOption]:
     labels = _LABELS.get(question.kind) or {option: option for option in question.options}
     if question.kind == "plan":
         labels = labels | {"approve": f"Approve the plan{in_which_mode(question)}"}
+    if question.grant:
+        labels = labels | {"always": f"Always allow in this session: {scope_of_always(question)}"}
     if question.kind == "agent":
         labels |= {question.default: "Leave it to the agent", _WRITE_INSTEAD: "Let me write an answer"}
     for option, label in labels.items():

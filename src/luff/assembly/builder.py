@@ -1,7 +1,9 @@
 """From what the caller asked for, and what a session has stored, to the environment that the session is run with."""
 
+import dataclasses
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,6 +15,8 @@ from luff.assembly.places import tree_of
 from luff.core.chain import Chain
 from luff.core.conversation import Usage
 from luff.core.events import PUBLISHED, Config, SessionCreated
+from luff.core.state.files import KnownFiles
+from luff.core.state.instructions import USE_SKILL
 from luff.core.summary import Summary
 from luff.errors import UsageError
 from luff.options import AgentOptions, SessionOptions
@@ -33,10 +37,14 @@ from luff.tools.hooks import Hook
 from luff.tools.mcp import names
 from luff.tools.mcp.servers import Servers
 from luff.tools.mcp.tools import Served
-from luff.tools.rule_set import RuleSet
+from luff.tools.permissions import Policy
+from luff.tools.rule_set import OwnRules, RuleSet
 from luff.tools.sandbox import Sandbox
-from luff.tools.skills import USE_SKILL, Skill, discover
+from luff.tools.skills import Skill, discover
 from luff.tools.workspace import Workspace
+
+if TYPE_CHECKING:
+    from luff.tools.prompt_files import PromptCommands
 
 
 class EnvironmentBuilder:
@@ -49,6 +57,7 @@ class EnvironmentBuilder:
         self.contexts: dict[str, object] = {}  # what the caller has given each session's tools
         self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
         self.servers = Servers(store, self._notify)
+        self._private_hosts: set[str] = set()
         self.tracing = exporters.tracing_for(options.settings.tracing, options.tracer_provider, self._notify)
 
     async def chain(self, choice: ModelChoice, stored: Summary) -> Chain:
@@ -132,11 +141,14 @@ class EnvironmentBuilder:
             store_variables=self._store.secret_variables,
             observers=(*options.observers, *([self.tracing.observe] if self.tracing else ())),
             tracing=self.tracing,
+            private_hosts=self._private_hosts,
+            keeps_jobs=options.keeps_jobs,
         )
 
     def workspace(self, id: str, root: Path, rules: RuleSet | None, *, published: bool = False) -> Workspace:
         tree = tree_of(root, self._store, published=published)
-        return Workspace(root, tree.project, self._store.folder(id).resolve(), tree.private, rules)
+        added = () if published else tuple(self.options.added_folders)
+        return Workspace(root, tree.project, self._store.folder(id).resolve(), tree.private, rules, added=added)
 
     def rules(self, settings: Settings, root: Path, stored: Summary | None = None) -> RuleSet:
         kept = map(InheritedRule, stored.config.deny if stored else ())
@@ -146,8 +158,43 @@ class EnvironmentBuilder:
     def stored_workspace(self, stored: Summary) -> Workspace:
         root, published = checked_folder(Path(stored.workspace)), stored.owner == PUBLISHED
         settings = self.options.settings if published else self.settings_for(root)
-        rules = self.rules(settings, root, stored).forbidding(stored.forbids.values())
+        rules = self.rules(settings, root, stored).with_own(OwnRules(tuple(stored.forbids.values())))
         return self.workspace(stored.id, root, rules, published=published)
+
+    def drop_allow_rules(self) -> None:
+        """Those that the settings files no longer have. Nothing else of theirs is taken up."""
+        options, rules = self.options, self.options.settings.permissions
+        if options.read_settings:
+            kept = options.read_settings(options.workspace).permissions.allow
+            rules = replace(rules, allow=tuple(rule for rule in rules.allow if rule in kept))
+            self.options = dataclasses.replace(options, settings=replace(options.settings, permissions=rules))
+
+    def policy_for_new_session(self) -> Policy:
+        """What would judge its commands. This needs no model."""
+        options, settings = self.options, self.options.settings
+        rules, is_sandboxed = self.rules(settings, options.workspace), options.sandbox or settings.sandbox.enabled
+        workspace = replace(self.workspace("", options.workspace, rules), confined=is_sandboxed)
+        return Policy(
+            tools=toolbox.assemble(options.builtin_tools, options.tools, None),
+            rules=rules,
+            mode=options.approval_mode or settings.approval_mode,
+            workspace=workspace,
+            grants=(),
+            posix_shell=system.find_shell().posix,
+            can_ask=True,
+            known_files=KnownFiles(),
+            sandbox=Sandbox(settings.sandbox, workspace, self._store.workspaces) if is_sandboxed else None,
+            commands_run_unasked=is_sandboxed and settings.sandbox.auto_allow,
+        )
+
+    def prompt_commands(self, stored: Summary) -> "PromptCommands":
+        from luff.tools.prompt_files import PromptCommands
+
+        workspace, options = self.stored_workspace(stored), self._narrowed(_options_of(stored))
+        commands = PromptCommands(workspace, self._skills(options, workspace), users=options.read_settings is not None)
+        for problem in commands.problems:
+            self._notify(problem)
+        return commands
 
     def has_shell(self, stored: Summary) -> bool:
         tools = self._narrowed(_options_of(stored)).builtin_tools

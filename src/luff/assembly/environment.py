@@ -13,7 +13,7 @@ from luff import prompts
 from luff.assembly import instructions, presets
 from luff.core import events as ev
 from luff.core.chain import Chain
-from luff.core.conversation import Call, Context
+from luff.core.conversation import Call, Context, storable
 from luff.core.events import Config, Event
 from luff.core.features.subagents import DELEGATE
 from luff.core.goals import REPORT_GOAL
@@ -21,6 +21,7 @@ from luff.core.inbox import drop_model_questions
 from luff.core.phrases import Phrases
 from luff.core.policy import Hooks, Ids, Limits, TurnPolicy
 from luff.core.state.agent import AgentState
+from luff.core.state.instructions import USE_SKILL
 from luff.core.state.session import SessionState
 from luff.core.verdicts import HandledInCore, Verdict
 from luff.ids import new_secret_id
@@ -30,21 +31,23 @@ from luff.selection.models import Models
 from luff.selection.router import Router
 from luff.settings.schema import VARIABLE, Preset, Settings
 from luff.system import Shell
-from luff.tools import toolbox
+from luff.tools import guides, toolbox
 from luff.tools.base import Tool
 from luff.tools.hooks import Hook
 from luff.tools.mcp import names
 from luff.tools.mcp.servers import secret_variables
 from luff.tools.mcp.tools import Served
 from luff.tools.permissions import Policy
-from luff.tools.rule_set import RuleSet
+from luff.tools.rule_set import SHELL, OwnRules, RuleSet
 from luff.tools.sandbox import Sandbox
-from luff.tools.skills import USE_SKILL, Skill, listed
+from luff.tools.skills import Skill, listed
+from luff.tools.traits import Need
 from luff.tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from luff.telemetry.tracing import Tracing
 
+INSTRUCTIONS_CHANGED = "The tools, or instructions such as AGENTS.md, have changed."
 _EXPORTERS_KEYS = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
 
 
@@ -74,6 +77,9 @@ class Environment(Struct, frozen=True, dict=True):
     store_variables: Collection[str]
     observers: Sequence[Observer]
     tracing: "Tracing | None"
+    private_hosts: set[str]  # the names that `web_fetch` has found to lead to private addresses
+    keeps_jobs: bool = False
+    git_state: str = ""  # as it was when the session began
     brief: ev.Brief | None = None  # of a subagent
 
     def fitted_to(self, model: Model) -> "Environment":
@@ -86,9 +92,8 @@ class Environment(Struct, frozen=True, dict=True):
             return replace(self, served=latest)
         return self
 
-    def forbidding(self, rules: Iterable[str]) -> "Environment":
-        """With these as the session's own deny rules."""
-        permissions = self.permissions.forbidding(rules)
+    def with_rules_of(self, state: SessionState) -> "Environment":
+        permissions = self.permissions.with_own(OwnRules(tuple(state.summary.forbids.values()), state.allows))
         if permissions is self.permissions:
             return self
         return replace(self, permissions=permissions, workspace=replace(self.workspace, rules=permissions))
@@ -131,6 +136,11 @@ class Environment(Struct, frozen=True, dict=True):
     def phrases(self) -> Phrases:
         return prompts.phrases(self.model.profile.phrases, for_subagent=self.brief is not None)
 
+    @property
+    def is_guided(self) -> bool:
+        """A very small model has no room for guides, and a published agent's folder is a stranger's."""
+        return self.model.profile.system is None and not self.published
+
     def hooked(self, kind: ev.HookKind, tool: str | None) -> bool:
         return any(hook.applies(kind, tool) for hook in self.hooks)
 
@@ -140,6 +150,16 @@ class Environment(Struct, frozen=True, dict=True):
             return {}
         tree = self.workspace.tree
         return {path: rule for path in paths if (rule := self.permissions.guard_of(tree.path_of(path)))}
+
+    def workspace_for(self, agent: AgentState) -> Workspace:
+        return self.workspace if agent.config.sandbox else self._workspace_outside_sandbox
+
+    @cached_property
+    def _workspace_outside_sandbox(self) -> Workspace:
+        """The file tools may leave the project only if a command could."""
+        is_denied = any(rule.pattern is None for rule in self.permissions.denying(SHELL))
+        has_shell = SHELL in self.tools and self.tools[SHELL].built_in and not is_denied
+        return replace(self.workspace, confined=self.published or not has_shell)
 
     def sandbox_for(self, agent: AgentState) -> Sandbox | None:
         return self.sandbox if agent.config.sandbox else None
@@ -151,11 +171,12 @@ class Environment(Struct, frozen=True, dict=True):
 
     def permission_policy(self, state: SessionState, agent: AgentState) -> Policy:
         is_sandboxed = agent.config.sandbox
+        can_ask = self.on_question is not None and not agent.progress.terms.unattended
         return Policy(
             tools=self.tools,
             rules=self.permissions,
             mode=agent.config.approval_mode,
-            workspace=self.workspace,
+            workspace=self.workspace_for(agent),
             grants=state.grants,
             posix_shell=self.shell.posix,
             can_ask=self.on_question is not None,
@@ -164,6 +185,8 @@ class Environment(Struct, frozen=True, dict=True):
             sandbox=self.sandbox_for(agent),
             commands_run_unasked=is_sandboxed and (self.published or self.settings.sandbox.auto_allow),
             files_are_contested=is_sandboxed and self.published and bool(state.summary.jobs or state.subagents),
+            may_only_read=agent.config.approval_mode == "plan" and (agent.brief.approval_mode == "plan" or not can_ask),
+            private_hosts=self.private_hosts,
         )
 
     def assess(self, call: Call, state: SessionState, agent: AgentState) -> Verdict:
@@ -192,6 +215,7 @@ class Environment(Struct, frozen=True, dict=True):
             is_attended=self.on_question is not None,
             long_message_path=str(self.workspace.outputs / "message-"),
             excerpt_bytes=self.output_room,
+            keeps_jobs=self.keeps_jobs,
         )
 
     def changes(self, state: SessionState) -> list[Event]:
@@ -205,23 +229,30 @@ class Environment(Struct, frozen=True, dict=True):
             events += drop_model_questions(state.summary)
         if stored != config or unpins:
             events.append(ev.SessionConfigured(config, chosen=unpins))
-        return events + self.context_changes(agent, "The tools or the instructions have changed.")
+        return events + self.context_changes(agent, INSTRUCTIONS_CHANGED, config.approval_mode)
 
-    def context_changes(self, agent: AgentState, reason: str) -> list[Event]:
-        # The date and AGENTS.md are not in the basis: a resumed session keeps the prompt that it has, and its cache.
+    def context_changes(self, agent: AgentState, reason: str, mode: ev.ApprovalMode | None = None) -> list[Event]:
+        """The date and the state of git are not in the basis, so a resumed session keeps its prompt and its cache."""
         offered = [tool for tool in self.tools.values() if tool.name != REPORT_GOAL or agent.goal.has_tool]
         specs = tuple(presets.advertised(tool, self.specialists) for tool in offered)
         own = self.model.profile.system
         listing = listed(self.skills.values()) if USE_SKILL in self.tools else None
         skills = prompts.skills(listing) if listing else None
         told = "\n\n".join(filter(None, [skills, self.instructions])) or None
-        basis = hashlib.sha256(msgspec.json.encode([specs, own, ascii(told)])).hexdigest()[:16]
-        if basis == agent.request.basis:
+        found = guides.at_start(self.workspace, users=self.reads_settings) if self.is_guided else guides.Guides()
+        facts = [specs, own, ascii(told), found.texts, ascii(self.workspace.added)]
+        if (basis := hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:16]) == agent.request.basis:
             return []
-        system, notices = instructions.compose(self.workspace, self.shell, own, told, guided=not self.published)
+        if own is not None:
+            system = storable("\n\n".join(filter(None, [own, told])))
+        else:
+            system = instructions.compose(self.workspace, self.shell, found.texts, told)
+            if any(tool.built_in and tool.traits.needs & (Need.WRITE | Need.COMMAND) for tool in offered):
+                about = instructions.about_session(self.workspace, mode or agent.config.approval_mode, self.git_state)
+                system = f"{system}\n\n{about}"
         context = Context(system, specs)
         change = ev.ContextRebased(context, basis, reason) if agent.sent else ev.ContextSet(context, basis)
-        return [change, *(() if self.brief else map(ev.Notice, notices))]
+        return [change, *(() if self.brief else map(ev.Notice, found.notices))]
 
     def _chain(self, name: str) -> Chain:
         return self.models.chain(name, self.settings.routing)

@@ -1,46 +1,51 @@
-"""The system prompt: Luff's own, then the project's AGENTS.md files, then the caller's instructions."""
+"""The system prompt: Luff's own, the guides, the caller's instructions, and last what is true of this session alone."""
 
 import datetime
 import platform
+from collections.abc import Mapping
 
 from luff import prompts
 from luff.core.conversation import storable
-from luff.settings.project import GUIDES, lineage
+from luff.core.events import ApprovalMode
+from luff.core.framing import disarmed
+from luff.core.text import one_line
 from luff.system import Shell
 from luff.tools.workspace import Workspace
 
-MAX_GUIDE_CHARACTERS = 64_000
+LISTED_CHANGES = 20
+
+_MODES: dict[ApprovalMode, str] = {
+    "plan": "you can read, and change nothing",
+    "default": "the user is asked before an edit, and before a command that does more than read",
+    "auto_edit": "edits run, and the user is asked before a command that does more than read",
+    "yolo": "edits and commands run unasked",
+}
 
 
-def compose(
-    workspace: Workspace, shell: Shell, own: str | None, instructions: str | None, *, guided: bool
-) -> tuple[str, list[str]]:
-    """The prompt, and notices about what was left out of it. `own` replaces all but the caller's instructions."""
-    parts, notices = [own], list[str]()
-    if own is None:
-        today = datetime.date.today().isoformat()
-        root = str(workspace.root)
-        base = prompts.system_prompt(workspace=root, system=platform.system(), shell=shell.name, date=today)
-        parts = [base, *(_guides(workspace, notices) if guided else ())]
-    return storable("\n\n".join(part for part in (*parts, instructions) if part)), notices
+def compose(workspace: Workspace, shell: Shell, guides: Mapping[str, str], instructions: str | None) -> str:
+    """This much is the same for all of a project's sessions that day, so they share the provider's cache of it."""
+    today = datetime.date.today().isoformat()
+    base = prompts.system_prompt(workspace=str(workspace.root), system=platform.system(), shell=shell.name, date=today)
+    sections = [f"# The user's instructions, from {path}\n\n{text}" for path, text in guides.items()]
+    return storable("\n\n".join(filter(None, [base, *sections, instructions])))
 
 
-def _guides(workspace: Workspace, notices: list[str]) -> list[str]:
-    """One for each folder from the top of the project down, so that the nearest has the last word."""
-    guides = []
-    for folder in lineage(workspace.root, workspace.project):
-        if not (path := next((folder / name for name in GUIDES if (folder / name).is_file()), None)):
-            continue
-        if (access := workspace.access(path)).kind != "open":  # A clone's link could lead to any of the user's files.
-            notices.append(f"Ignored {path}: {access.reason}.")
-            continue
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_GUIDE_CHARACTERS)
-                if file.read(1):
-                    notices.append(f"Only the first {MAX_GUIDE_CHARACTERS:,} characters of {path} are used.")
-        except (OSError, UnicodeDecodeError) as error:
-            notices.append(f"Ignored {path}: {getattr(error, 'strerror', 'it is not UTF-8. Save it as UTF-8')}.")
-        else:
-            guides += [f"# The project's instructions, from {path}\n\n{text.strip()}"] if text.strip() else []
-    return guides
+def about_session(workspace: Workspace, mode: ApprovalMode, git_state: str) -> str:
+    lines = [
+        "# This session\n",
+        f"Approval mode at the start: {mode} ({_MODES[mode]})",
+        f"Scratch folder, always writable, for what does not belong in the project: {workspace.scratch}",
+        *(f"Also part of the workspace: {folder}" for folder in workspace.added),
+        *([f"git status at the start:\n{git_state}"] if git_state else []),
+    ]
+    return storable("\n".join(lines))
+
+
+def git_state_of(workspace: Workspace) -> str:
+    """Empty if there is no repository, or if asking could run a program that the repository names."""
+    from luff.tools.git import Git
+
+    lines = [disarmed(one_line(line, 120)) for line in Git(sandbox=None).status(workspace.root)]
+    more = len(lines) - 1 - LISTED_CHANGES
+    ending = [f"and {more:,} more"] if more > 0 else ["(no changes)"] if len(lines) == 1 else []
+    return "\n".join([*lines[: 1 + LISTED_CHANGES], *ending])

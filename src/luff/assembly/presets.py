@@ -10,6 +10,7 @@ from luff.core.chain import Chain
 from luff.core.conversation import ToolSpec
 from luff.core.events import Brief, Budget
 from luff.core.features.subagents import DELEGATE
+from luff.core.state.instructions import USE_SKILL
 from luff.core.text import one_line
 from luff.core.verdicts import Delegate, Refuse
 from luff.errors import NotFoundError, UsageError
@@ -17,7 +18,6 @@ from luff.options import AgentOptions
 from luff.settings.schema import Preset, Settings, suggest
 from luff.tools import toolbox
 from luff.tools.base import Tool
-from luff.tools.skills import USE_SKILL
 
 
 def find(settings: Settings, name: str) -> Preset:
@@ -34,7 +34,7 @@ def narrowed(options: AgentOptions, name: str, *, published: bool) -> AgentOptio
     built_in = [tool for tool in toolbox.assemble(options.builtin_tools, (), None) if tool in toolbox.BUILT_IN]
     wanted = preset.tools
     if wanted is None and published:
-        wanted = [tool for tool in built_in if tool not in ("shell", DELEGATE)]
+        wanted = [tool for tool in built_in if tool not in ("shell", toolbox.WEB_FETCH, DELEGATE)]
     elif wanted is None:
         wanted = [*built_in, *own, *options.mcp_tools]
     toolbox.check_names(wanted, [*built_in, *own], f"agents.{name}.tools")

@@ -24,6 +24,8 @@ class Flags:
     approval_mode: "ApprovalMode | None" = None
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
+    add_dirs: tuple[str, ...] = ()
+    keep_jobs: bool = False
     session_id: str | None = None
     resume: str | None = None
     max_steps: int = 500
@@ -59,6 +61,7 @@ class Flags:
         from luff.options import AgentOptions, Role
         from luff.settings import files
         from luff.settings.home import current_folder
+        from luff.settings.project import checked_folder
         from luff.settings.schema import Permissions, Settings
 
         if self.trust:
@@ -80,6 +83,8 @@ class Flags:
             limits=Limits(self.max_steps, self.max_time, self.max_tokens, self.max_cost),
             sandbox=self.sandbox,
             deny_flags=self.deny,
+            added_folders=[checked_folder(Path(name).expanduser(), "The added folder") for name in self.add_dirs],
+            keeps_jobs=self.keep_jobs,
             consent=lambda question: self.yes or confirm(question),
             notify=notify,
             model=self.model,

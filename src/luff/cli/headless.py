@@ -72,9 +72,8 @@ class _Headless:
             after = (await self._session.summary()).seq if flags.resume else 0
             goal = checked_goal(flags.goal, flags.until)
             note = NOTHING_YET if prompt.silent_pipe else None
-            await self._session.ownership.occupy(
-                prompt.text, images, resumes=not self._streams_input, goal=goal, note=note
-            )
+            text = prompt.text and await self._session.expanded(prompt.text)
+            await self._session.ownership.occupy(text, images, resumes=not self._streams_input, goal=goal, note=note)
             gc.freeze()
             gc.enable()
             pipe = prompt.silent_pipe
@@ -185,6 +184,7 @@ class _Headless:
             if is_given:
                 given.append((f"--{name.replace('_', '-')}", str(limit)))
         given += [("--allow", rule) for rule in flags.allow]
+        given += [("--add-dir", folder) for folder in flags.add_dirs]
         words = [word for flag, value in given if value for word in (flag, value)]
         return shlex.join(["luff", "-p", "-r", self._session.id, *words])
 

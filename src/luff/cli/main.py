@@ -17,6 +17,7 @@ from luff.cli.model_commands import local, models, route
 from luff.cli.options import WHEN, image_option, run_options, session_option
 from luff.cli.output import say
 from luff.cli.past_commands import diff, fork, redo, rewind, undo
+from luff.cli.permission_commands import permissions
 from luff.cli.service_commands import acp, serve, worker
 from luff.cli.session_commands import sessions
 from luff.cli.setup_commands import doctor, mcp, schema
@@ -32,6 +33,7 @@ Other commands, each with its own --help:
   luff standing    List a session's pins and forbids
   luff lift        Take one of them back
   luff answer      Answer a session's open question
+  luff permissions Say what would become of a command
   luff diff        Show what a session has changed
   luff undo        Put back the files that it changed
   luff rewind      Put back its conversation too, and go on from there
@@ -58,6 +60,7 @@ Other commands, each with its own --help:
 @run_options
 @click.option("--goal", metavar="TEXT", help="Keep going until the model reports this met or blocked.")
 @click.option("--until", metavar="COMMAND", help="Keep going until this command passes.")
+@click.option("--keep-jobs", is_flag=True, help="Leave servers and other background commands running afterwards.")
 @image_option
 @click.option("-o", "--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
 @click.option("--input-format", type=click.Choice(["text", "stream-json"]), default="text")
@@ -169,7 +172,7 @@ COMMANDS = {
         *(pause, resume, forbid, standing, lift),
         *(diff, undo, redo, rewind, fork),
         *(steer, cancel, answer, watch, sessions, models, route, local),
-        *(mcp, serve, worker, acp, doctor, completion, schema),
+        *(mcp, permissions, serve, worker, acp, doctor, completion, schema),
     )
 }
 

@@ -22,6 +22,7 @@ _RUN_OPTIONS = [
     ),
     click.option("--allow", metavar="RULE", multiple=True, help="Allow calls, as in 'shell(git diff *)'."),
     click.option("--deny", metavar="RULE", multiple=True, help="Refuse calls, in every mode."),
+    click.option("--add-dir", "add_dirs", metavar="DIR", multiple=True, help="Count this folder as the workspace too."),
     click.option("--max-steps", metavar="N", type=POSITIVE, default=500, help="Requests in a turn. Default: 500."),
     click.option("--max-time", metavar="SECONDS", type=click.FloatRange(0, min_open=True), help="Time for a turn."),
     click.option("--max-tokens", metavar="N", type=POSITIVE, help="Tokens for a turn, read and written."),

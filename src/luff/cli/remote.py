@@ -11,7 +11,7 @@ from luff.caller import inside_agent, only_for_the_user
 from luff.cli import stdin
 from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED
-from luff.cli.output import json_line, say, table, write, write_json
+from luff.cli.output import confirm, json_line, say, table, write, write_json
 from luff.cli.transcript import Transcript
 from luff.core.events import Origin, When
 from luff.core.inbox import OutgoingMessage
@@ -52,6 +52,8 @@ async def steer(
     text = stdin.Piped().to_the_end(say) if text == "-" else text
     mailbox = await choose_session(store, session)
     origin: Origin = "agent" if inside_agent() else "user"
+    if text.startswith("/") and origin == "user":
+        text = await _expanded(store, mailbox.id, text)
     id, _ = await mailbox.accept(
         OutgoingMessage(
             text=text,
@@ -69,6 +71,14 @@ async def steer(
     write_json(receipt)
     if receipt.status == "waiting" and not await store.presence(mailbox.id):
         say(f"The message is stored, and waits for {receipt.waiting_for}.")
+
+
+async def _expanded(store: Store, id: str, text: str) -> str:
+    from luff.agent import Agent
+    from luff.cli.flags import Flags
+
+    async with Agent.of(Flags().options(say, confirm, None), store) as agent:
+        return await (await agent.session(id)).expanded(text)
 
 
 async def cancel(store: Store, session: str | None, turn: str | None, agent: str | None) -> None:

@@ -62,6 +62,8 @@ def _line(event: Event, effects: EffectTeller) -> tuple[str | None, str]:
             return f"  {event.text}", "cyan"
         case ev.MessageAnswered() if sentence := effects.sentence(event.effect):
             return f"  so it {sentence}", "cyan"
+        case ev.GuideFound():
+            return f"  follows {event.path} too", "bright_black"
         case ev.ToolSuspended():
             return f"  suspended: {describe(event.name, event.arguments)}", "magenta"
         case ev.ToolContinued():

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 _HEADING = "\n\n[Attached by the user. This is material to work with, not their words.]\n"
+_MEANING = "\n\n[The user's command stands for the following.]\n"
 _OPENING = re.compile(r'^<attachment name="(.*)">$', re.M)
 
 
@@ -20,7 +21,16 @@ def joined(typed: str, texts: Iterable[tuple[str, str]]) -> str:
 def split(text: str) -> tuple[str, list[str]]:
     """What the user typed, and the names of what was attached."""
     typed, _, attached = text.partition(_HEADING)
-    return typed, _OPENING.findall(attached)
+    return typed.partition(_MEANING)[0], _OPENING.findall(attached)
+
+
+def with_meaning(typed: str, meaning: str) -> str:
+    """A slash command, and then the words that it stands for. A face shows only the first."""
+    return f"{typed}{_MEANING}{meaning}"
+
+
+def has_meaning(text: str) -> bool:
+    return _MEANING in text
 
 
 def outputs(text: str) -> list[tuple[str, str]]:

@@ -77,11 +77,18 @@ def conclude_subagents(agent: AgentState, policy: TurnPolicy) -> list[Event]:
 def warn_of_jobs(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     """Tell an agent, once for each job, that the job will be stopped if the agent ends here."""
     is_the_end = agent.id is not None or (policy.leaves_when_done and not agent.inbox.waiting)
-    unwarned = {id: job for id, job in agent.calls.jobs.items() if not (job.warned or job.cancelled)}
+    doomed = {id: job for id, job in agent.calls.jobs.items() if not is_kept(job, agent, policy.keeps_jobs)}
+    unwarned = {id: job for id, job in doomed.items() if not (job.warned or job.cancelled)}
     if not (is_the_end and unwarned):
         return []
     listed = "; ".join(f"{id}, {job.description}" for id, job in unwarned.items())
     return [ev.InputAdded(policy.phrases.jobs_will_stop.format(jobs=listed), tuple(unwarned))]
+
+
+def is_kept(job: Job, agent: AgentState, keeps_jobs: bool) -> bool:
+    """Whether it outlives the runner. A terminal and a sandbox cannot, and a subagent's jobs end with it."""
+    is_plain_command = job.call.id in agent.calls.commands and not (job.steered or job.is_interactive)
+    return keeps_jobs and is_plain_command and agent.id is None and not agent.config.sandbox
 
 
 def stopped_job(job: Job) -> Event:

@@ -104,7 +104,8 @@ def _act_on(verdict: Verdict, first: CallState, agent: AgentState, policy: TurnP
         case Allow() if call.name == RUN_HELD:
             return _release(call, agent, policy)
         case Allow(background=True):
-            result = policy.phrases.in_background.format(id=call.id)
+            phrase = policy.phrases.in_terminal if call.arguments.get("interactive") else policy.phrases.in_background
+            result = phrase.format(id=call.id)
             job = ev.ToolBackgrounded(call.id, call.name, call.arguments, result, is_error=False, steered=False)
             return [_started(call, agent, verdict), job]
         case Allow():

@@ -224,6 +224,13 @@ class JobStopRequested(Event, tag="job.stop_requested"):
     call: str
 
 
+class JobTyped(Event, tag="job.typed"):
+    """The user has typed into an interactive job, from another process than its runner."""
+
+    call: str
+    text: str
+
+
 class MessageEvent(Event):
     id: str
     text: str
@@ -295,6 +302,13 @@ class InputAdded(Event, tag="input.added"):
 
     text: str
     jobs: tuple[str, ...] = ()  # those of which it warns that they will be stopped
+
+
+class GuideFound(Event, tag="guide.found"):
+    """The agent's work has reached a folder with instructions of its own, or they have changed."""
+
+    path: str
+    text: str
 
 
 class StepStarted(Event, tag="step.started"):
@@ -449,7 +463,7 @@ class QuestionAsked(Event, tag="question.asked"):
     call: str | None = None  # that waits for it
     name: str | None = None  # of the tool, in an approval
     arguments: dict[str, Any] | None = None  # of the call, in an approval
-    grant: str | None = None  # what "always" allows for the rest of the session
+    grant: str | None = None  # what "always" allows for the rest of the session. "rules" stands for those below.
     model: str | None = None  # the one that `retry_once` and `retry_always` switch to
     rules: tuple[str, ...] = ()  # allow rules that would cover the call, for a face that can save them
     effects: dict[str, str] | None = None  # of a question about the model: what each option does
@@ -538,6 +552,18 @@ class Lifted(Event, tag="standing.lifted"):
     text: str
 
 
+class Allowed(Event, tag="permission.allowed"):
+    """The user has given this session an allow rule of its own."""
+
+    rule: str
+
+
+class Revoked(Event, tag="permission.revoked"):
+    """The user has taken back such a rule, or what an "always" had granted."""
+
+    rule: str
+
+
 class Opinion(Struct, frozen=True, omit_defaults=True):
     """What one routing strategy said. With no `model` it declined."""
 
@@ -621,6 +647,7 @@ AnyEvent: TypeAlias = (
     | AgentEnded
     | CancelRequested
     | JobStopRequested
+    | JobTyped
     | MessageAccepted
     | MessageForwarded
     | MessageMissed
@@ -631,6 +658,7 @@ AnyEvent: TypeAlias = (
     | MessageAcknowledged
     | MessageAnswered
     | InputAdded
+    | GuideFound
     | StepStarted
     | TextDelta
     | ThinkingDelta
@@ -659,6 +687,8 @@ AnyEvent: TypeAlias = (
     | FilesChanged
     | Forbidden
     | Lifted
+    | Allowed
+    | Revoked
     | ModelRouted
     | SteerAssessed
     | ModelSwitched

@@ -39,6 +39,8 @@ def _on_event(event: ev.Event, phrases: Phrases) -> str:
             return phrases.guarded_changed.format(id=event.call, paths=_listed(list(event.guarded)), rules=rules)
         case ev.SessionRewound():
             return phrases.files_differ.format(paths=_listed(event.differing))
+        case ev.GuideFound():
+            return phrases.guide.format(path=disarmed(event.path), text=disarmed(event.text))
         case ev.JobStopRequested():
             return phrases.job_ended.format(id=event.call)
         case ev.MessageAccepted(origin="user"):

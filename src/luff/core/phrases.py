@@ -90,3 +90,8 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     files_differ: str
     job_ended: str
     guarded_changed: str
+    left_running: str
+    in_terminal: str
+    guide: str
+    skill_in_use: str
+    instructions_left_out: str

@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
+from luff.core import attached, goals
 from luff.core import events as ev
-from luff.core import goals
 from luff.core.brake import Brake
 from luff.core.conversation import Usage
 from luff.core.events import Config, Event, Outcome
@@ -189,7 +189,7 @@ class Summary(Struct):
                     self.pins[event.id] = len(event.text.encode())
                 if event.origin == "user":
                     self.halted = False
-                    self.title = self.title or one_line(event.text)
+                    self.title = self.title or one_line(attached.split(event.text)[0])
                     self._note_working_mode()
             case ev.MessageWithdrawn():
                 self.waiting -= 1

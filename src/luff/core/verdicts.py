@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from luff.core.events import Brief, Preview
 
+# The grant of a question whose answer "always" gives the session the question's `rules`.
+RULES = "rules"
+
 
 class Allow(Struct, frozen=True):
     read_only: bool

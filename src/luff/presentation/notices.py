@@ -52,6 +52,10 @@ def unmarked_notice(event: Event) -> str | None:
             return "Going on."
         case ev.Forbidden():
             return f"Forbidden in this session: {event.rule}"
+        case ev.Allowed():
+            return f"Allowed in this session: {event.rule}"
+        case ev.Revoked():
+            return f"No longer allowed: {event.rule}"
         case ev.Lifted():
             return f"Lifted: {one_line(event.text, 200)}"
         case ev.ContextRebased():

@@ -1,8 +1,11 @@
 """How a question is put, in every face."""
 
 from luff.core.events import Preview, QuestionAsked
+from luff.core.verdicts import RULES
 
 _SCOPES = {"edits": "every edit", "shell": "this command", "secret": "this file", "tool": "this tool"}
+_SCOPES |= {"input": "all input to this job"}
+_MEANINGS = {"shell": "the command", "secret": "reading", "tool": "the tool", "input": "input to job"}
 
 
 def heading(question: QuestionAsked) -> str:
@@ -22,7 +25,12 @@ def preview(question: QuestionAsked) -> Preview | None:
 def scope_of_always(question: QuestionAsked) -> str:
     """What the answer "always" would allow. A grant is its kind, and then a colon and what it is for."""
     kind, _, _ = (question.grant or "tool").partition(":")
-    return _SCOPES[kind]
+    return ", ".join(question.rules) if kind == RULES else _SCOPES[kind]
+
+
+def meaning_of_grant(grant: str) -> str:
+    kind, _, subject = grant.partition(":")
+    return f"{_MEANINGS[kind]} {subject}" if subject else _SCOPES[kind]
 
 
 def in_which_mode(question: QuestionAsked) -> str:

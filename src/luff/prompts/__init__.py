@@ -43,6 +43,10 @@ def skills(listed: str) -> str:
     return (_HERE / "skills.md").read_text("utf-8").format(skills=listed).strip()
 
 
+def command_files() -> list[Path]:
+    return sorted((_HERE / "commands").glob("*.md"))
+
+
 def subagent() -> str:
     return (_HERE / "subagent.md").read_text("utf-8").strip()
 

@@ -98,7 +98,7 @@ class Checks:
         )
         try:
             code = await self._processes.run(
-                check.text, capture.write, UNTIL_SECONDS, environment.sandbox_for(self._agent), self._brake
+                check.text, capture.print, UNTIL_SECONDS, environment.sandbox_for(self._agent), self._brake
             )
         except (OSError, LuffError) as error:
             return "deny", f"its command could not be run. {error}"

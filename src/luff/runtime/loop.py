@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from luff import suspension
-from luff.assembly.environment import Environment
+from luff.assembly.environment import INSTRUCTIONS_CHANGED, Environment
 from luff.core import events as ev
 from luff.core import turns
 from luff.core.events import Event
@@ -16,7 +16,6 @@ from luff.core.features import budget, suspending
 from luff.core.features.compaction import Compact
 from luff.core.moves import Assess, Choose, Move, Record, Request, Rest, Stop, Wait
 from luff.core.policy import Attendance, Moment
-from luff.core.state.agent import AgentState
 from luff.core.verdicts import Verdict
 from luff.errors import ModelUnavailableError, UsageError
 from luff.runtime.changes import ChangeTracker
@@ -28,15 +27,11 @@ from luff.selection.health_store import HealthStore
 
 
 class _Fit(NamedTuple):
-    """What the prompt and the tools were last checked against. A rewind brings back those of its point."""
+    """What the prompt and the tools were last checked against. Each turn checks, since a guide may have changed."""
 
     model: str | None
     has_goal_tool: bool
-    rewinds: int
-
-
-def _fit_for(model: str | None, agent: AgentState) -> _Fit:
-    return _Fit(model, agent.goal.has_tool, agent.request.rewinds)
+    turn: str | None
 
 
 class Loop:
@@ -49,17 +44,17 @@ class Loop:
         self._health, self._changes = health, changes
         self._look: asyncio.Task[None] | None = None  # the scan of the project before the call that is next to start
         self._attendance = Attendance(since, suspension.stops)
-        self._fitted = None if self.agent.id else _Fit(environment.model.name, has_goal_tool=False, rewinds=0)
-        self._calls = CallTasks(journal, environment, self.policy, changes)
+        self._fitted = None if self.agent.id else _Fit(environment.model.name, has_goal_tool=False, turn=None)
+        self.calls = CallTasks(journal, environment, self.policy, changes)
         self._requests = Requests(journal, environment.models.directory, health, meanwhile=self._during_request)
 
     async def work(self) -> None:
         """Until the agent has nothing to do or, once `leave_by` is set, nothing in hand."""
         journal, agent = self.journal, self.agent
         while True:
-            await self._calls.sync()
+            await self.calls.sync()
             if self._is_time_to_leave():
-                await self._calls.interrupt_turn()
+                await self.calls.interrupt_turn()
                 return await journal.commit(self.farewells)
             # Each append below fails if anything, such as a steer, was written after this point.
             seq = journal.seq
@@ -76,7 +71,7 @@ class Loop:
                         journal, self.environment, self._health, can_ask=self.policy.can_ask(agent)
                     ):
                         await self._stop(stop, seq)
-                case Request() | Compact() if _fit_for(agent.route.model, agent) != self._fitted:
+                case Request() | Compact() if self._fit_for(agent.route.model) != self._fitted:
                     await self._refit()
                 case Request() if (environment := self.environment.with_late_tools(agent)) is not self.environment:
                     await self._change(environment, "The tools of the MCP servers have changed.")
@@ -97,9 +92,9 @@ class Loop:
     def decide(self) -> Move:
         """The core's next move, once it has the verdicts that it asks for. Nothing here waits, so none goes stale."""
         state, verdicts = self.journal.state, dict[str, Verdict]()
-        if (environment := self.environment.forbidding(state.summary.forbids.values())) is not self.environment:
+        if (environment := self.environment.with_rules_of(state)) is not self.environment:
             self.use(environment)
-        moment = Moment(time.time(), self._attendance, verdicts, self._calls.suspended_outputs())
+        moment = Moment(time.time(), self._attendance, verdicts, self.calls.suspended_outputs())
         while isinstance(move := turns.next_move(state, self.agent, self.policy, moment), Assess):
             verdicts |= {call.id: self.environment.assess(call, state, self.agent) for call in move.calls}
         return move
@@ -109,10 +104,10 @@ class Loop:
         return not turns.is_at_work(self.journal.state, self.agent, time.time()) and isinstance(self.decide(), Wait)
 
     def farewells(self) -> list[Event]:
-        return self._calls.farewells()
+        return self.calls.farewells()
 
     def use(self, environment: Environment) -> None:
-        self.environment = self._calls.environment = environment
+        self.environment = self.calls.environment = environment
         self.policy = replace(environment.turn_policy(), leaves_when_done=self.policy.leaves_when_done)
 
     def leave_when_done(self) -> None:
@@ -121,16 +116,16 @@ class Loop:
 
     async def close(self) -> None:
         self.journal.close()
-        await self._calls.close()
+        await self.calls.close()
 
     async def _during_request(self) -> None:
-        await self._calls.sync()
+        await self.calls.sync()
         if suspending.changes(self.journal.state, self.agent, time.time()):
             await self.journal.commit(lambda: suspending.changes(self.journal.state, self.agent, time.time()))
             self.journal.stir()
 
     async def _stop(self, stop: Stop, seq: int) -> None:
-        if await self._calls.interrupt_turn() or self.journal.seq != seq:
+        if await self.calls.interrupt_turn() or self.journal.seq != seq:
             return
         if events := turns.wind_down(self.agent, stop, self.policy):
             await self.journal.append(events, after=seq)
@@ -149,12 +144,15 @@ class Loop:
             return
         if model is not self.environment.model:
             reason = f"{name} takes another prompt and other tools."
-        elif self._fitted and self._fitted.rewinds != agent.request.rewinds:
-            reason = "The tools or the instructions have changed."
-        else:
+        elif self._fitted and agent.goal.has_tool and not self._fitted.has_goal_tool:
             reason = "A goal brings a tool."
-        self._fitted = _fit_for(name, agent)
+        else:
+            reason = INSTRUCTIONS_CHANGED
+        self._fitted = self._fit_for(name)
         await self._change(self.environment.fitted_to(model), reason)
+
+    def _fit_for(self, model: str | None) -> _Fit:
+        return _Fit(model, self.agent.goal.has_tool, self.journal.state.summary.turn)
 
     async def _change(self, environment: Environment, reason: str) -> None:
         self.use(environment)
@@ -166,4 +164,4 @@ class Loop:
 
     def _is_time_to_leave(self) -> bool:
         is_leaving = self.leave_by < math.inf
-        return is_leaving and (time.time() >= self.leave_by or not self._calls.of_turn())
+        return is_leaving and (time.time() >= self.leave_by or not self.calls.of_turn())

@@ -1,10 +1,14 @@
 """The one that drives a session just now: a loop for each of its agents, and what goes on beside them."""
 
 import asyncio
+import contextlib
 import math
 import time
 
+from msgspec.structs import replace
+
 from luff.assembly.environment import Environment
+from luff.assembly.instructions import git_state_of
 from luff.core import events as ev
 from luff.core import turns
 from luff.core.events import Event
@@ -17,6 +21,8 @@ from luff.runtime.questions import Questions
 from luff.runtime.steers import Steers
 from luff.selection.health_store import HealthStore
 from luff.store import Store
+from luff.threads import in_thread
+from luff.tools.errors import ToolError
 
 
 class Runner:
@@ -30,6 +36,7 @@ class Runner:
         self._steers = Steers(journal, lambda: self.environment)
         self._questions = Questions(journal, environment.on_question)
         self._tasks = asyncio.TaskGroup()
+        self._events_read = len(self._state.events)
 
     @property
     def environment(self) -> Environment:
@@ -70,6 +77,8 @@ class Runner:
         journal.observers = self.environment.observers
         for agent in (*state.subagents, state.main):
             await self._settle(agent, ends=prompted and not state.summary.brake.is_paused)
+        if state.main.request.context is None and self.environment.is_guided:
+            await self._look_at_git()
         await journal.commit(lambda: self.environment.changes(state))
 
     def hand_over(self, grace: float) -> None:
@@ -93,6 +102,13 @@ class Runner:
         self.stays_idle = False
         self._main.leave_when_done()
 
+    def type_into(self, job: str, text: str) -> None:
+        """Raises `ToolError` if no job here takes it."""
+        loops = (self._main, *self._subagents.values())
+        if not (calls := next((loop.calls for loop in loops if loop.calls.has(job)), None)):
+            raise ToolError(f"Job {job} is not running.")
+        calls.type_into(job, text)
+
     async def take_environment(self, environment: Environment) -> None:
         for loop in (self._main, *self._subagents.values()):
             loop.use(environment.for_agent(loop.agent).fitted_to(loop.environment.model))
@@ -109,6 +125,11 @@ class Runner:
             return turns.open_turn(self._state, self._main.policy) if is_due else []
 
         await self.journal.commit(opening)
+
+    async def _look_at_git(self) -> None:
+        workspace = self.environment.workspace
+        if (workspace.project / ".git").exists():
+            self._main.use(replace(self.environment, git_state=await in_thread(lambda: git_state_of(workspace))))
 
     async def _work(self) -> None:
         main, journal = self._main, self.journal
@@ -128,10 +149,18 @@ class Runner:
         self._questions.sync(self._state.questions)
         self._steers.sync()
         self._changes.sync()
+        self._pass_on_typing()
         for agent in self._state.subagents:
             if agent.id not in self._subagents and self._main.leave_by == math.inf:
                 loop = self._subagents[agent.id] = self._loop_for(agent, self.environment.for_agent(agent))
                 self._tasks.create_task(self._drive(loop))
+
+    def _pass_on_typing(self) -> None:
+        news, self._events_read = self._state.events[self._events_read :], len(self._state.events)
+        for event in news:
+            if isinstance(event, ev.JobTyped):
+                with contextlib.suppress(ToolError):  # It may have ended meanwhile.
+                    self.type_into(event.call, event.text)
 
     def _loop_for(self, agent: AgentState, environment: Environment) -> Loop:
         return Loop(AgentJournal(self.journal, agent), environment, self._health_store, self._changes, self._since)

@@ -5,28 +5,38 @@ A task does not know whether its call is in the foreground. Moving a call aside 
 
 import asyncio
 import contextlib
+import os
 import time
 from functools import partial
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from luff.assembly.environment import Environment
 from luff.core import calls
 from luff.core.calls import Output
 from luff.core.conversation import Call, storable
-from luff.core.events import CancelRequested, Event, ToolProgress
+from luff.core.events import Event, Notice, ToolFinished, ToolProgress
 from luff.core.features import suspending
+from luff.core.framing import as_data
 from luff.core.policy import TurnPolicy
-from luff.core.state.agent import AgentState
 from luff.errors import LuffError
+from luff.runtime import jobs
 from luff.runtime.changes import ChangeTracker
 from luff.runtime.checks import Checks
+from luff.runtime.jobs import Running
 from luff.runtime.journal import AgentJournal
+from luff.runtime.reach import guides_reached
+from luff.tools.addresses import address_of
 from luff.tools.brake import CallBrake
 from luff.tools.errors import ToolError
-from luff.tools.invocation import Invocation
+from luff.tools.invocation import Invocation, JobRequest, WebAccess
+from luff.tools.kept_jobs import KeptJob
+from luff.tools.keyboard import Keyboard
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
+from luff.tools.toolbox import WEB_FETCH
+from luff.tools.web_verdicts import PRIVATE, is_allowed_though_private
+from luff.tools.workspace import Workspace
 
 # A tool that has not stopped this long after being cancelled is left behind.
 STOP_SECONDS = 3.0
@@ -34,16 +44,6 @@ STOP_SECONDS = 3.0
 PROGRESS_SECONDS, JOB_PROGRESS_SECONDS = 1.0, 5.0
 # How much of the end of a suspended command's output the model is shown.
 SUSPENDED_CHARACTERS = 4000
-
-
-class _Running(Struct, frozen=True):
-    task: asyncio.Task[Output]
-    output: Capture
-    brake: CallBrake
-
-    def stop(self) -> None:
-        if not self.task.cancelling():  # A second cancel would interrupt its clean-up.
-            self.task.cancel()
 
 
 class CallTasks:
@@ -56,7 +56,7 @@ class CallTasks:
             environment.shell, environment.workspace.root, lambda: self.environment.secret_variables
         )
         self._checks = Checks(journal, lambda: self.environment, self._processes)
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, Running] = {}
 
     async def sync(self) -> None:
         """Start what the journal says has started, stop what it has given up on, and record what has ended."""
@@ -85,8 +85,8 @@ class CallTasks:
         return bool(ids)
 
     def of_turn(self) -> list[str]:
-        jobs = self._agent.calls.jobs
-        return [id for id in self._running if id not in jobs or jobs[id].steered or jobs[id].cancelled]
+        known = self._agent.calls.jobs
+        return [id for id in self._running if id not in known or known[id].steered or known[id].cancelled]
 
     def farewells(self) -> list[Event]:
         """The events that end every job, for a runner that is leaving. Subagents go on with the next runner."""
@@ -94,11 +94,20 @@ class CallTasks:
         for id, job in self._agent.calls.jobs.items():
             if running := self._running.get(id):
                 events += self._finish(id)
-                if not (running.task.done() or job.cancelled):
+                if running.task.done() or job.cancelled:
+                    continue
+                if kept := running.kept:
+                    events.append(
+                        Notice(f"Left {job.description} running as process {kept.pid}. Its output: {kept.log}")
+                    )
+                else:
                     events.append(calls.stopped_job(job))
         return events
 
     async def close(self) -> None:
+        for running in self._running.values():
+            if running.kept and not running.task.cancelling():
+                running.kept.stays = True
         await self._stop(list(self._running))
         for id in self._running:
             await self._last_scan(id)
@@ -106,40 +115,37 @@ class CallTasks:
         await self._checks.close()
         await self._processes.close()
 
-    async def act(self, id: str, action: str, timeout: float, brake: CallBrake) -> str:
-        """The `job` tool. However a job ends, its output comes once, in its report."""
+    async def act(self, request: JobRequest, brake: CallBrake) -> str:
+        """The `job` tool. Each part of a job's output comes once: here, or at its end in its report."""
+        id = request.id
         if child := self._agent.child_for(id) or self._agent.children.get(id):
-            return await self._act_on_subagent(child, action, timeout, brake)
+            return await jobs.act_on_subagent(self._journal.shared, child, request, brake)
         if id not in self._agent.calls.jobs or not (running := self._running.get(id)):
             if id in self._agent.calls.ids and id not in self._agent.calls.held:
                 return f"Job {id} has already ended, and its output has been reported."
             raise ToolError(f"There is no job {id}. Running jobs: {', '.join(self._agent.calls.jobs) or 'none'}.")
-        if action == "stop":
+        earlier, is_in_time = "", True
+        if request.action == "write":
+            self.type_into(id, request.input)
+            earlier = running.output.take()  # An old prompt must not pass for the answer.
+        if request.action == "stop":
             await self._stop([id])
-        elif action == "wait":
-            await brake.wait(running.task, timeout)
+        elif request.action != "read":
+            is_in_time = await jobs.wait_for(running, request, brake)
         if running.task.done():
             await self._last_scan(id)
-            return f"Job {id} has ended. Its report follows."
-        return f"Job {id} is still running. Its output so far:\n{running.output.text() or '(none)'}"
+            return f"{earlier}\nJob {id} has ended. Its report follows.".lstrip("\n")
+        missing = " The pattern has not come." if request.until and not is_in_time else ""
+        return f"Job {id} is still running.{missing} Its new output:\n{earlier + running.output.take() or '(none)'}"
 
-    async def _act_on_subagent(self, child: AgentState, action: str, timeout: float, brake: CallBrake) -> str:
-        with contextlib.closing(AgentJournal(self._journal.shared, child)) as journal:
+    def has(self, id: str) -> bool:
+        return id in self._running
 
-            async def until_it_ends() -> None:
-                while not child.ending:
-                    await journal.pause()
-
-            await journal.commit(lambda: [CancelRequested(True)] if action == "stop" and not child.ending else [])
-            if action != "read":
-                async with journal.running(until_it_ends()) as ending:
-                    await brake.wait(ending, timeout if action == "wait" else None)
-                    if ending.done():
-                        ending.result()
-        if child.ending:
-            return f"Subagent {child.id} has ended. Its report follows."
-        said = child.progress.answer.strip() or "(nothing)"
-        return f"Subagent {child.id} is at its step {child.progress.steps}. The last that it said:\n{said}"
+    def type_into(self, id: str, text: str) -> None:
+        job = self._agent.calls.jobs.get(id)
+        if not (job and job.is_interactive):
+            raise ToolError(f"Job {id} takes no input. Start the command again with `interactive`.")
+        self._running[id].keyboard.type(text)
 
     def _set_brakes(self) -> None:
         """A command gets its signal before the journal says that it is suspended, and goes on only after."""
@@ -148,11 +154,11 @@ class CallTasks:
         for id, running in self._running.items():
             running.brake.set(state.summary.brake.is_paused or id in suspended or self._changes.keeps_waiting(id))
 
-    def _start(self, call: Call) -> _Running:
+    def _start(self, call: Call) -> Running:
         environment = self.environment
         capture = Capture(environment.workspace.outputs / f"{call.id}.txt", environment.output_room)
         invocation = Invocation(
-            workspace=environment.workspace,
+            workspace=environment.workspace_for(self._agent),
             known_files=self._agent.files,
             output=capture,
             processes=self._processes,
@@ -161,12 +167,16 @@ class CallTasks:
             context=environment.context(),
             sandbox=environment.sandbox_for(self._agent),
             skills=environment.skills_for(self._agent),
+            web=self._web_access(call),
+            keyboard=Keyboard(),
+            kept=KeptJob(environment.workspace.outputs / f"{call.id}.log") if self._is_kept(call) else None,
         )
 
         async def run() -> Output:
             tracing = environment.tracing
             with tracing.within(self._journal.state, call.id) if tracing else contextlib.nullcontext():
                 output = await environment.tools[call.name].run(call.arguments, invocation)
+                output = _as_changes_of_project(output, environment.workspace)
                 self._changes.note(output.changes)
                 hooked = await self._checks.after(call, output)
                 self._changes.note(hooked.changes if hooked is not output else ())
@@ -177,13 +187,29 @@ class CallTasks:
         task.add_done_callback(self._journal.stir)
         reporter = asyncio.create_task(self._report(call.id, capture))
         task.add_done_callback(lambda _: reporter.cancel())
-        return _Running(task, capture, invocation.brake)
+        return Running(task, capture, invocation.brake, invocation.keyboard, invocation.kept)
+
+    def _is_kept(self, call: Call) -> bool:
+        job = self._agent.calls.jobs.get(call.id)
+        return job is not None and calls.is_kept(job, self._agent, self.environment.keeps_jobs)
+
+    def _web_access(self, call: Call) -> WebAccess:
+        environment, state = self.environment, self._agent.calls.find(call.id)
+        may_be_private = False
+        if call.name == WEB_FETCH and environment.tools[WEB_FETCH].built_in:
+            was_asked = state is not None and state.asked is not None and PRIVATE in state.asked.reason
+            address = address_of(str(call.arguments["url"]))
+            may_be_private = was_asked or is_allowed_though_private(address, environment.permissions)
+        return WebAccess(
+            may_be_private, environment.private_hosts, lambda text: as_data(text, "web", self._policy.phrases)
+        )
 
     async def _report(self, id: str, capture: Capture) -> None:
         shown = ""
         with contextlib.suppress(LuffError):  # The runner will meet the same fault.
             while not self._journal.shared.has_left:
-                await asyncio.sleep(JOB_PROGRESS_SECONDS if id in self._agent.calls.jobs else PROGRESS_SECONDS)
+                job = self._agent.calls.jobs.get(id)
+                await asyncio.sleep(JOB_PROGRESS_SECONDS if job and not job.is_interactive else PROGRESS_SECONDS)
                 text = capture.last_lines()
                 if text != shown and await self._journal.append([ToolProgress(id, text)], after=self._journal.seq):
                     shown = text
@@ -208,8 +234,26 @@ class CallTasks:
         running = self._running[id]
         if running.task.done() and not running.task.cancelled():
             output = running.task.result()
+        elif running.kept and not running.task.cancelling():
+            output = Output(f"{running.output.text().rstrip()}\n{self._policy.phrases.left_running}".lstrip())
         else:
             output = Output(
                 f"{running.output.text().rstrip()}\n{self._policy.phrases.interrupted}".lstrip(), is_error=True
             )
-        return calls.finish(self._agent, id, self._changes.completed(id, output), self._policy)
+        events = calls.finish(self._agent, id, self._changes.completed(id, output), self._policy)
+        finished = [event for event in events if isinstance(event, ToolFinished)]
+        return [*events, *(news for each in finished for news in guides_reached(each, self._agent, self.environment))]
+
+
+def _as_changes_of_project(output: Output, workspace: Workspace) -> Output:
+    """What is written in the scratch folder changes nothing, and the rest is named as a scan would name it."""
+    if not output.changes or not any(os.path.isabs(change.path) for change in output.changes):  # noqa: PTH117
+        return output
+    places = [(change, workspace.root / change.path) for change in output.changes]
+    if any(workspace.is_scratch(path) for _, path in places):
+        return replace(output, changed=(), changes=())
+    changes = (
+        replace(change, path=workspace.tree.name_of(path)) if workspace.project in path.parents else change
+        for change, path in places
+    )
+    return replace(output, changes=tuple(changes))

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from luff.core import attached
 from luff.core import events as ev
 from luff.core.text import some_of
 from luff.presentation import past, questions
@@ -33,6 +34,8 @@ async def meaning_of(event: ev.Event) -> dict[str, Any]:
             return {"html": await markup.render(event.text), "opaque": None, "calls": calls}
         case ev.PlanPresented():
             return {"html": await markup.render(event.text)}
+        case ev.MessageDelivered() if attached.has_meaning(event.text):
+            return {"text": attached.split(event.text)[0]}
         case ev.FilesChanged():  # It can name thousands of files.
             guarded = {"paths": some_of(list(event.guarded)), "rules": ", ".join(dict.fromkeys(event.guarded.values()))}
             trespass = guarded | {"can_be_undone": past.can_be_undone(event)} if event.guarded else None
@@ -43,5 +46,6 @@ async def meaning_of(event: ev.Event) -> dict[str, Any]:
             return {"label": label(event.name, event.arguments)}
         case ev.QuestionAsked():
             heading = questions.heading(event).removeprefix(event.reason).lstrip()
-            return {"heading": heading, "preview": questions.preview(event)}
+            scope = questions.scope_of_always(event) if event.grant else None
+            return {"heading": heading, "preview": questions.preview(event), "scope": scope}
     return {}

@@ -21,13 +21,14 @@ from luff.core.inbox import OutgoingMessage
 from luff.core.receipts import Receipt
 from luff.core.state.session import SessionState
 from luff.core.summary import Summary
-from luff.errors import ConflictError, LuffError
+from luff.errors import ConflictError, LuffError, UsageError
 from luff.ids import new_secret_id
 from luff.runtime.journal import Journal
 from luff.runtime.runner import Runner
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.recovery import recover_files
 from luff.store import WorkerQueue
+from luff.tools.errors import ToolError
 
 T = TypeVar("T")
 
@@ -149,6 +150,15 @@ class Ownership:
                     f"Send to it with: luff steer --session {self._mailbox.id} TEXT"
                 )
             runner.stays_idle = True
+
+    def type_into(self, job: str, text: str) -> bool:
+        """Returns False if the session is not run here."""
+        if runner := self._runner:
+            try:
+                runner.type_into(job, text)
+            except ToolError as error:
+                raise UsageError(str(error)) from None
+        return runner is not None
 
     def vacate(self) -> None:
         """Let the runner leave once the work is done. Background jobs end with it."""

@@ -19,7 +19,7 @@ from luff.errors import NotFoundError, UsageError
 from luff.settings import trust as trusting
 from luff.settings.home import luff_home
 from luff.settings.project import lineage, project_of
-from luff.settings.schema import RULE, InheritedRule, Settings, parse
+from luff.settings.schema import RULE, InheritedRule, Permissions, Settings, parse
 
 # A project's own files, of which the later has the last word.
 MCP_FILE, PROJECT_FILE = ".mcp.json", ".luff/settings.json"
@@ -104,6 +104,22 @@ def add_rules_to_project(workspace: Path, kind: Literal["allow", "deny"], rules:
     return file
 
 
+def rule_files(workspace: Path) -> dict[Path, Permissions]:
+    """The files that count, with their rules as they are written there."""
+    counting = [own_file(), *(file for file in _of_project(workspace) if file not in untrusted(workspace))]
+    return {file: parse(_decode(_read(file), file), str(file)).permissions for file in counting}
+
+
+def remove_allow_rule(workspace: Path, rule: str) -> list[Path]:
+    """Returns the files that had it."""
+    having = {file: rules.allow for file, rules in rule_files(workspace).items() if rule in rules.allow}
+    for file, rules in having.items():
+        content = _rewrite(file, {("permissions", "allow"): [each for each in rules if each != rule]})
+        if not _is_own(file):
+            trusting.decide(file, content, trusted=True)
+    return list(having)
+
+
 def add_server(name: str, entry: object, workspace: Path | None) -> Path:
     """To the .mcp.json of the `workspace`'s project, or else to the user's own settings."""
     file = project_of(workspace) / MCP_FILE if workspace else own_file()
@@ -111,7 +127,7 @@ def add_server(name: str, entry: object, workspace: Path | None) -> Path:
         _must_count(workspace, file)
     if name in _servers_in(file):
         raise UsageError(f"{file} already has a server {name!r}. Remove it first: luff mcp remove {name}")
-    content = _rewrite(file, {("mcpServers", name): entry}, private=not workspace)
+    content = _rewrite(file, {_place_of_server(name, file): entry}, private=not workspace)
     if workspace:
         trusting.decide(file, content, trusted=True)
     return file
@@ -122,7 +138,7 @@ def remove_server(name: str, workspace: Path) -> Path:
     for file in (*reversed(_of_project(workspace)), own_file()):
         if name in _servers_in(file):
             was_trusted = trusting.is_trusted(file, _read(file))
-            content = _rewrite(file, {("mcpServers", name): None})
+            content = _rewrite(file, {_place_of_server(name, file): None})
             if was_trusted:
                 trusting.decide(file, content, trusted=True)
             return file
@@ -161,9 +177,9 @@ def _anchor(data: dict[str, Any], folder: Path) -> None:
 
 def _anchored(rule: str, folder: Path) -> str:
     """An allow rule with its path starting at `folder`. A pattern with no slash matches at any depth below it."""
-    if not (match := RULE.fullmatch(rule)) or match[1] == "shell" or not match[2]:
+    if not (match := RULE.fullmatch(rule)) or match[1] in ("shell", "web_fetch") or not match[2]:
         return rule
-    if (pattern := match[2].strip()).startswith(("~", f"{folder.as_posix()}/")):
+    if (pattern := match[2].strip()).startswith(("~", "//", f"{folder.as_posix()}/")):
         return rule
     below = pattern.lstrip("/") if "/" in pattern.rstrip("/") else f"**/{pattern}"
     return f"{match[1]}({folder.as_posix()}/{below})"
@@ -236,11 +252,24 @@ def _json(content: bytes, path: Path) -> Any:
 def _decode(content: bytes, path: Path) -> dict[str, Any]:
     data = _json(content, path)
     if path.name == MCP_FILE and isinstance(data, dict):
-        if data and "mcpServers" not in data:
-            raise UsageError(f'{path} has no "mcpServers". Write it as {{"mcpServers": {{"name": {{...}}}}}}.')
-        data = {"mcpServers": data.get("mcpServers", {})}
+        key = _key_of_servers(data)
+        data = {
+            "mcpServers": data.get(key[0], {}) if key else {name: it for name, it in data.items() if name != "$schema"}
+        }
     parse(data, str(path))
     return dict(data)
+
+
+def _key_of_servers(data: Mapping[str, Any]) -> tuple[str, ...]:
+    """A plug-in's .mcp.json lists its servers at the top, and an editor's may call them `servers`."""
+    if "mcpServers" not in data and "servers" in data:
+        return ("servers",)
+    is_bare = "mcpServers" not in data and any(isinstance(entry, dict) for entry in data.values())
+    return () if is_bare else ("mcpServers",)
+
+
+def _place_of_server(name: str, file: Path) -> tuple[str, ...]:
+    return *(_key_of_servers(_json(_read(file), file)) if file.name == MCP_FILE else ("mcpServers",)), name
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -27,9 +27,9 @@ def lineage(workspace: Path, project: Path | None = None) -> list[Path]:
     return folders[folders.index(project or project_of(workspace)) :: -1]
 
 
-def checked_folder(path: Path) -> Path:
+def checked_folder(path: Path, what: str = "The workspace") -> Path:
     if not path.is_dir():
-        raise UsageError(f"The workspace {path} is not a folder.")
+        raise UsageError(f"{what} {path} is not a folder.")
     if storable(str(path.resolve())) != str(path.resolve()):
-        raise UsageError(f"The name of the workspace {path!r} is not UTF-8. Rename it.")
+        raise UsageError(f"{what} {path!r} has a name that is not UTF-8. Rename it.")
     return path.resolve()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from luff.core import attached
 from luff.core.conversation import Image
+from luff.decoding import decode
 from luff.errors import UsageError
 from luff.images import load_images
 from luff.terminal.mentions import bare, mentions
@@ -59,7 +60,7 @@ def _read(path: Path, name: str, project: Path) -> str | None:
         data = file.read(MAX_FILE_BYTES + 1)
     if Image.of(data):
         return None
-    if b"\0" in data or len(data) > MAX_FILE_BYTES:
-        what = "not UTF-8 text" if b"\0" in data else "over 256 KiB"
+    if (decoded := decode(data)).is_binary or len(data) > MAX_FILE_BYTES:
+        what = "not text" if decoded.is_binary else "over 256 KiB"
         raise UsageError(f"Cannot attach {name}: it is {what}. Without the @, the model can look into it by itself.")
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").removesuffix("\n")
+    return decoded.text.replace("\r\n", "\n").removesuffix("\n")

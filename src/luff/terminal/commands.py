@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import datetime
+import re
 import statistics
 import time
 
@@ -17,7 +18,7 @@ from luff.errors import ConflictError, NotFoundError, UsageError
 from luff.presentation.calls import label
 from luff.routing.health import describe
 from luff.session import Session
-from luff.terminal import blocks, first_run, live, past, preferences, unattended
+from luff.terminal import blocks, first_run, live, past, permissions, preferences, unattended
 from luff.terminal.controller import Controller
 from luff.terminal.menu import Choice
 from luff.terminal.slash import Handler, SlashCommands
@@ -31,6 +32,7 @@ KEYS = [
     ("Tab", "Complete, or else queue a follow-up"),
     ("↑", "Edit the last waiting message, or else go through the history"),
     ("↓", "Move to the choices of a question"),
+    ("Ctrl+Y, Ctrl+N", "Allow or deny the call that is asked about"),
     ("Esc", "Cancel the turn, and take waiting text back"),
     ("Esc twice", "Rewind to an earlier step or prompt"),
     ("Ctrl+J", "New line. Shift+Enter too, if the terminal reports it"),
@@ -53,6 +55,8 @@ _command = COMMANDS.add
 async def _help(controller: Controller, argument: str) -> None:
     controller.printer.table("Keys", KEYS)
     controller.printer.table("Commands", [(each.usage, each.summary) for each in COMMANDS])
+    own = [(f"/{it.name} {it.hint}".strip(), it.description) for it in await controller.session.commands()]
+    controller.printer.table("Prompts and skills", own)
 
 
 @_command("/btw QUESTION", "Ask on the side, without touching the turn or its history")
@@ -106,22 +110,34 @@ async def _queue(controller: Controller, argument: str) -> None:
     return None
 
 
-@_command("/jobs", "See or stop what runs in the background")
+@_command("/jobs", "See, type into or stop what runs in the background")
 async def _jobs(controller: Controller, argument: str) -> None:
     view = controller.current.view
     names = {id: label(job.call.name, job.call.arguments).subject or job.call.name for id, job in view.jobs.items()}
     choices = [Choice(id, name, blocks.elapsed(time.time() - view.started[id])) for id, name in names.items()]
+    interactive = {id for id, job in view.jobs.items() if job.is_interactive}
     if not choices:
         controller.screen.say("No job is running.")
     elif id := await controller.screen.pick("Jobs", choices):
-        action = await controller.screen.pick(
-            names[id], [Choice("output", "Show its last output"), Choice("stop", "Stop it")]
-        )
+        typing = [Choice("type", "Type into it"), Choice("secret", "Type a password")] if id in interactive else []
+        actions = [*typing, Choice("output", "Show its last output"), Choice("stop", "Stop it")]
+        action = await controller.screen.pick(names[id], actions)
         if action == "stop":
             with contextlib.suppress(NotFoundError):  # It has ended while the menu was open.
                 await controller.session.stop_job(id)
+        elif action in ("type", "secret"):
+            await _type_into(controller, id, names[id], secret=action == "secret")
         elif action:
             controller.printer.emit(blocks.output(view.progress.get(id, "(none so far)").split("\n"), None, ""))
+
+
+async def _type_into(controller: Controller, job: str, name: str, *, secret: bool) -> None:
+    if secret and not controller.session.ownership.runs_here:
+        raise ConflictError("Another process runs this session, so the password would be stored. Type it there.")
+    while (line := await controller.screen.ask(f"Into {one_line(name, 40)} (Esc ends)", secret=secret)) is not None:
+        await controller.session.write_job(job, line)
+        if secret or job not in controller.current.view.jobs:
+            return
 
 
 @_command("/agents", "Steer or stop a subagent")
@@ -218,6 +234,11 @@ async def _standing(controller: Controller, argument: str) -> None:
             controller.printer.say(f"Saved in {await session.save_standing(id)}.")
 
 
+@_command("/permissions", "See, edit or revoke what runs unasked")
+async def _permissions(controller: Controller, argument: str) -> None:
+    await permissions.manage(controller.switcher)
+
+
 @_command("/plan [TASK]", "Have a plan made, with reading only, and approve it before any change")
 async def _plan(controller: Controller, task: str) -> None:
     controller.current.chosen_mode = None
@@ -270,7 +291,9 @@ async def _skills(controller: Controller, argument: str) -> None:
     if not found:
         controller.screen.say("There are no skills. One is a folder with a SKILL.md, in .agents/skills.")
     elif name := await controller.screen.pick("Skills", [Choice(it, it, found[it].description) for it in found]):
-        controller.screen.draft.set(f"{found[name].invocation}: {controller.screen.draft.take()}")
+        is_taken = COMMANDS.has(found[name].command) or not re.fullmatch(r"[a-z][\w:-]*", found[name].command)
+        start = f"Use the skill {name}:" if is_taken else f"/{found[name].command}"
+        controller.screen.draft.set(f"{start} {controller.screen.draft.take()}")
 
 
 @_command("/stats", "Tokens, cost and steering in this session")

@@ -14,9 +14,8 @@ from luff.core.inbox import checked_goal
 from luff.errors import ConflictError, LuffError
 from luff.images import load_images
 from luff.session import Session
-from luff.settings import files
-from luff.terminal import attachments, markdown
-from luff.terminal.conversation import EDITED, IN_PROJECT, Conversation
+from luff.terminal import attachments, markdown, permissions
+from luff.terminal.conversation import EDITED, IN_PROJECT, OTHER_RULE, Conversation
 from luff.terminal.launch import Launch
 from luff.terminal.local_tasks import LocalTasks
 from luff.terminal.printer import Printer
@@ -85,6 +84,8 @@ class Controller:
         if line.startswith("!"):
             return self.local_tasks.run_command(line.lstrip("!").strip(), shared=not line.startswith("!!"))
         (name, *argument), command = line[1:].split(maxsplit=1), None
+        if not self._commands.has(name) and any(it.name == name.lower() for it in await self.session.commands()):
+            return await self.submit(line, as_of=as_of)
         try:
             return await (command := self._commands.find(name)).run(self, "".join(argument).strip())
         except LuffError:
@@ -182,9 +183,11 @@ class Controller:
                 await self.session.answer(question.id, "approve", reason=edited)
             return
         if question.kind == "approval" and choice == IN_PROJECT:
-            path = files.add_rules_to_project(self.current.root, "allow", question.rules)
-            self.printer.say(f"Added {', '.join(question.rules)} to {path}.")
-            await self.switcher.reload()
+            await permissions.keep(self.switcher, question.rules, in_project=True)
+            choice = "allow"
+        elif question.kind == "approval" and choice == OTHER_RULE:
+            if not await permissions.edit_offer(self.switcher, question):
+                return
             choice = "allow"
         await self.session.answer(question.id, choice, reason=reason)
 
@@ -246,7 +249,8 @@ class Controller:
     async def with_attachments(self, typed: str, outputs: list[tuple[str, str]]) -> tuple[str, tuple[Image, ...]]:
         environment = self.session.ownership.environment
         workspace = environment.workspace if environment else await self.session.workspace()
-        return attachments.attach(typed, workspace, self.screen.draft.pasted, outputs)
+        text, images = attachments.attach(typed, workspace, self.screen.draft.pasted, outputs)
+        return await self.session.expanded(text), images
 
 
 def _addressed(text: str, to: str | None) -> str:

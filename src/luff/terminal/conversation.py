@@ -29,6 +29,7 @@ REPLAYED_STEPS = 30
 TICK_SECONDS = 0.1
 EDITED = "approve it edited"
 IN_PROJECT = "always in this project"
+OTHER_RULE = "always, by another rule"
 
 
 class Conversation(Backdrop):
@@ -86,6 +87,7 @@ class Conversation(Backdrop):
     async def follow(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._tick())
+            group.create_task(self._add_prompt_commands())
             group.create_task(self.typing.run())
             while True:
                 try:
@@ -136,7 +138,7 @@ class Conversation(Backdrop):
         return self.view.summary.seq
 
     def suggestions(self, before_cursor: str, *, patient: bool) -> tuple[int, list[Choice]]:
-        if re.fullmatch(r"/[a-z]*", before_cursor) and self._screen.draft.buffer.text == before_cursor:
+        if re.fullmatch(r"/([a-z][\w:-]*)?", before_cursor) and self._screen.draft.buffer.text == before_cursor:
             return len(before_cursor), [each for each in self._commands if each.value.startswith(before_cursor)]
         if addressing := re.fullmatch(r"/to +(\w*)", before_cursor):
             agents = {**self.view.summary.agents, ev.MAIN: "the main agent alone"}
@@ -148,6 +150,15 @@ class Conversation(Backdrop):
 
     def waiting(self) -> list[tuple[str, str]]:
         return [(message.id, attached.split(message.text)[0]) for message in self.view.waiting]
+
+    async def _add_prompt_commands(self) -> None:
+        taken = {choice.value for choice in self._commands}
+        with contextlib.suppress(LuffError):
+            found = await self.session.commands()
+            own = (
+                Choice(f"/{it.name} ", f"/{it.name} [{it.hint.strip('[]') or 'TEXT'}]", it.description) for it in found
+            )
+            self._commands = [*self._commands, *(choice for choice in own if choice.value not in taken)]
 
     def _preview(self, held: ev.ToolHeld) -> ev.Preview | None:
         return preview_of(held.name, held.arguments, self._workspace) if self._workspace else None
@@ -183,10 +194,11 @@ class Conversation(Backdrop):
         scope = scope_of_always(question)
         savable = question.rules and files.project_file(self.root) not in files.untrusted(self.root)
         return [
-            Choice("allow", "Allow"),
+            Choice("allow", "Allow", "Ctrl+Y"),
             *([Choice("always", "Always allow in this session", scope)] if "always" in question.options else []),
             *([Choice(IN_PROJECT, "Always allow in this project", ", ".join(question.rules))] if savable else []),
-            Choice("deny", "Deny"),
+            *([Choice(OTHER_RULE, "Always allow…", "edit the rule first")] if question.rules else []),
+            Choice("deny", "Deny", "Ctrl+N"),
         ]
 
     def _suggest_again(self) -> None:

@@ -13,7 +13,7 @@ from prompt_toolkit.history import History
 from prompt_toolkit.utils import get_cwidth
 
 from luff.settings import prompt_history
-from luff.terminal.mentions import PastedMentions, mentions
+from luff.terminal.mentions import PastedMentions, dropped_images, mentions
 
 # A longer paste stands in the draft as a label, which keeps the region small and the keys quick.
 PASTE_LINES, PASTE_CHARACTERS = 12, 1500
@@ -38,13 +38,13 @@ class Draft:
     @property
     def is_command(self) -> bool:
         """Going by what can be seen, so that a folded paste is never one."""
-        return bool(re.match(r"/[a-z]+(\s|$)|!+\s*[^\s!\[]", self.buffer.text)) and not self.editing
+        return bool(re.match(r"/[a-z][\w:-]*(\s|$)|!+\s*[^\s!\[]", self.buffer.text)) and not self.editing
 
     @property
     def is_message(self) -> bool:
         """It has something in it, and is no command, nor the start of one."""
         start = self.buffer.text[:40]
-        return bool(start) and (self.editing is not None or not re.match(r"/[a-z]*(\s|$)|!", start))
+        return bool(start) and (self.editing is not None or not re.match(r"/([a-z][\w:-]*)?(\s|$)|!", start))
 
     @property
     def is_in_mention(self) -> bool:
@@ -69,6 +69,10 @@ class Draft:
 
     def paste(self, text: str) -> None:
         text = re.sub(r"\r\n?", "\n", text)
+        if images := dropped_images(text):
+            gap = " " if self.buffer.document.char_before_cursor.strip() and self.buffer.cursor_position else ""
+            self.buffer.insert_text(gap + "".join(f'@"{image}" ' for image in images))
+            return
         typed = [each for each in mentions(self.buffer.text) if each not in self.pasted]
         self.buffer.insert_text(self._folded(text), fire_event=False)
         self.pasted.add([each for each in mentions(text) if each not in typed])

@@ -1,10 +1,11 @@
 """What each key does. The draft changes at once, and anything that needs the session becomes an action.
 
-A question is answered by moving down into its choices and pressing Enter. Any change to the draft moves back out, so no
-run of ordinary typing can answer one, whenever it appears.
+A question is answered by moving down into its choices and pressing Enter, and an approval also by a chord. Any change
+to the draft moves back out, so no run of ordinary typing can answer one, whenever it appears.
 """
 
 import asyncio
+import math
 import re
 import time
 
@@ -17,9 +18,12 @@ from luff.terminal.pastes import MAX_PASTE_CHARACTERS
 from luff.terminal.screen import Screen
 
 QUIT_SECONDS = 2
+READING_SECONDS = 0.3  # A chord that comes sooner was meant for the draft, or for the question before.
 TWICE_SECONDS = 0.6  # between two presses of Esc
 # A run of ↓ through the draft or the history stops short of a question's choices.
 OVERSHOOT_SECONDS = 0.4
+
+_YES_OR_NO = re.compile(r"\s*(y|yes|n|no|ok|a|allow|always|deny|\d)[.!\s]*", re.IGNORECASE)
 
 # Shift+Enter, as xterm and as kitty report it.
 ANSI_SEQUENCES.update(dict.fromkeys(("\x1b[27;2;13~", "\x1b[13;2u"), Keys.ControlJ))
@@ -48,6 +52,15 @@ def bindings(screen: Screen) -> KeyBindings:
         ("c-z",): lambda event: event.app.suspend_to_background(),
     }.items():
         keys.add(*names, filter=~in_dialog)(handler)
+
+    is_approving = ~in_dialog & Condition(lambda: bool(screen.question and screen.question.is_an_approval))
+
+    @keys.add("c-y", filter=is_approving)
+    @keys.add("c-n", filter=is_approving)
+    def approve(event: KeyPressEvent) -> None:
+        if (question := screen.question) and time.monotonic() - question.since > READING_SECONDS:
+            question.since = math.inf  # It is answered once.
+            question.on_choice("allow" if event.key_sequence[0].key == Keys.ControlY else "deny")
 
     @keys.add("escape", Keys.Any)
     def unknown(event: KeyPressEvent) -> None:
@@ -99,6 +112,9 @@ class _DraftKeys:
         elif (question := screen.question) and (choice := question.highlighted):
             question.index = None
             question.on_choice(choice.value)
+        elif screen.question and screen.question.is_an_approval and _YES_OR_NO.fullmatch(self._buffer.text):
+            self._take()
+            screen.say("Typing never answers. Ctrl+Y allows, Ctrl+N denies, and ↓ has more choices.")
         elif editing := self._draft.editing:
             text = self._take()
             screen.do(lambda controller: controller.revise(editing, text, as_of=as_of))

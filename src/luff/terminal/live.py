@@ -65,8 +65,13 @@ def work(view: View, transcript: Transcript, columns: int) -> list[Line]:
         lines.append(blocks.subagent(spinner(), child.id or "", child.title, note, columns))
     for id, job in list(view.jobs.items())[:LISTED]:
         took = blocks.elapsed(now - view.started.get(id, now))
-        mark, note = _as_braked(view, id) or (("◌", "bold blue"), f"job · {took}")
+        mark, note = _as_braked(view, id) or (
+            ("◌", "bold blue"),
+            f"job · {took}{' · /jobs types into it' if job.is_interactive else ''}",
+        )
         lines.append(blocks.call(mark, job.call.name, job.call.arguments, note, columns))
+        if job.is_interactive:
+            lines += blocks.output(view.progress.get(id, "").splitlines()[-3:], columns)
     if any(each.calls.suspended for each in (agent, *view.state.subagents)):
         lines.append(
             paint.line(columns, ("  Work that a command has given to a daemon, such as Docker, goes on.", "dim"))

@@ -47,7 +47,7 @@ class LocalTasks:
         processes = Processes(system.find_shell(), current.root, lambda: hidden)
         ending = "stopped"
         try:
-            ending = f"exit {await processes.run(command, capture.write, None)}"
+            ending = f"exit {await processes.run(command, capture.print, None)}"
         except (OSError, ValueError) as error:
             ending = str(error)
         finally:
@@ -56,9 +56,7 @@ class LocalTasks:
             head = paint.block(
                 ("!", "bold cyan"), paint.text((command, "bold"), (note, "dim")), switcher.screen.columns
             )
-            switcher.printer.emit(
-                head + blocks.output([each.rpartition("\r")[2] for each in text.split("\n")] if text else [], None, "")
-            )
+            switcher.printer.emit(head + blocks.output(text.split("\n") if text else [], None, ""))
             if shared:
                 current.outputs.append((f"!{one_line(command, 200)}", f"{text}\n[{ending}]".lstrip()))
             await processes.close()

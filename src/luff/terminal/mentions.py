@@ -1,6 +1,10 @@
 """Finding `@path` in a text. Only one that the user typed attaches a file: in a paste it is a stranger's text."""
 
+import contextlib
+import os
 import re
+import shlex
+import urllib.parse
 from collections import Counter
 
 from prompt_toolkit.buffer import Buffer
@@ -16,6 +20,27 @@ def mentions(text: str) -> list[str]:
 def bare(mention: str) -> str:
     """Without the punctuation of the sentence around it."""
     return mention.rstrip(".,;:!?)")
+
+
+def dropped_images(paste: str) -> list[str]:
+    """A terminal pastes the full paths of the files that are dropped on it: bare, quoted, escaped or as URLs."""
+    if len(paste) > 4096:
+        return []
+    readings = [[paste.strip().strip("'\"")]]
+    with contextlib.suppress(ValueError):
+        readings.append([word.strip('"') for word in shlex.split(paste, posix=os.name != "nt")])
+    for words in readings:
+        paths = [
+            urllib.parse.unquote(word.removeprefix("file://")) if word.startswith("file://") else word for word in words
+        ]
+        if paths and all(map(_is_an_image, paths)):
+            return paths
+    return []
+
+
+def _is_an_image(path: str) -> bool:
+    is_named_so = re.fullmatch(r'[^"\n]+\.(png|jpe?g|gif|webp)', path, re.IGNORECASE)
+    return bool(is_named_so) and os.path.isabs(path) and os.path.isfile(path)  # noqa: PTH113, PTH117 - Path's can raise
 
 
 class PastedMentions:

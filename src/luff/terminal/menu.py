@@ -1,5 +1,6 @@
 """A list of choices under the input line."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -26,6 +27,7 @@ class Menu:
     on_choice: Callable[[str], None]
     index: int | None = None
     shown: Sequence[Choice] = field(init=False)
+    since: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         self.shown = self.choices
@@ -33,6 +35,10 @@ class Menu:
     @property
     def highlighted(self) -> Choice | None:
         return self.shown[self.index] if self.index is not None and self.shown else None
+
+    @property
+    def is_an_approval(self) -> bool:
+        return [choice.label for choice in (*self.choices[:1], *self.choices[-1:])] == ["Allow", "Deny"]
 
     def search(self, query: str) -> None:
         words = query.casefold().split()

@@ -46,6 +46,9 @@ class SlashCommands(Generic[Target]):
     def suggestions(self) -> list[Choice]:
         return [Choice(f"/{name} ", command.usage, command.summary) for name, command in self._by_name.items()]
 
+    def has(self, name: str) -> bool:
+        return name in self._by_name
+
     def find(self, name: str) -> SlashCommand[Target]:
         """The start of one command's name will do, as /mod."""
         name = "quit" if name == "exit" else name

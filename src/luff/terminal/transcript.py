@@ -15,6 +15,7 @@ from luff.core.text import counted, one_line
 from luff.display import clock
 from luff.presentation import past, questions
 from luff.presentation.calls import Label, label, output_of
+from luff.presentation.notices import unmarked_notice
 from luff.terminal import blocks, paint
 from luff.terminal.markdown import MarkdownStream, render
 from luff.terminal.paint import Line
@@ -104,6 +105,10 @@ class Transcript:
                     ),
                     "",
                 )
+            case ev.GuideFound():
+                self._note(f"Follows {event.path} too.", "calls")
+            case ev.Allowed() | ev.Revoked():
+                self._emit(blocks.message(("○", "dim"), unmarked_notice(event) or "", "dim", self._columns()), "notice")
             case ev.Lifted():
                 self._emit(blocks.message(("○", "dim"), f"Lifted: {event.text}", "dim", self._columns()), "")
             case ev.ModelRouted() if event.opinions or event.picked:

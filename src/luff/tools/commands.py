@@ -1,7 +1,7 @@
 """Judging shell commands: which ones a script runs, and which ones a rule covers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import PurePath
 
 from luff.tools.script import Script, Word, parse
@@ -13,6 +13,19 @@ _WRAPPERS = _SHELLS | {
     *("nohup", "parallel", "setsid", "stdbuf", "strace", "su", "sudo", "time", "timeout", "trap", "watch", "xargs"),
 }
 _UNKNOWN = [Word("", known=False)]
+_CHOOSES_A_SHELL = r"--(script-shell|node-options|shell|call|eval|preload)"
+_NEVER_IMPLIED = {
+    **dict.fromkeys(
+        ("pytest", "py.test"), r"--basetemp|-o.*addopts|addopts=|--override-ini"
+    ),  # It empties that folder.
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "npx", "node"), _CHOOSES_A_SHELL),
+    "go": r"--?(exec|toolexec|vettool)",
+    "cargo": r"--config|-Z",
+    "mise": r":::",  # More tasks follow it.
+    "commit": r"--am",
+    "jest": r"--(coverageDirectory|cacheDirectory)",
+    **dict.fromkeys(("vite", "vitest", "mkdocs"), r"--(emptyOutDir|site-dir|coverage\.reportsDirectory)"),
+}
 
 
 def covers(pattern: str, words: list[Word]) -> bool:
@@ -22,6 +35,25 @@ def covers(pattern: str, words: list[Word]) -> bool:
     if literal.endswith(" *"):
         expression += "( .*)?"
     return bool(re.fullmatch(expression, " ".join(word.text for word in words), re.DOTALL))
+
+
+def is_allowed(words: list[Word], patterns: Collection[str]) -> bool:
+    """A pattern's `*` does not stand for an option that makes its program do something else altogether."""
+    texts = [word.text for word in words]
+    for program, option in _NEVER_IMPLIED.items():
+        if any(PurePath(text).name == program for text in texts) and any(re.match(option, text) for text in texts):
+            patterns = [each for each in patterns if "*" not in each or re.search(rf" (?:{option})", each)]
+    return any(covers(pattern, each) for pattern in patterns for each in (words, without_timing(words)))
+
+
+def without_timing(words: list[Word]) -> list[Word]:
+    """The command itself, behind `time` or `timeout 5`."""
+    texts = [word.text for word in words]
+    if texts[:1] == ["time"] and texts[1:] and not texts[1].startswith("-"):
+        return without_timing(words[1:])
+    if texts[:1] == ["timeout"] and texts[2:] and re.fullmatch(r"[\d.]+[smh]?", texts[1]):
+        return without_timing(words[2:])
+    return words
 
 
 def could_run(pattern: str, script: Script) -> bool | None:

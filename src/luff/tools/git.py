@@ -23,6 +23,7 @@ _READS = (
 )
 # These write, run a program, or print what `printed` cannot foresee.
 _UNSAFE = r"--(ou|ext|textc|no-ind|show-sig|std|subm|find-cop|line-p|help|recurse)|-(?![SG])[A-Za-z]*[OC]"
+_UNSAFE_IN_GREP = r"--(un|op|no-ex|no-ind|textc|rec|help)|-[A-Za-z]*[fO]"
 # With these alone, `log` prints no file's content. Nor do `diff` and `show`, if one of the first group is there.
 _SUMMARIES = r"--(stat|shortstat|numstat|name-only|name-status|no-patch)(=.*)?|-s"
 _WITHOUT_CONTENT = (
@@ -53,7 +54,19 @@ _NOTHING_TO_SHOW = rb"unknown revision|bad revision|does not have any commits"
 
 def only_reads(arguments: list[str]) -> bool:
     is_known = re.fullmatch(_READS, " ".join(arguments), re.DOTALL)
-    return bool(is_known) and not any(re.match(_UNSAFE, argument) for argument in arguments)
+    unsafe = _UNSAFE_IN_GREP if arguments[:1] == ["grep"] else _UNSAFE
+    return bool(is_known) and not any(re.match(unsafe, argument) for argument in arguments)
+
+
+def without_place(arguments: list[str]) -> tuple[str, list[str]]:
+    """The folder that `-C` names, and the command without that and without `--no-pager`."""
+    match arguments:
+        case ["-C", folder, *rest]:
+            below, command = without_place(rest)
+            return os.path.join(folder, below), command  # noqa: PTH118 - the words stay as they are
+        case ["--no-pager" | "-P", *rest]:
+            return without_place(rest)
+    return "", arguments
 
 
 class Git:
@@ -83,6 +96,11 @@ class Git:
         submodules = [top / name for name in re.findall(r"(?:^|\0)160000 [^\t]*\t([^\0]*)", index)]
         return all(self.names_no_program(each, depth + 1) for each in submodules if os.path.lexists(each / ".git"))
 
+    def status(self, folder: Path) -> list[str]:
+        """The branch, and then a line for each change."""
+        arguments = "-c", "core.quotePath=false", "-c", "color.status=never", "status", "--short", "--branch"
+        return (self._ask(folder, *arguments) or "").splitlines() if self.names_no_program(folder) else []
+
     def printed(self, arguments: list[str], folder: Path) -> list[Path] | None:
         """The files whose content, present or past, the command prints besides those that it names. None is a doubt."""
         match arguments:
@@ -97,14 +115,25 @@ class Git:
                 config = self._ask(folder, "rev-parse", "--git-path", "config")
                 return [Path(os.path.realpath(folder / config.strip()))] if config else []
             case ["grep", *rest]:
-                paths = [it for it in rest[1:] if os.path.lexists(folder / it)]
-                names = self._ask(folder, "ls-files", "-z", "--", *paths) if self.names_no_program(folder) else None
-                return None if names is None else [folder / name for name in names.split("\0") if name]
+                return self._printed_by_grep(rest, folder)
             case ["cat-file", *rest]:
                 return self._printed_by_a_comparison("show", [it for it in rest[-1:] if it[:1] != "-"], folder)
             case ["diff" | "log" | "show" as command, *rest]:
                 return self._printed_by_a_comparison(command, rest, folder)
         return []
+
+    def _printed_by_grep(self, rest: list[str], folder: Path) -> list[Path] | None:
+        """A second word that is no file may be a commit, whose files are not these."""
+        options, paths = (rest[: rest.index("--")], rest[rest.index("--") + 1 :]) if "--" in rest else (rest, [])
+        pairs = zip(["", *options], options, strict=False)
+        words = [it for before, it in pairs if not (it.startswith("-") or re.fullmatch(r"-\w*[ABCme]", before))]
+        beyond_pattern = words if any(re.match(r"-\w*e", option) for option in options) else words[1:]
+        if not all(os.path.lexists(folder / word) for word in beyond_pattern) or not self.names_no_program(folder):
+            return None
+        names = self._ask(
+            folder, "ls-files", "-z", "--", *([] if beyond_pattern and paths else paths or beyond_pattern)
+        )
+        return None if names is None else [folder / name for name in names.split("\0") if name]
 
     def _printed_by_a_comparison(self, command: str, rest: list[str], folder: Path) -> list[Path] | None:
         """The files whose content `diff`, `log` or `show` would print, or None if that cannot be told.
@@ -118,8 +147,11 @@ class Git:
             return []
         if not only_reads([command, *rest]) or any(re.match(r"-(?![SG])\w*L", option) for option in options):
             return None
-        if not self.names_no_program(folder) or (top := self._top(folder)) is None:
+        if not self.names_no_program(folder):
             return None
+        if (top := self._top(folder)) is None:  # Outside a repository, `diff` compares the two paths that it is given.
+            is_outside = self._is_no_repository(folder) and not any((folder / it).is_dir() for it in rest)
+            return [] if is_outside else None
         paths_begin = _where_paths_begin(rest, folder)
         operands = [argument for argument in rest[:paths_begin] if argument not in options]
         if (objects := self._files_and_folders(operands, folder)) is None:
@@ -164,6 +196,10 @@ class Git:
         return [
             it for it, *found in zip(operands, kinds[0::2], kinds[1::2], strict=False) if {"blob", "tree"} & {*found}
         ]
+
+    def _is_no_repository(self, folder: Path) -> bool:
+        places = (folder, *Path(os.path.realpath(folder)).parents)
+        return not any(os.path.lexists(place / name) for place in places for name in (".git", "HEAD"))
 
     def _top(self, folder: Path) -> Path | None:
         top = self._ask(folder, "rev-parse", "--show-toplevel")

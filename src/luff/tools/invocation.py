@@ -1,12 +1,14 @@
 """What a built-in tool works with."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Callable, Mapping
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from luff.core.state.files import KnownFiles
 from luff.tools.brake import CallBrake
+from luff.tools.kept_jobs import KeptJob
+from luff.tools.keyboard import Keyboard
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
 from luff.tools.sandbox import Sandbox
@@ -14,8 +16,22 @@ from luff.tools.skills import Skill
 from luff.tools.workspace import Workspace
 
 
+class JobRequest(Struct, frozen=True):
+    id: str
+    action: Literal["wait", "read", "write", "stop"]
+    timeout: float
+    input: str = ""
+    until: str = ""
+
+
 class Jobs(Protocol):
-    async def act(self, id: str, action: str, timeout: float, brake: CallBrake) -> str: ...
+    async def act(self, request: JobRequest, brake: CallBrake) -> str: ...
+
+
+class WebAccess(Struct, frozen=True):
+    may_be_private: bool  # The user has approved this call's address as a private one.
+    private_hosts: set[str]
+    fenced: Callable[[str], str]
 
 
 class Invocation(Struct, frozen=True):
@@ -30,3 +46,6 @@ class Invocation(Struct, frozen=True):
     context: object  # what the library's caller has given the session
     sandbox: Sandbox | None
     skills: Mapping[str, Skill]
+    web: WebAccess
+    keyboard: Keyboard  # for a command that is interactive
+    kept: KeptJob | None  # for one that is to outlive the runner

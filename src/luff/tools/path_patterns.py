@@ -2,7 +2,8 @@
 
 A pattern is written as in .gitignore, or as a full path. One with no slash in it matches a name at any depth. Any
 other starts at some folder, and may be read in several ways: `/build` is a folder of the workspace, or of the file
-system. A deny rule holds under every reading. An allow rule gets the narrowest.
+system. A deny rule holds under every reading. An allow rule gets the narrowest, so it leads out of the project only if
+it leaves no doubt: if it begins with `~`, `//` or a drive.
 """
 
 import os
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 class PathPattern:
     def __init__(self, pattern: str, lineage: Sequence[Path], *, denies: bool) -> None:
         """`lineage` goes from the project's top to the workspace. Raises `ValueError` for what is no pattern."""
-        pattern = os.path.expanduser(pattern)  # noqa: PTH111 - Path's can raise
+        is_full = pattern.startswith(("~", "//")) or bool(PurePath(pattern).drive)
+        pattern = os.path.expanduser(pattern[1:] if pattern.startswith("//") else pattern)  # noqa: PTH111 - Path's can raise
         if os.name == "nt":
             pattern = pattern.replace("\\", "/")
         self._denies, self._base = denies, _folded(lineage[0] if denies else lineage[-1])
@@ -32,7 +34,7 @@ class PathPattern:
         plain = next((i for i, part in enumerate(parts) if i >= known and re.search(r"[*?\[\\]", part)), len(parts))
         head, tail = "/".join(parts[:plain]), "/".join(parts[plain:])
         self._rest = _spec(f"/{tail}", denies) if tail else None
-        starts = _starts(head, lineage, denies)
+        starts = [_real(Path(head or "/"))] if is_full and not denies else _starts(head, lineage, denies)
         self._starts = set() if self._anywhere else set(map(_folded, starts))
         self.places = starts if head else []  # the files and folders that it names without a wildcard
 

@@ -10,6 +10,7 @@ import itertools
 import os
 import secrets
 import subprocess
+import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +18,10 @@ from typing import TYPE_CHECKING
 from luff import system
 from luff.process_trees import Tree
 from luff.threads import in_thread
+from luff.tools import keyboard as keyboards
 from luff.tools.brake import CallBrake, Signaller
+from luff.tools.kept_jobs import KeptJob
+from luff.tools.keyboard import Keyboard
 
 if TYPE_CHECKING:
     from luff.tools.sandbox import Sandbox
@@ -48,15 +52,33 @@ class Processes:
         timeout: float | None,
         sandbox: "Sandbox | None" = None,
         brake: CallBrake | None = None,
+        keyboard: Keyboard | None = None,
     ) -> int | None:
-        """The exit code, or None after a time-out. A time-out or a cancel kills all that the command started."""
+        """The exit code, or None after a time-out. A time-out or a cancel kills all that the command started.
+
+        With a `keyboard`, it runs on a terminal of its own.
+        """
         argv, environment, child = [*self._shell.argv, command], self._environment(), _Child(on_output)
-        if not sandbox:
+        with contextlib.ExitStack() as stack:
+            terminal = None
+            if keyboard and sys.platform != "win32":
+                pseudo_terminal = stack.enter_context(contextlib.closing(keyboards.PseudoTerminal(on_output)))
+                await pseudo_terminal.attend(keyboard)
+                terminal, keyboard = pseudo_terminal.theirs, None
+                argv = [*(keyboards.TAKE_TERMINAL_IN_SANDBOX if sandbox else keyboards.TAKE_TERMINAL), *argv]
+            if sandbox:
+                argv = [*stack.enter_context(sandbox.command(await sandbox.other_workspaces())), *argv]
+                environment = sandbox.environment(environment)
+            if terminal is not None:
+                environment |= keyboards.PLAIN_TERMINAL
+            child.terminal, child.keyboard = terminal, keyboard
             return await self._run(argv, environment, child, timeout=timeout, brake=brake)
-        with sandbox.command(await sandbox.other_workspaces()) as wrapper:
-            return await self._run(
-                [*wrapper, *argv], sandbox.environment(environment), child, timeout=timeout, brake=brake
-            )
+
+    async def run_to_keep(
+        self, command: str, job: KeptJob, on_output: Callable[[bytes], None], timeout: float | None, brake: CallBrake
+    ) -> int | None:
+        argv, environment = [*self._shell.argv, command], self._environment() | _UNATTENDED
+        return await job.run(argv, self._folder, environment, on_output=on_output, timeout=timeout, brake=brake)
 
     async def exchange(
         self, command: str, given: bytes, most: int, cwd: str | None = None
@@ -87,18 +109,23 @@ class Processes:
         self._tell("")
         await brake.until_off()
         number = str(next(self._numbers))
+        piped_input = subprocess.PIPE if given or child.keyboard else subprocess.DEVNULL
         transport, _ = await asyncio.get_running_loop().subprocess_exec(
             lambda: child,
             *argv,
-            stdin=subprocess.PIPE if given else subprocess.DEVNULL,
+            stdin=piped_input if child.terminal is None else child.terminal,
+            stdout=subprocess.PIPE if child.terminal is None else child.terminal,
             stderr=subprocess.PIPE if child.on_errors else subprocess.STDOUT,
             cwd=self._folder / (cwd or "."),
             env=environment | _UNATTENDED | {self._mark: number},
             **system.DETACHED,
         )
         if isinstance(stdin := transport.get_pipe_transport(0), asyncio.WriteTransport):
-            stdin.write(given)
-            stdin.write_eof()
+            if child.keyboard:
+                child.keyboard.connect(stdin)
+            else:
+                stdin.write(given)
+                stdin.write_eof()
         self._transports = [each for each in self._transports if not each.is_closing()] + [transport]
         pid = transport.get_pid()
         self._tell(f"+{pid}\n")
@@ -147,6 +174,8 @@ class _Child(asyncio.SubprocessProtocol):
         loop = asyncio.get_running_loop()
         self.on_output: Callable[[bytes], None] | None = on_output
         self.on_errors: Callable[[bytes], None] | None = None
+        self.terminal: int | None = None  # It takes the place of all three pipes.
+        self.keyboard: Keyboard | None = None  # for its input, if that is a pipe that stays open
         self.exited, self.drained = loop.create_future(), loop.create_future()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -14,8 +14,9 @@ from pathlib import Path, PurePath
 
 from msgspec import Struct
 
-from luff.tools import git, recursive_search, writers
-from luff.tools.commands import reachable
+from luff.tools import git, reading_programs, recursive_search, writers
+from luff.tools.commands import reachable, without_timing
+from luff.tools.reading_programs import LISTERS, READERS
 from luff.tools.sandbox import Sandbox
 from luff.tools.script import Script, Word
 from luff.tools.workspace import Access, Workspace
@@ -24,24 +25,10 @@ MAX_EXPANSION = 500
 MAX_FOLDERS = 16
 MAX_SEARCHED_FILES = 20_000  # What a recursive search of more would print is not known.
 
-# Each program that only reads, with the arguments that would make it write, run something or follow links.
-_LISTERS = {
-    **dict.fromkeys(("basename", "cd", "dirname", "echo", "false", "pwd", "stat", "true", "uname", "which"), "(?!)"),
-    "du": r"-\w*L|--(d|f)",
-    "find": r"-(L|H|follow|exec|ok|delete|fprint|fls|files0)",
-    "ls": r"-\w*L|--de",
-}
-_READERS = {
-    **dict.fromkeys(("cat", "cut", "head", "nl", "tail", "tr"), "(?!)"),
-    "grep": r"-\w*[RSf]|--(der|file\b)",
-    "rg": r"-[\w.]*[Lzf]|--(follow|pre|search-zip|hostname-bin|file\b)",
-    "sort": r"-\w*[oT]|--(o|co|t|fil)",
-    "wc": r"--f",
-}
-_SHOW_ONLY_NAMES = {*_LISTERS, "[", "printf", "test"}
-_PRINTERS = {*_READERS, "awk", "base64", "bat", "diff", "egrep", "hexdump", "jq", "less", "more", "od", "paste", "rev"}
-_PRINTERS |= {"sed", "strings", "tac", "uniq", "xxd", "yq", "get-content", "gc", "type"}
-_PRINTERS -= {"wc"}
+_SHOW_ONLY_NAMES = set(LISTERS) - {"file"}
+_PRINTERS = {*READERS, "base64", "bat", "hexdump", "less", "more", "strings", "yq", "get-content", "gc", "type"}
+_PRINTERS -= {"wc", "md5sum", "sha1sum", "sha256sum", "shasum"}
+_NAME_NO_FILES = {"echo", "printf", "basename", "dirname", "which", "command", "date", "tr"}
 
 
 class Reached(Struct, frozen=True):
@@ -66,13 +53,31 @@ class Reading:
         self.script, self._workspace, self._git = script, workspace, git.Git(sandbox)
         self._printed: dict[tuple[tuple[Word, ...], tuple[Path, ...]], _Printed] = {}
 
-    def only_reads(self) -> list[bool]:
-        """For each command of a plain script: does it only read, and can it show nothing but open files?"""
-        return [self._only_reads(words, folders) for words, folders in _placed(self.script.commands, self._workspace)]
+    @functools.cached_property
+    def is_plain(self) -> bool:
+        """It has only literal commands, and redirects only from files that are open and into the scratch folder."""
+        script, workspace = self.script, self._workspace
+        if script.plain or not script.literal:
+            return script.plain
+        folders = dict.fromkeys(folder for _, each in _placed(script.commands, workspace) for folder in each)
+        inputs, outputs = (
+            [at / word.text for word in words for at in folders] for words in (script.inputs, script.outputs)
+        )
+        reads_open_files = all(workspace.access(path).kind == "open" for path in inputs)
+        return reads_open_files and all(workspace.is_scratch(workspace.spellings(path)[1]) for path in outputs)
+
+    def outside_paths(self) -> list[list[Path] | None]:
+        """For each command of a plain script, the paths outside the project that it reads. All else in it is open.
+
+        It is None for a command that may do more than read, or may show a file that is closed or secret.
+        """
+        placed = _placed(self.script.commands, self._workspace, is_chain=self.script.is_chain)
+        return [self._outside_paths(without_timing(words), folders) for words, folders in placed]
 
     def changes_nothing(self) -> bool:
         """Whether the words alone show that. It may still print what it should not."""
-        return self.script.plain and all(map(_changes_nothing, self.script.commands))
+        commands = ([word.text for word in without_timing(words)] for words in self.script.commands)
+        return self.script.plain and all(map(reading_programs.only_reads, commands))
 
     def closed_reached(self, *, has_rules: bool) -> Reached | None:
         workspace = self._workspace
@@ -125,28 +130,48 @@ class Reading:
         redirects = [[Word("cat"), *self.script.inputs]] if self.script.inputs else []
         return list(_placed([*reachable(self.script), *redirects], self._workspace))
 
-    def _only_reads(self, words: list[Word], folders: list[Path]) -> bool:
-        program, arguments = words[0].text, [word.text for word in words[1:]]
+    def _outside_paths(self, words: list[Word], folders: list[Path]) -> list[Path] | None:
+        program, workspace = words[0].text, self._workspace
         expansions = [_expanded(word.text, folder) for word in words[1:] if word.expands for folder in folders]
         if None in expansions or len(folders) > MAX_FOLDERS:
-            return False
-        arguments += [name for names in expansions for name in names or ()]
+            return None
+        texts = [*(word.text for word in words), *(name for names in expansions for name in names or ())]
+        if not (reading_programs.only_reads(texts) and self._suits_its_place(texts, folders)):
+            return None
         if program == "git":
-            is_harmless = git.only_reads(arguments) and all(map(self._git.names_no_program, _existing(folders)))
-        elif program == "cd":  # After a link, its `..` is not the file system's.
-            is_harmless = len(arguments) == 1 and not re.match(r"-|.*\.\.", arguments[0])
-        else:
-            unsafe = (_LISTERS | _READERS).get(program)
-            is_harmless = unsafe is not None and not any(re.match(unsafe, argument) for argument in arguments)
-        if not is_harmless:
-            return False
-        for path, access in self._named(words, folders):
+            place, rest = git.without_place([word.text for word in words[1:]])
+            words, folders = [words[0], *words[len(words) - len(rest) :]], [folder / place for folder in folders]
+        outside = [folder for folder in folders if not _can_be_listed(folder, workspace)] if program == "git" else []
+        naming = [words[place] for place in reading_programs.without_script([word.text for word in words])]
+        for path, access in () if program in _NAME_NO_FILES and not any(expansions) else self._named(naming, folders):
             # A word such as `process.env` is a pattern, unless there is such a file.
-            shows_no_content = program in _LISTERS or (program in ("grep", "rg") and not os.path.lexists(path))
-            if access.kind != "open" and not (shows_no_content and _can_be_listed(path, self._workspace)):
-                return False
+            is_a_pattern = program in ("grep", "egrep", "rg") and not os.path.lexists(path)
+            if (
+                access.kind == "open"
+                or is_a_pattern
+                or (program in _SHOW_ONLY_NAMES and _can_be_listed(path, workspace))
+            ):
+                continue
+            if access.kind != "outside":
+                return None
+            outside.append(Path(os.path.realpath(path)))
         printed = self._printed_besides(words, folders)
-        return printed.is_complete and not printed.guarded
+        shows_only_outside = outside and all(access.kind == "outside" for _, access in printed.guarded)
+        return outside if printed.is_complete and (shows_only_outside or not printed.guarded) else None
+
+    def _suits_its_place(self, words: list[str], folders: list[Path]) -> bool:
+        program, arguments = words[0], words[1:]
+        if program == "git" and arguments != ["--version"]:
+            places = [folder / git.without_place(arguments)[0] for folder in folders]
+            return all(map(self._git.names_no_program, _existing(places)))
+        if program == "diff":  # Of two folders it would print every file.
+            return not _existing([folder / argument for folder in folders for argument in arguments])
+        if program == "cd":  # After a link, its `..` is not the file system's.
+            if len(arguments) != 1 or arguments[0].startswith("-"):
+                return False
+            targets = (folder / arguments[0] for folder in folders)
+            return ".." not in arguments[0] or all(os.path.normpath(it) == os.path.realpath(it) for it in targets)
+        return True
 
     def _named(self, words: list[Word], folders: list[Path]) -> Iterator[tuple[Path, Access]]:
         for path in dict.fromkeys(_paths_in(words, folders)):
@@ -176,14 +201,6 @@ class Reading:
         return [file for file in met if file], len(met) <= MAX_SEARCHED_FILES
 
 
-def _changes_nothing(words: list[Word]) -> bool:
-    program, arguments = words[0].text, [word.text for word in words[1:]]
-    if program == "git":
-        return git.only_reads(arguments)
-    unsafe = (_LISTERS | _READERS).get(program)
-    return program == "sleep" or (unsafe is not None and not any(re.match(unsafe, argument) for argument in arguments))
-
-
 def _existing(folders: list[Path]) -> list[Path]:
     return list(filter(os.path.isdir, dict.fromkeys(folders)))
 
@@ -195,17 +212,19 @@ def _as_the_shell_gives(words: list[Word], folder: Path) -> list[str]:
 def _can_be_listed(path: Path, workspace: Workspace) -> bool:
     """The name of a closed file is no secret, but what is outside the project or in Luff's store is not shown."""
     real = Path(os.path.realpath(path))
-    return real.is_relative_to(workspace.project) and not any(map(real.is_relative_to, workspace.private))
+    return workspace.is_readable(real)
 
 
-def _placed(commands: Iterable[list[Word]], workspace: Workspace) -> Iterator[tuple[list[Word], list[Path]]]:
-    """Each command, with the folders that it may run in: any `cd` may or may not have taken effect."""
+def _placed(
+    commands: Iterable[list[Word]], workspace: Workspace, *, is_chain: bool = False
+) -> Iterator[tuple[list[Word], list[Path]]]:
+    """Each command, with the folders that it may run in. Except in a chain, a `cd` may or may not have taken effect."""
     folders = [workspace.root]
     for words in commands:
         yield words, folders
         if _program(words) in ("cd", "pushd") and words[1:] and len(folders) <= MAX_FOLDERS:
-            target = _at_home(words[-1].text)
-            folders = list(dict.fromkeys([*folders, *(folder / target for folder in folders)]))
+            moved = [folder / _at_home(words[-1].text) for folder in folders]
+            folders = moved if is_chain and words[0].text == "cd" else list(dict.fromkeys([*folders, *moved]))
 
 
 def _program(words: list[Word]) -> str:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from luff.errors import UsageError
 from luff.settings.project import lineage
 from luff.settings.schema import RULE, InheritedRule, Permissions, suggest
+from luff.tools.addresses import host_pattern
 from luff.tools.mcp import names
 from luff.tools.path_patterns import PathPattern
 from luff.tools.toolbox import traits_named
@@ -37,8 +38,12 @@ class Rule(Struct, frozen=True):
         if tool not in tools and not names.is_pattern(tool):
             raise UsageError(f"Rule {text!r}: there is no tool {tool!r}. {suggest(tool, tools)}")
         needs = traits_named(tool).needs
+        if pattern and Need.WEB in needs:
+            return cls(text, tool, None if pattern == "*" else host_pattern(pattern, text))
         if pattern and not (needs & Need.PATH or tool == SHELL):
-            raise UsageError(f"Rule {text!r}: only shell and the file tools take a pattern. Write just {tool}.")
+            raise UsageError(
+                f"Rule {text!r}: only shell, web_fetch and the file tools take a pattern. Write just {tool}."
+            )
         if pattern and tool == SHELL:
             pattern = _one_command(pattern, text)
         if pattern in (None, "*") or tool == SHELL:
@@ -67,23 +72,37 @@ class Rule(Struct, frozen=True):
         return could_do_the_same or names.covers(self.tool, tool)
 
 
+class OwnRules(Struct, frozen=True):
+    """What the user has said for one session."""
+
+    forbids: tuple[str, ...] = ()
+    allows: tuple[str, ...] = ()
+
+
+NO_OWN_RULES = OwnRules()
+
+
 class RuleSet:
-    def __init__(self, permissions: Permissions, tools: Iterable[str], root: Path, forbids: Sequence[str] = ()) -> None:
+    def __init__(
+        self, permissions: Permissions, tools: Iterable[str], root: Path, own: OwnRules = NO_OWN_RULES
+    ) -> None:
         known, folders = list(tools), lineage(root)
-        self._permissions, self._tools, self._root, self._forbids = permissions, known, root, tuple(forbids)
+        self._permissions, self._tools, self._root, self._own = permissions, known, root, own
         self._allow = [Rule.parse(text, known, folders, denies=False) for text in permissions.allow]
+        for text in own.allows:
+            with contextlib.suppress(UsageError):  # It may be about a tool that is not here.
+                self._allow.append(Rule.parse(text, known, folders, denies=False))
         self._deny: list[Rule] = []
-        for text in (*permissions.deny, *map(InheritedRule, forbids)):
+        for text in (*permissions.deny, *map(InheritedRule, own.forbids)):
             # One that came from elsewhere may be about a tool that is not here, and must not keep Luff from starting.
             with contextlib.suppress(UsageError) if isinstance(text, InheritedRule) else contextlib.nullcontext():
                 self._deny.append(Rule.parse(text, known, folders, denies=True))
         self._closing = [it for it in self._deny if it.tool == READER or (it.tool == "grep" and it.paths)]
         self._opening = [it for it in self._allow if it.tool == READER and it.paths]
 
-    def forbidding(self, rules: Iterable[str]) -> "RuleSet":
-        """With these as the deny rules of one session, in place of any earlier ones."""
-        forbids = tuple(rules)
-        return self if forbids == self._forbids else RuleSet(self._permissions, self._tools, self._root, forbids)
+    def with_own(self, own: OwnRules) -> "RuleSet":
+        """With these as the rules of one session, in place of any earlier ones."""
+        return self if own == self._own else RuleSet(self._permissions, self._tools, self._root, own)
 
     @property
     def guarding(self) -> list[Rule]:
@@ -122,6 +141,10 @@ class RuleSet:
         return next((rule.text for rule in rules if rule.matches(path)), None)
 
     def opens(self, path: Path) -> bool:
+        """A rule for a whole folder does not name the secrets in it."""
+        return any(rule.matches(path) and not (rule.pattern or "").endswith(("/", "**")) for rule in self._opening)
+
+    def reaches(self, path: Path) -> bool:
         return any(rule.matches(path) for rule in self._opening)
 
 

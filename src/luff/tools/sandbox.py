@@ -15,11 +15,14 @@ from msgspec import Struct
 from luff.core.text import one_line
 from luff.errors import UsageError
 from luff.settings.schema import SandboxSettings
+from luff.system import private_folder
+from luff.tools.git_folders import GitFolders, git_folders_of
 from luff.tools.workspace import Workspace
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix", "/gnu")
 # What is written to these runs later, outside. The folders are made if need be, so that a command cannot make them.
 GUARDED_FOLDERS, GUARDED_FILES = (".luff", ".git/hooks"), (".git/config", ".mcp.json")
+_GUARDED_IN_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir", "worktrees")
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _PASSED = re.compile(r"PATH|HOME|USER|LOGNAME|LANG|LANGUAGE|LC_\w+|TZ|TERM|CI|VIRTUAL_ENV")
@@ -36,10 +39,11 @@ class Sandbox(Struct, frozen=True, dict=True):
     def check(self) -> None:
         """Raises `UsageError` if it cannot be had."""
         program()
-        if Path.home().resolve().is_relative_to(root := self.workspace.root):
-            raise UsageError(
-                f"The sandbox hides the home folder, so {root} cannot be its workspace. Start in a project."
-            )
+        for root in (self.workspace.root, *self.workspace.added):
+            if Path.home().resolve().is_relative_to(root):
+                raise UsageError(
+                    f"The sandbox hides the home folder, so {root} cannot be its workspace. Start in a project."
+                )
         self._granted()
 
     def environment(self, outside: Mapping[str, str]) -> dict[str, str]:
@@ -53,10 +57,25 @@ class Sandbox(Struct, frozen=True, dict=True):
     def command(self, others: Collection[str]) -> Iterator[list[str]]:
         """The words to put before a command. It must have ended before this does."""
         root = self.workspace.root
-        with _placeholders(root):
+        private_folder(self.workspace.scratch)
+        with contextlib.ExitStack() as stack:
+            for folder in (root, *self.workspace.added):
+                stack.enter_context(_placeholders(folder, folder / ".git"))
+            if git := self._git_elsewhere:
+                stack.enter_context(_placeholders(root, git.common))
             mounts = sorted(self._mounts(others), key=lambda mount: len(Path(mount[-1]).parts))
             network = ["--share-net"] if self.settings.network else []
             yield [program(), *_ISOLATION, *network, *(word for each in mounts for word in each), "--chdir", str(root)]
+
+    @functools.cached_property
+    def _git_elsewhere(self) -> GitFolders | None:
+        """The repository's own folders, if the workspace is a worktree or a subfolder, and so does not hold them."""
+        git = (
+            None
+            if self.workspace.root.is_relative_to(self.workspace.outputs)
+            else git_folders_of(self.workspace.project)
+        )
+        return git if git and not git.common.is_relative_to(self.workspace.root) else None
 
     @functools.cached_property
     def _git_identity(self) -> dict[str, str]:
@@ -76,9 +95,10 @@ class Sandbox(Struct, frozen=True, dict=True):
         project = self.workspace.project
         if project != root:
             yield _bound("--ro-bind", project)
-        shown = [*map(Path, SYSTEM), project, root, *granted]
+        shown = [*map(Path, SYSTEM), project, root, *self.workspace.added, *granted]
         # Another session's folder is part of this project if it lies inside it, and is shown if the user grants it.
-        foreign = [path for path in map(Path, others) if not any(map(path.is_relative_to, (project, *granted)))]
+        own = (project, *self.workspace.added, *granted)
+        foreign = [path for path in map(Path, others) if not any(map(path.is_relative_to, own))]
         for path in {home, *self.workspace.private, *foreign}.difference(shown):
             if path == home or any(map(path.is_relative_to, shown)):
                 yield from _hidden(path)
@@ -88,13 +108,14 @@ class Sandbox(Struct, frozen=True, dict=True):
             if link.resolve() != link and not any(map(link.is_relative_to, shown)):
                 yield "--symlink", str(link.resolve()), str(link)
         yield from (_bound("--ro-bind-try", it) for it in self.workspace.skills if not it.is_relative_to(root))
-        yield from [_bound("--ro-bind-try", outputs), _bound("--bind", root)]
-        git = root / ".git"
-        # As a mount point, .git cannot be renamed out of the way. A link is not followed out of the workspace.
-        guarded = [("--bind" if git.is_dir() else "--ro-bind", git)]
-        for how, path in [*guarded, *(("--ro-bind", root / name) for name in (*GUARDED_FOLDERS, *GUARDED_FILES))]:
-            if path.exists() and (real := path.resolve()).is_relative_to(root) and real != root:
-                yield _bound(how, real)
+        yield from [_bound("--ro-bind-try", outputs), _bound("--bind", self.workspace.scratch)]
+        yield from _hidden(self.workspace.snapshots)
+        for folder in (root, *self.workspace.added):
+            yield from _writable(folder)
+        for folder in dict.fromkeys([git.common, git.own]) if (git := self._git_elsewhere) else ():
+            yield _bound("--bind", folder)
+            guarded = (folder / name for name in _GUARDED_IN_GIT)
+            yield from (_bound("--ro-bind", path) for path in guarded if path.exists() and not path.is_symlink())
 
     def _granted(self) -> dict[Path, str]:
         granted = {}
@@ -104,6 +125,16 @@ class Sandbox(Struct, frozen=True, dict=True):
                     raise UsageError(f"sandbox.{key}: {name!r} is not the full path of something that exists.")
                 granted[Path(path).resolve()] = how
         return granted
+
+
+def _writable(root: Path) -> Iterator[Mount]:
+    yield _bound("--bind", root)
+    git = root / ".git"
+    # As a mount point, .git cannot be renamed out of the way. A link is not followed out of the workspace.
+    guarded = [("--bind" if git.is_dir() else "--ro-bind", git)]
+    for how, path in [*guarded, *(("--ro-bind", root / name) for name in (*GUARDED_FOLDERS, *GUARDED_FILES))]:
+        if path.exists() and (real := path.resolve()).is_relative_to(root) and real != root:
+            yield _bound(how, real)
 
 
 def _bound(how: str, path: Path) -> Mount:
@@ -140,19 +171,19 @@ def program() -> str:
 
 
 @contextlib.contextmanager
-def _placeholders(root: Path) -> Iterator[None]:
+def _placeholders(root: Path, git: Path) -> Iterator[None]:
     """Empty ones are removed by the last command to end, in any process: removing one sooner would unguard it."""
     if sys.platform == "win32":
         raise NotImplementedError
     import fcntl
 
-    lock, (luff, hooks) = os.open(root, os.O_RDONLY), (root / name for name in GUARDED_FOLDERS)
-    redirect = root / ".git" / "commondir"  # Git would take its hooks and its config from where this points.
+    lock, luff, hooks = os.open(root, os.O_RDONLY), root / ".luff", git / "hooks"
+    redirect = git / "commondir"  # Git would take its hooks and its config from where this points.
     had_redirect = os.path.lexists(redirect)
     try:
         fcntl.flock(lock, fcntl.LOCK_SH)
         for folder in (luff, hooks):
-            if folder.resolve().is_relative_to(root):
+            if folder.resolve().is_relative_to(folder.parent if folder == luff else git.parent):
                 with contextlib.suppress(FileExistsError, NotADirectoryError):
                     folder.mkdir(parents=True)
         yield

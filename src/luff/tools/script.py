@@ -1,5 +1,6 @@
 """What a shell command line will run, as far as that can be told without running it."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterator
@@ -13,8 +14,19 @@ MAX_LENGTH = 100_000
 
 _LITERAL = {"command_name", "word", "number", "string", "string_content", "raw_string", "concatenation"}
 _PLAIN = _LITERAL | {"program", "list", "pipeline", "command", "redirected_statement", "comment"}
+_PLAIN |= {"subshell", "negated_command"}
 _COMMANDS = {"command", "declaration_command", "unset_command"}
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|(?:[12&]?>|<) ?/dev/null")
+# A variable before a command is plain if its value is a word, and its name is none that picks a program or its options.
+_PLAIN_VARIABLE = re.compile(r"([A-Za-z_]\w*)=(?:[\w.,:+-]*|'[\w.,:+*-]*'|\"[\w.,:+*-]*\")")
+_PATH_IN_PROJECT = re.compile(r"PYTHONPATH=(?!/)(?!.*(\.\.|:/))[\w./:-]+")
+_POWERFUL_NAME = re.compile(
+    r"^(LD_|DYLD_|GIT|BASH|XDG_|NPM|YARN|SSH|LESS|PERL|RUBY|GCONV|GLIBC|JQ|AWK|POSIX)|^(ENV|IFS|CC|CXX|PS4)$"
+    r"|PATH|HOME|DIR|ROOT|FILE|OPT|FLAGS|ARGS|CONF|PAGER|EDITOR|VISUAL|SHELL|PROXY|WRAPPER|RUNNER|LINKER|PLUGIN|COMMAND"
+    r"|CMD|EXEC|PROG|BROWSER|STARTUP|TOOLCHAIN|RUSTC|RUSTDOC|HOST|URL|DATABASE|PROFILE",
+    re.IGNORECASE,
+)
+_LIVE_SYSTEM = re.compile(r"=['\"]?(prod|live|stag)", re.IGNORECASE)
 # Where the parser and bash part ways: a line joined in mid-word, control characters, and nested backquotes.
 _MISREAD = re.compile(r"\S\\\n|[\x00-\x08\x0b-\x1f]|\\`")
 
@@ -29,6 +41,8 @@ class Script(Struct):
     commands: list[list[Word]] = field(default_factory=list)  # every one, however deeply it is nested
     complete: bool = True  # there is no command beyond those
     plain: bool = True  # nothing but literal commands in lists and pipes: no redirect, variable or substitution
+    literal: bool = True  # the same, except that it may redirect to and from files that it names
+    is_chain: bool = False  # Each `cd` in it has taken effect for all that follows.
     inputs: list[Word] = field(default_factory=list)  # the files that it redirects from
     outputs: list[Word] = field(default_factory=list)  # and to
     words: list[Word] = field(default_factory=list)  # every bare one, also in the head of a loop
@@ -36,7 +50,7 @@ class Script(Struct):
 
 def parse(text: str) -> Script:
     if len(text) > MAX_LENGTH:
-        return Script(complete=False, plain=False)
+        return Script(complete=False, plain=False, literal=False)
     root = _parser().parse(text.encode()).root_node
     script = Script(complete=not root.has_error and not _MISREAD.search(text))
     for node in _walk(root):
@@ -51,9 +65,44 @@ def parse(text: str) -> Script:
         elif node.type == "heredoc_redirect":  # The parser does not look for backquotes in a here-document.
             quoted = re.match(r"\d*<<-?\s*['\"\\]", _text(node))
             script.complete &= bool(quoted) or "`" not in _text(node)
-        script.plain &= node.type in _PLAIN
-    script.plain &= script.complete and all(word.known for words in script.commands for word in words)
+        script.literal &= node.type in _PLAIN or _is_plain_redirect(node)
+    files = [*script.inputs, *script.outputs]
+    script.literal &= script.complete and all(word.known for words in (*script.commands, files) for word in words)
+    script.literal &= all(script.commands) and not any(word.expands for word in files)
+    script.plain = script.literal and not files
+    script.is_chain = script.literal and _is_chain(root)
     return script
+
+
+def _is_plain_redirect(node: Node) -> bool:
+    if node.type == "file_descriptor":
+        return True
+    return node.type == "file_redirect" and bool(re.match(r"[12&]?>>? ?[^\s&|>(]|< ?[^\s&>(]", _text(node)))
+
+
+def _is_plain_variable(node: Node) -> bool:
+    if not (node.type == "variable_assignment" and node.parent and node.parent.type == "command"):
+        return False
+    text = _text(node)
+    plain = _PLAIN_VARIABLE.fullmatch(text)
+    is_harmless = plain and not (_POWERFUL_NAME.search(plain[1]) or _LIVE_SYSTEM.search(text))
+    return bool(is_harmless or _PATH_IN_PROJECT.fullmatch(text))
+
+
+def _is_chain(root: Node) -> bool:
+    """Its commands are joined by `&&` and by pipes alone, and no `cd` is in a pipe."""
+    tokens, stack = list[str](), [root]
+    while stack:
+        node = stack.pop()
+        if node.type == "command":
+            tokens.append("cd" if _text(node.child_by_field_name("name") or node) == "cd" else "c")
+        elif node.type in ("program", "list", "pipeline", "redirected_statement"):
+            stack += node.children[::-1]
+        elif node.type != "file_redirect":
+            tokens.append(node.type)
+    joiners = tokens[1::2]
+    in_a_pipe = any({"cd", "|"} == {before, after} for before, after in itertools.pairwise(tokens))
+    return set(tokens[::2]) <= {"c", "cd"} and set(joiners) <= {"&&", "|"} and not in_a_pipe
 
 
 @cache
@@ -65,7 +114,8 @@ def _walk(root: Node) -> Iterator[Node]:
     stack = [root]
     while stack:
         node = stack.pop()
-        if not (node.type == "file_redirect" and _HARMLESS_REDIRECT.fullmatch(_text(node))):
+        is_harmless_redirect = node.type == "file_redirect" and _HARMLESS_REDIRECT.fullmatch(_text(node))
+        if not (is_harmless_redirect or _is_plain_variable(node)):
             yield node
             stack += node.named_children[::-1]
 

@@ -7,10 +7,12 @@ from typing import Any
 from luff.core.goals import REPORT_GOAL
 from luff.errors import UsageError
 from luff.settings.schema import suggest
-from luff.tools import dialogue, files, search, shell, use_skill
+from luff.tools import dialogue, files, search, shell, use_skill, web
 from luff.tools.base import Tool
 from luff.tools.mcp import names
 from luff.tools.traits import Need, Traits, traits_of
+
+WEB_FETCH = web.web_fetch.__name__
 
 # A built-in tool is a function with `@described` on it, and a line here. The model is offered them in this order.
 _FUNCTIONS: list[Callable[..., Any]] = [
@@ -23,6 +25,7 @@ _FUNCTIONS: list[Callable[..., Any]] = [
     shell.shell,
     shell.run_held,
     shell.job,
+    web.web_fetch,
     dialogue.update_plan,
     dialogue.ask_user,
     dialogue.present_plan,
@@ -71,6 +74,8 @@ def assemble(built_in: bool | Iterable[str], own: Sequence[Tool], offered: Mappi
         if (name in chosen or (name in STEERING and (chosen or own))) and (offered is None or name in offered)
     }
     tools[REPORT_GOAL] = _built_in(REPORT_GOAL, None)  # It is only offered in a session that has had a goal.
+    if any(tool.name == WEB_FETCH for tool in own):  # It is a name that people give to a tool of their own.
+        tools.pop(WEB_FETCH, None)
     for tool in own:
         if tool.name in tools or tool.name in STEERING:
             raise UsageError(f"Two tools are named {tool.name}. Rename yours with luff.tool(function, name=...).")

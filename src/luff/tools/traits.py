@@ -24,6 +24,7 @@ class Need(enum.Flag):
     READ = enum.auto()  # It depends on what its argument `path` holds.
     WRITE = enum.auto()  # It changes the file that its argument `path` names.
     COMMAND = enum.auto()  # It runs its argument `command` in a shell.
+    WEB = enum.auto()  # It fetches its argument `url`.
     CORE = enum.auto()  # Nothing: it runs no function, and the core answers it.
     STEERING = enum.auto()  # Nothing: it takes up calls that are judged by themselves.
 

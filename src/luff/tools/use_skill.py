@@ -21,9 +21,9 @@ def use_skill(call: Invocation, name: str) -> Output:
     if not (skill := call.skills.get(name)):
         raise ToolError(f"There is no skill {name!r}. {suggest(name, list(call.skills))}")
     try:
-        if (access := call.workspace.access(skill.folder / "SKILL.md")).kind != "open":
+        if (access := call.workspace.access(skill.file)).kind != "open":
             raise ToolError(access.reason)
-        text = read_skill(skill.folder / "SKILL.md")[1]
+        text = read_skill(skill.file)[1]
     except ToolError as error:
         raise ToolError(f"The skill {name} can no longer be used: {error}.") from None
     others = ", ".join(itertools.islice(_files(skill.folder), LISTED_FILES))
@@ -36,4 +36,8 @@ def use_skill(call: Invocation, name: str) -> Output:
 def _files(folder: Path) -> Iterator[str]:
     from luff.tools import walk
 
-    return (name for file in walk.files(folder, folder) if (name := file.relative_to(folder).as_posix()) != "SKILL.md")
+    return (
+        name
+        for file in walk.files(folder, folder)
+        if (name := file.relative_to(folder).as_posix()).upper() != "SKILL.MD"
+    )

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from luff.core.conversation import storable
 from luff.snapshots.versions import Tree
+from luff.system import private_folder
 from luff.tools.errors import ToolError
 from luff.tools.secret_files import is_secret
 
@@ -22,7 +23,7 @@ class OutsideError(ToolError):
 
 
 class Access(Struct, frozen=True):
-    """An `open` path is read unasked, a `secret` one with the user's approval, and the others never."""
+    """An `open` path is read unasked, a `secret` or `outside` one with approval, and a `closed` one never."""
 
     kind: Literal["open", "secret", "closed", "outside"]
     reason: str = ""  # a clause, such as "the deny rule read_file(.env) closes it"
@@ -41,6 +42,9 @@ class ReadingRules(Protocol):
     def opens(self, path: Path) -> bool:
         """Whether an allow rule names it, so that it may be read though it is a secret."""
 
+    def reaches(self, path: Path) -> bool:
+        """Whether an allow rule covers it, so that it may be read though it is outside."""
+
 
 class Workspace(Struct, frozen=True):
     root: Path  # with links resolved, like the paths below
@@ -50,11 +54,18 @@ class Workspace(Struct, frozen=True):
     rules: ReadingRules | None = None
     skills: tuple[Path, ...] = ()  # their folders, which may be read too
     inherited: tuple[Path, ...] = ()  # the `outputs` of the sessions that it was forked from, which its history names
+    added: tuple[Path, ...] = ()  # further folders that count as the workspace
+    confined: bool = True  # No approval takes the tools beyond these folders.
 
     @property
     def snapshots(self) -> Path:
         """Where what files held is kept, for an undo."""
         return self.outputs / "undo"
+
+    @property
+    def scratch(self) -> Path:
+        """The session's own folder, in which anything may be written."""
+        return self.outputs / "scratch"
 
     @property
     def tree(self) -> Tree:
@@ -78,7 +89,7 @@ class Workspace(Struct, frozen=True):
             return Access("closed", "it is part of Luff's own settings or store")
         if is_secret(path) and not (self.rules and self.rules.opens(path)):
             return Access("secret", "it is a usual place for secrets")
-        if not (is_lent or _within(path, self.project)):
+        if not (is_lent or self._is_in_reach(path)):
             return Access("outside", "it leads out of the project")
         return OPEN
 
@@ -89,13 +100,24 @@ class Workspace(Struct, frozen=True):
         real = self.spellings(path)[1]
         if storable(str(real)) != str(real):
             raise ToolError(f"{storable(path)} leads to a name that is not UTF-8.")
-        if not writing and self._is_lent(real):
+        if self.is_scratch(real) or (not writing and self._is_lent(real)):
             return real
-        if not _within(real, self.root if writing else self.project):
+        if self.confined and not (self.is_writable(real) if writing else self._is_in_reach(real)):
             raise OutsideError(f"{path} leads outside the workspace, {self.root}.")
         if _within(real, *self.private):
             raise OutsideError(f"{path} is part of Luff's own settings or store.")
         return real
+
+    def is_readable(self, real: Path) -> bool:
+        """Whether it lies where reading needs no approval. It may still be closed or secret."""
+        return self._is_lent(real) or (self._is_in_reach(real) and not _within(real, *self.private))
+
+    def is_writable(self, real: Path) -> bool:
+        """Whether it lies where the approval mode decides about a write."""
+        return _within(real, self.root, *self.added)
+
+    def is_scratch(self, real: Path) -> bool:
+        return _within(real, self.scratch)
 
     def denial(self, tool: str, path: str) -> str | None:
         """The deny rule that keeps this tool from the path, if there is one."""
@@ -121,7 +143,14 @@ class Workspace(Struct, frozen=True):
         """Make a new file's folders, but not the workspace: its user has moved or deleted it."""
         if not self.root.is_dir():
             raise ToolError(f"The workspace {self.root} is gone: it was moved or deleted. Stop, and tell the user.")
+        if self.is_scratch(file):
+            private_folder(self.scratch)
         file.parent.mkdir(parents=True, exist_ok=True)
+
+    def _is_in_reach(self, path: Path) -> bool:
+        if _within(path, self.project, *self.added):
+            return True
+        return not self.confined and self.rules is not None and self.rules.reaches(path)
 
     def _is_lent(self, path: Path) -> bool:
         """The snapshots are not, since they hold what secret files held too."""

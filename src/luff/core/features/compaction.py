@@ -16,6 +16,7 @@ from luff.core.history import Compaction
 from luff.core.phrases import Phrases
 from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
+from luff.core.text import some_of
 
 # Shares of the window.
 FULL = 0.8
@@ -113,9 +114,24 @@ def _users_words(agent: AgentState, phrases: Phrases, window: int, compact: Comp
     return parts, left_out
 
 
+def _instructions(agent: AgentState, phrases: Phrases, room: int) -> list[str]:
+    """The latest skills, and then the latest guides, as far as each fits whole."""
+    skills, guides = agent.instructions.skills, agent.instructions.guides
+    texts = {name: phrases.skill_in_use.format(name=name, text=disarmed(skills[name])) for name in reversed(skills)}
+    texts |= {path: phrases.guide.format(path=disarmed(path), text=disarmed(guides[path])) for path in reversed(guides)}
+    parts, left_out = [], []
+    for name, text in texts.items():
+        if (size := len(text.encode())) <= room:
+            parts.append(text)
+            room -= size
+        else:
+            left_out.append(name)
+    return [*parts, phrases.instructions_left_out.format(names=disarmed(some_of(left_out, 20)))] if left_out else parts
+
+
 def _standing(agent: AgentState, phrases: Phrases, window: int, upto: int) -> list[str]:
     """What must not depend on how good the summary is."""
-    parts = as_standing_orders(agent.standing, phrases)
+    parts = [*as_standing_orders(agent.standing, phrases), *_instructions(agent, phrases, room=window // 2)]
     if agent.inbox.task and (agent.inbox.task_at or 0) < upto:
         parts.append(phrases.current_task.format(text=_clipped(agent.inbox.task, window // 4)))
     if agent.goal.current and not agent.goal.current.paused:

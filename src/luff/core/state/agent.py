@@ -23,6 +23,7 @@ from luff.core.state.compaction import CompactionState
 from luff.core.state.effects import Effects
 from luff.core.state.files import KnownFiles
 from luff.core.state.goal import GoalState
+from luff.core.state.instructions import Instructions
 from luff.core.state.messages import Inbox, Message
 from luff.core.state.plans import Plans
 from luff.core.state.progress import Progress
@@ -44,6 +45,7 @@ class AgentState(Struct, kw_only=True):
     route: Route = field(default_factory=Route)
     progress: Progress = field(default_factory=Progress)
     files: KnownFiles = field(default_factory=KnownFiles)
+    instructions: Instructions = field(default_factory=Instructions)
     plans: Plans = field(default_factory=Plans)
     goal: GoalState = field(default_factory=GoalState)
     checks: Checks = field(default_factory=Checks)
@@ -120,6 +122,7 @@ class AgentState(Struct, kw_only=True):
         for part in (self.request, self.route, self.progress, self.files, self.plans, self.goal, self.checks):
             part.apply(event)
         self.standing.apply(event)
+        self.instructions.apply(event)
         if self.assignment:
             self.assignment.apply(event)
         self._apply_to_history(event)
@@ -169,7 +172,7 @@ class AgentState(Struct, kw_only=True):
                 self.config = event.config
             case ev.QuestionAsked(kind="agent" | "plan") | ev.PlanPresented():
                 self.last_spoke = event.seq
-            case ev.FilesRestored(is_of_rewind=False) | ev.Forbidden() | ev.Lifted():
+            case ev.FilesRestored(is_of_rewind=False) | ev.Forbidden() | ev.Lifted() | ev.GuideFound():
                 self.untold.append(event)
             case ev.FilesChanged() if event.guarded:
                 self.untold.append(event)

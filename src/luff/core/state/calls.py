@@ -55,6 +55,11 @@ class Job(Struct):
     cancelled: bool = False
     warned: bool = False  # The model has been told that it will be stopped.
 
+    @property
+    def is_interactive(self) -> bool:
+        """A model may write "true" for true."""
+        return self.call.name == "shell" and str(self.call.arguments.get("interactive")).lower() in ("true", "1")
+
 
 class Calls(Struct):
     current: list[CallState] = field(default_factory=list)

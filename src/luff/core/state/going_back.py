@@ -22,7 +22,7 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
     agent.history, agent.sent, agent.due = past.history, past.sent, past.due
     agent.last_spoke, agent.last_answer = past.last_spoke, past.last_answer
     agent.mode_in_last_step, agent.progress.beginning = past.mode_in_last_step, past.progress.beginning
-    agent.files = past.files
+    agent.files, agent.instructions = past.files, past.instructions
     past.plans.ids_given = max(past.plans.ids_given, agent.plans.ids_given)
     agent.plans = past.plans
 
@@ -38,7 +38,7 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
     calls.held_stops = set()
 
     request = agent.request
-    request.rebases, request.rewinds = request.rebases + 1, request.rewinds + 1
+    request.rebases += 1
     agent.goal.has_tool = past.goal.has_tool or any(each.goal and each.goal.text for each in inbox.waiting.values())
     if request.moved_at <= rewound.to:  # If the tools have changed since, the runner will see to that.
         request.context, request.context_size = past.request.context, past.request.context_size

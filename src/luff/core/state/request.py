@@ -12,7 +12,6 @@ class RequestState(Struct):
     context_size: int = 0
     basis: str = ""  # a digest of what the context was built from
     rebases: int = 0
-    rewinds: int = 0
     moved_at: int = 0  # the seq at which the session got another workspace
     window: int = 0  # of the model that was last asked
     miscount: int = 0  # the provider's own count of the last request and its reply, less our estimate of them

@@ -15,6 +15,7 @@ from luff.core.state.messages import Inbox
 from luff.core.state.progress import Progress
 from luff.core.state.route import Route
 from luff.core.summary import Summary
+from luff.core.verdicts import RULES
 
 COPY_EVERY = 500  # events
 
@@ -23,7 +24,8 @@ class SessionState:
     def __init__(self, id: str) -> None:
         self.summary, self.main = Summary(id), AgentState()
         self.questions: dict[str, ev.QuestionAsked] = {}
-        self.grants: set[str] = set()
+        self.grants: set[str] = set()  # what "always" has allowed, other than by rules
+        self.allows: tuple[str, ...] = ()  # this session's own allow rules
         self.events: list[Event] = []  # all but the deltas, since a rewind folds them again
         self._copies: list[SessionState] = []  # in order, so that no such fold is long, or crosses an earlier rewind
 
@@ -78,7 +80,7 @@ class SessionState:
     def _copy(self) -> "SessionState":
         state = SessionState(self.summary.id)
         state.summary, state.main, state.questions = copy.deepcopy((self.summary, self.main, self.questions))
-        state.grants = set(self.grants)
+        state.grants, state.allows = set(self.grants), self.allows
         return state
 
     def _born(self, event: ev.AgentStarted) -> AgentState:
@@ -132,9 +134,16 @@ class SessionState:
             case ev.QuestionWithdrawn():
                 del self.questions[event.id]
             case ev.QuestionAnswered():
-                grant = self.questions.pop(event.id).grant
-                if grant and event.answer == "always":
-                    self.grants.add(grant)
+                question = self.questions.pop(event.id)
+                if event.answer == "always" and question.grant == RULES:
+                    self.allows = tuple(dict.fromkeys([*self.allows, *question.rules]))
+                elif event.answer == "always" and question.grant:
+                    self.grants.add(question.grant)
+            case ev.Allowed():
+                self.allows = tuple(dict.fromkeys([*self.allows, event.rule]))
+            case ev.Revoked():
+                self.allows = tuple(rule for rule in self.allows if rule != event.rule)
+                self.grants.discard(event.rule)
 
 
 def _pass_down(event: Event, child: AgentState) -> None:

@@ -72,6 +72,6 @@ export class Outbox {
     } else if (change) {
       await call("PATCH", path("sessions", session), change);
     }
-    await call("POST", path("sessions", session, "messages"), { id, text, when, pin, to, goal, until, as_of, expect_turn: turn });
+    await call("POST", path("sessions", session, "messages"), { id, text, when, pin, to, goal, until, as_of, expect_turn: turn, expand: true });
   }
 }

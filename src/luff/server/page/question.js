@@ -29,7 +29,8 @@ function card(session, question, composer) {
   if (question.kind === "plan") buttons.splice(1, 0, h("button", { onclick: edit }, t("edit")));
   const [heading, body] = content(question);
   const reason = question.reason && h("p", {}, harmless(question.reason));
-  return h("section.question", { "aria-label": heading }, h("h2", {}, question.agent && h("span.who", {}, question.agent), heading), reason, body, h("div.actions", {}, buttons));
+  const scope = question.scope && h("p.note", {}, t("alwaysCovers", harmless(question.scope)));
+  return h("section.question", { "aria-label": heading }, h("h2", {}, question.agent && h("span.who", {}, question.agent), heading), reason, body, scope, h("div.actions", {}, buttons));
 }
 
 function content({ kind, heading, preview, mode }) {

@@ -131,6 +131,7 @@ const WORDS = {
   runCommand: ["Run this command?", "要运行这条命令吗？"],
   runLines: ["Run this command of {0} lines?", "要运行这条 {0} 行的命令吗？"],
   allow: ["Allow", "允许"],
+  alwaysCovers: ["“Always” covers {0}", "“始终允许”涵盖：{0}"],
   always: ["Always allow in this session", "本会话内始终允许"],
   deny: ["Deny", "拒绝"],
   retry_once: ["Use {0} for now", "暂时改用 {0}"],

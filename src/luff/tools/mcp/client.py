@@ -62,6 +62,14 @@ async def serve(requests: asyncio.Queue[Request | None], report: Callable[[Repor
     await asyncio.gather(*tasks.values(), return_exceptions=True)
 
 
+# Without these, npx and uvx cannot fetch a server behind a company's proxy.
+_NETWORK_VARIABLE = re.compile(
+    r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|NODE_USE_(SYSTEM_CA|ENV_PROXY)"
+    r"|PIP_CERT|UV_(NATIVE_TLS|SYSTEM_CERTS)|NPM_CONFIG_(CAFILE|PROXY|HTTPS_PROXY)|GIT_SSL_CAINFO",
+    re.IGNORECASE,
+)
+
+
 class _Connection:
     def __init__(self, key: str, server: McpServer, report: Callable[[Report], None]) -> None:
         self._key, self._server, self._report = key, server, report
@@ -169,7 +177,9 @@ class _Connection:
         server = self._server
         if server.command:
             marks = {"LUFF_AGENT": "1", MARK: str(os.getpid())}
-            given = {"command": server.command, "args": server.args, "env": server.env | marks, "cwd": server.cwd}
+            network = {name: value for name, value in os.environ.items() if _NETWORK_VARIABLE.fullmatch(name)}
+            variables = network | server.env | marks
+            given = {"command": server.command, "args": server.args, "env": variables, "cwd": server.cwd}
             source, sink = os.pipe()
             threading.Thread(target=self._drain, args=[source, asyncio.get_running_loop()], daemon=True).start()
             with open(sink, "w") as errors:  # noqa: PTH123

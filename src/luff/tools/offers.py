@@ -1,0 +1,119 @@
+"""The rule that "always" offers for a command: its program and subcommand, with any arguments.
+
+It is offered only for what is known to build, test, check or show. Any other command is offered exactly as it stands.
+So nothing here has to know what is destructive, and an interpreter or a wrapper is never allowed at large.
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+from luff.tools.script import Word
+
+# These have no subcommands, and do one harmless job whatever they are given.
+_TOOLS = {
+    *("pytest", "py.test", "mypy", "pyright", "basedpyright", "flake8", "pylint", "black", "isort", "lint-imports"),
+    *("unittest", "doctest", "py_compile", "compileall", "bandit", "codespell", "yamllint", "shellcheck", "hadolint"),
+    *("tsc", "vue-tsc", "eslint", "oxlint", "stylelint", "prettier", "jest", "vitest", "mocha", "ava", "markdownlint"),
+    *("gofmt", "goimports", "staticcheck", "rustfmt", "clang-format", "clang-tidy", "cppcheck", "swiftlint", "ktlint"),
+    *("rspec", "rubocop", "phpunit", "phpstan", "psalm", "mkdir"),
+}
+# A subcommand counts if it is one of these, or begins with one and then a hyphen or a colon.
+_HARMLESS_VERBS = re.compile(
+    r"(tests?|check|typecheck|lint|vet|clippy|analy[sz]e|validate|verify|build|compile|fmt|format|bench|benchmark|docs?"
+    r"|list|ls|show|view|status|logs?|describe|diff|info|inspect|search|outdated|tree|why|version|ps|tasks|checks)([:-]\S*)?"
+)
+_RISKY = re.compile(
+    r"deploy|publish|release|push|upload|ship|prod|clean|clear|prune|purge|reset|drop|delete|remove|destroy|wipe|nuke"
+    r"|migrat|seed|rollback|kill|stop|uninstall|\b(rm|down|del)\b",
+    re.IGNORECASE,
+)
+_SUBCOMMAND = re.compile(r"[a-z][\w:-]*")
+# What follows these is a command in its own right.
+_LAUNCHERS = [
+    *([runner, "run"] for runner in ("uv", "poetry", "pipenv", "pdm", "hatch", "pixi")),
+    *([runner, "exec"] for runner in ("npm", "pnpm", "yarn", "bundle")),
+    *([runner] for runner in ("npx", "bunx", "uvx")),
+]
+_SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun", "mise", "composer"}  # After `run` comes a script of the project's.
+_INTERPRETERS = re.compile(r"python[\d.]*|py|pypy3?|node|tsx|ts-node|ruby|php|perl|bash|sh|zsh")
+# The programs whose subcommands mean what they say, and whose further words are no more of them, as `make`'s would be.
+_WITH_SUBCOMMANDS = {
+    *(
+        "npm",
+        "pnpm",
+        "yarn",
+        "bun",
+        "deno",
+        "cargo",
+        "go",
+        "uv",
+        "pip",
+        "pip3",
+        "poetry",
+        "ruff",
+        "ty",
+        "biome",
+        "mise",
+    ),
+    *("dotnet", "swift", "zig", "mix", "flutter", "dart", "bazel", "composer", "playwright", "next", "vite", "astro"),
+    *("terraform", "helm", "docker", "podman", "kubectl", "gh", "glab", "brew", "mkdocs", "buf"),
+}
+_GROUPS = {"compose", "pip", "pr", "issue", "mr", "run", "workflow", "repo", "image", "container", "mod"}
+_SPELLED_OUT = [
+    *(["git", *words.split()] for words in ("add", "commit", "stash push", "stash pop", "stash apply", "checkout -b")),
+    *(words.split() for words in ("git switch -c", "pre-commit run", "golangci-lint run", "cargo nextest run")),
+    *(words.split() for words in ("node --check", "node --test", "tmux capture-pane")),
+]
+
+
+def general_pattern(command: Sequence[Word]) -> str | None:
+    """Such as `uv run pytest *`."""
+    texts = [word.text for word in command]
+    head = command[: _length_of_head(texts)]
+    is_plain = all(re.fullmatch(r"[\w./:@+-]+", word.text) for word in head)
+    return " ".join([*(word.text for word in head), "*"]) if head and is_plain else None
+
+
+def _length_of_head(words: list[str]) -> int:
+    """How many words say what the command does, or 0 if no other arguments are to be allowed."""
+    for launcher in _LAUNCHERS:
+        if words[: len(launcher)] == launcher:
+            return _behind(len(launcher), words)
+    if spelled := next((each for each in _SPELLED_OUT if words[: len(each)] == each), None):
+        return len(spelled)
+    program, rest = re.sub(r"^(\./)?(\.?venv/bin|node_modules/\.bin|vendor/bin)/", "", words[0]), words[1:]
+    if program in _TOOLS:
+        return 1
+    if _INTERPRETERS.fullmatch(program):
+        if rest[:1] == ["-m"] and program.startswith("py"):
+            return _behind(2, words)
+        return 1 + length if rest and (length := _length_with_script(rest)) else 0
+    if program in _SCRIPT_RUNNERS and rest[:1] == ["run"]:
+        is_a_task = len(rest) > 1 and _SUBCOMMAND.fullmatch(rest[1]) and not _RISKY.search(rest[1])
+        return 3 if is_a_task and any(map(_HARMLESS_VERBS.fullmatch, re.split("[:-]", rest[1]))) else 0
+    if program in _WITH_SUBCOMMANDS:
+        groups = list(itertools.takewhile(_GROUPS.__contains__, rest[:1]))
+        runs_what_follows = groups == ["run"] and program != "gh"
+        return 2 + len(groups) if not runs_what_follows and _is_harmless_verb(rest[len(groups) :]) else 0
+    return _length_with_script(words) if "/" in program else 0
+
+
+def _behind(length: int, words: list[str]) -> int:
+    inner = _length_of_head(words[length:]) if words[length:] else 0
+    return length + inner if inner else 0
+
+
+def _length_with_script(words: list[str]) -> int:
+    """A script of the project's counts by its name, as `scripts/test` does, or by its subcommand."""
+    path = words[0]
+    if path.startswith(("-", "/", "~")) or _RISKY.search(path) or not re.search(r"[/.]", path) or ".." in path:
+        return 0
+    name = path.rpartition("/")[2]
+    if any(map(_HARMLESS_VERBS.fullmatch, re.split(r"[._-]", name))):
+        return 1
+    return 2 if name == "manage.py" and _is_harmless_verb(words[1:]) else 0
+
+
+def _is_harmless_verb(words: list[str]) -> bool:
+    return bool(words and _HARMLESS_VERBS.fullmatch(words[0]) and not _RISKY.search(words[0]))
