@@ -128,8 +128,12 @@ def _rules_that_it_lacks(situation: Situation, reading: Reading) -> list[str] | 
         folders = [rule_for_folder_of(path) for path in outside or ()]
         if folders and all(folders) and not situation.workspace.confined:
             rules += folders
-        elif pattern := offers.general_pattern(commands.without_timing(words)) or _exact_pattern(words):
-            rules.append(f"{SHELL}({pattern})")
+        elif (general := offers.general_patterns(commands.without_timing(words))) and commands.is_allowed(
+            words, general
+        ):
+            rules += (f"{SHELL}({pattern})" for pattern in general)
+        elif exact := _exact_pattern(words):
+            rules.append(f"{SHELL}({exact})")
         else:
             return None
     return list(dict.fromkeys(rules))

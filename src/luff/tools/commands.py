@@ -13,6 +13,11 @@ _WRAPPERS = _SHELLS | {
     *("nohup", "parallel", "setsid", "stdbuf", "strace", "su", "sudo", "time", "timeout", "trap", "watch", "xargs"),
 }
 _UNKNOWN = [Word("", known=False)]
+RISKY = re.compile(
+    r"deploy|publish|release|push|upload|ship|prod|clean|clear|prune|purge|reset|drop|delete|remove|destroy|wipe|nuke"
+    r"|flush|erase|truncate|migrat|seed|rollback|kill|stop|install|force|exec|eval|shell\b|\b(rm|down|del)\b",
+    re.IGNORECASE,
+)
 _CHOOSES_A_SHELL = r"--(script-shell|node-options|shell|call|eval|preload)"
 _NEVER_IMPLIED = {
     **dict.fromkeys(
@@ -23,6 +28,8 @@ _NEVER_IMPLIED = {
     "cargo": r"--config|-Z",
     "mise": r":::",  # More tasks follow it.
     "commit": r"--am",
+    **dict.fromkeys(("checkout", "switch"), r"-[a-z]*[fBC]|--(f|di|or|ov)|--$"),
+    **dict.fromkeys(("fetch", "pull"), r"-[a-z]*[fpP]|--(fo|up|pr|exec|refm)|\+|.*:"),
     "jest": r"--(coverageDirectory|cacheDirectory)",
     **dict.fromkeys(("vite", "vitest", "mkdocs"), r"--(emptyOutDir|site-dir|coverage\.reportsDirectory)"),
 }
@@ -43,7 +50,19 @@ def is_allowed(words: list[Word], patterns: Collection[str]) -> bool:
     for program, option in _NEVER_IMPLIED.items():
         if any(PurePath(text).name == program for text in texts) and any(re.match(option, text) for text in texts):
             patterns = [each for each in patterns if "*" not in each or re.search(rf" (?:{option})", each)]
+    patterns = [each for each in patterns if not _would_stand_for_a_risk(each, texts)]
     return any(covers(pattern, each) for pattern in patterns for each in (words, without_timing(words)))
+
+
+def _would_stand_for_a_risk(pattern: str, words: list[str]) -> bool:
+    """Of a whole family of scripts, or of a module that nothing is known about."""
+    if pattern.endswith(":*"):
+        unnamed = words[len(pattern.split()) - 1 :][:1]
+    elif (module := re.search(r" -m ([\w.]+) \*$", pattern)) and module[1] not in ("pytest", "unittest", "pip"):
+        unnamed = [word for word in words[len(pattern.split()) - 1 :] if not re.search(r"[/.]", word)]
+    else:
+        return False
+    return any(map(RISKY.search, unnamed))
 
 
 def without_timing(words: list[Word]) -> list[Word]:

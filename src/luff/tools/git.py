@@ -18,8 +18,10 @@ SECONDS = 3  # for all that is asked of git about one command line
 MAX_SUBMODULE_DEPTH = 3
 
 _READS = (
-    r"(status|ls-files|rev-parse|diff|log|show|blame)( .*)?"
-    r"|branch( (-a|-r|-v|-vv|--list|--show-current))*|remote( -v)?"
+    r"(status|ls-files|ls-tree|rev-parse|rev-list|merge-base|diff|log|show|blame|grep|shortlog|check-ignore)( .*)?"
+    r"|(branch|tag)( (-a|-r|-v|-vv|-l|--list|--show-current|--merged|--no-merged|--sort=\S+))*|remote( -v)?"
+    r"|(branch|tag) (--list|--contains|--merged|--no-merged) [^-\s]\S*|describe( --(tags|always|long|abbrev=\d+))*"
+    r"|stash list|worktree list|reflog( -n? ?\d+)?"
 )
 # These write, run a program, or print what `printed` cannot foresee.
 _UNSAFE = r"--(ou|ext|textc|no-ind|show-sig|std|subm|find-cop|line-p|help|recurse)|-(?![SG])[A-Za-z]*[OC]"
@@ -49,12 +51,17 @@ _HARMLESS_SETTINGS = re.compile(
     re.DOTALL,
 )
 # The real command would fail in the same way, and so print nothing.
-_NOTHING_TO_SHOW = rb"unknown revision|bad revision|does not have any commits"
+_NOTHING_TO_SHOW = (
+    rb"unknown revision|bad revision|does not have any commits|invalid object name"
+    rb"|' (does not exist|exists on disk, but not) in"
+)
 
 
 def only_reads(arguments: list[str]) -> bool:
     is_known = re.fullmatch(_READS, " ".join(arguments), re.DOTALL)
     unsafe = _UNSAFE_IN_GREP if arguments[:1] == ["grep"] else _UNSAFE
+    if arguments[:1] == ["tag"] and "-v" in arguments:  # There it verifies a signature.
+        return False
     return bool(is_known) and not any(re.match(unsafe, argument) for argument in arguments)
 
 
@@ -236,7 +243,7 @@ def _where_paths_begin(arguments: list[str], folder: Path) -> int:
     if "--" in arguments:
         return arguments.index("--")
     for index, (before, argument) in enumerate(zip(["", *arguments], arguments, strict=False)):
-        is_path = os.path.lexists(folder / argument) or "*" in argument
+        is_path = os.path.lexists(folder / argument) or re.search(r"[*\[]", argument)
         is_last = not any(later.startswith("-") for later in arguments[index:])
         if is_path and is_last and not re.fullmatch(_TAKES_A_VALUE, before):
             return index

@@ -1,13 +1,16 @@
 """The rule that "always" offers for a command: its program and subcommand, with any arguments.
 
 It is offered only for what is known to build, test, check or show. Any other command is offered exactly as it stands.
-So nothing here has to know what is destructive, and an interpreter or a wrapper is never allowed at large.
+`commands.is_allowed` keeps the `*` from standing for the few arguments that would turn those into something else. So
+an interpreter or a wrapper is never allowed at large.
 """
 
 import itertools
 import re
+import sys
 from collections.abc import Sequence
 
+from luff.tools.commands import RISKY
 from luff.tools.script import Word
 
 # These have no subcommands, and do one harmless job whatever they are given.
@@ -16,17 +19,12 @@ _TOOLS = {
     *("unittest", "doctest", "py_compile", "compileall", "bandit", "codespell", "yamllint", "shellcheck", "hadolint"),
     *("tsc", "vue-tsc", "eslint", "oxlint", "stylelint", "prettier", "jest", "vitest", "mocha", "ava", "markdownlint"),
     *("gofmt", "goimports", "staticcheck", "rustfmt", "clang-format", "clang-tidy", "cppcheck", "swiftlint", "ktlint"),
-    *("rspec", "rubocop", "phpunit", "phpstan", "psalm", "mkdir"),
+    *("rspec", "rubocop", "phpunit", "phpstan", "psalm", "mkdir", "identify", "magick", "convert"),
 }
 # A subcommand counts if it is one of these, or begins with one and then a hyphen or a colon.
 _HARMLESS_VERBS = re.compile(
     r"(tests?|check|typecheck|lint|vet|clippy|analy[sz]e|validate|verify|build|compile|fmt|format|bench|benchmark|docs?"
-    r"|list|ls|show|view|status|logs?|describe|diff|info|inspect|search|outdated|tree|why|version|ps|tasks|checks)([:-]\S*)?"
-)
-_RISKY = re.compile(
-    r"deploy|publish|release|push|upload|ship|prod|clean|clear|prune|purge|reset|drop|delete|remove|destroy|wipe|nuke"
-    r"|migrat|seed|rollback|kill|stop|uninstall|\b(rm|down|del)\b",
-    re.IGNORECASE,
+    r"|list|ls|show|view|status|logs?|describe|diff|info|inspect|search|outdated|tree|why|ps|checks)([:-]\S*)?"
 )
 _SUBCOMMAND = re.compile(r"[a-z][\w:-]*")
 # What follows these is a command in its own right.
@@ -36,6 +34,7 @@ _LAUNCHERS = [
     *([runner] for runner in ("npx", "bunx", "uvx")),
 ]
 _SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun", "mise", "composer"}  # After `run` comes a script of the project's.
+_USUAL_CHECKS = ["lint *", "test *", "test:*", "typecheck *"]
 _INTERPRETERS = re.compile(r"python[\d.]*|py|pypy3?|node|tsx|ts-node|ruby|php|perl|bash|sh|zsh")
 # The programs whose subcommands mean what they say, and whose further words are no more of them, as `make`'s would be.
 _WITH_SUBCOMMANDS = {
@@ -57,22 +56,39 @@ _WITH_SUBCOMMANDS = {
         "mise",
     ),
     *("dotnet", "swift", "zig", "mix", "flutter", "dart", "bazel", "composer", "playwright", "next", "vite", "astro"),
-    *("terraform", "helm", "docker", "podman", "kubectl", "gh", "glab", "brew", "mkdocs", "buf"),
+    *("docker", "podman", "kubectl", "gh", "glab", "brew", "mkdocs", "buf"),
+}
+_POWERFUL_MODULES = {
+    *("alembic", "ansible", "awscli", "azure", "celery", "conda", "coverage", "debugpy", "django", "fabric", "flask"),
+    *("hatch", "invoke", "ipdb", "ipython", "jupyter", "luff", "memray", "nox", "pdm", "pipenv", "pipx", "pudb"),
+    *("pyinstrument", "scalene", "torch", "tox", "twine", "virtualenv", "watchfiles"),
 }
 _GROUPS = {"compose", "pip", "pr", "issue", "mr", "run", "workflow", "repo", "image", "container", "mod"}
 _SPELLED_OUT = [
-    *(["git", *words.split()] for words in ("add", "commit", "stash push", "stash pop", "stash apply", "checkout -b")),
-    *(words.split() for words in ("git switch -c", "pre-commit run", "golangci-lint run", "cargo nextest run")),
+    *(["git", *words.split()] for words in ("add", "commit", "fetch", "pull", "switch", "checkout -b")),
+    *(
+        words.split()
+        for words in ("git stash pop", "git stash apply", "pre-commit run", "golangci-lint run", "cargo nextest run")
+    ),
     *(words.split() for words in ("node --check", "node --test", "tmux capture-pane")),
 ]
 
 
-def general_pattern(command: Sequence[Word]) -> str | None:
-    """Such as `uv run pytest *`."""
+def general_patterns(command: Sequence[Word]) -> list[str]:
+    """Such as `uv run pytest *`. With one of a project's usual checks come the others that change nothing."""
     texts = [word.text for word in command]
-    head = command[: _length_of_head(texts)]
-    is_plain = all(re.fullmatch(r"[\w./:@+-]+", word.text) for word in head)
-    return " ".join([*(word.text for word in head), "*"]) if head and is_plain else None
+    head = texts[: _length_of_head(texts)]
+    if not (head and all(re.fullmatch(r"[\w./:@+-]+", word) for word in head)):
+        return []
+    *leading, last = head
+    own, others = f"{last} *", list[str]()
+    if leading[-1:] == ["run"] and leading[-2] in _SCRIPT_RUNNERS:
+        task, colon, _ = last.partition(":")
+        own = f"{task}:*" if colon else own  # such as test:unit and test:e2e
+        others = _USUAL_CHECKS if task in ("fmt", "format", "lint", "test", "typecheck") else []
+    elif leading and (family := re.fullmatch(r"((?:[\w-]+/)*(?:test_|bench))\w*\.py", last)):
+        own = f"{family[1]}*"
+    return [" ".join([*leading, ending]) for ending in dict.fromkeys([own, *others])]
 
 
 def _length_of_head(words: list[str]) -> int:
@@ -87,10 +103,10 @@ def _length_of_head(words: list[str]) -> int:
         return 1
     if _INTERPRETERS.fullmatch(program):
         if rest[:1] == ["-m"] and program.startswith("py"):
-            return _behind(2, words)
+            return _behind(2, words) or (3 if rest[1:] and _is_a_projects_module(rest[1]) else 0)
         return 1 + length if rest and (length := _length_with_script(rest)) else 0
     if program in _SCRIPT_RUNNERS and rest[:1] == ["run"]:
-        is_a_task = len(rest) > 1 and _SUBCOMMAND.fullmatch(rest[1]) and not _RISKY.search(rest[1])
+        is_a_task = len(rest) > 1 and _SUBCOMMAND.fullmatch(rest[1]) and not RISKY.search(rest[1])
         return 3 if is_a_task and any(map(_HARMLESS_VERBS.fullmatch, re.split("[:-]", rest[1]))) else 0
     if program in _WITH_SUBCOMMANDS:
         groups = list(itertools.takewhile(_GROUPS.__contains__, rest[:1]))
@@ -107,7 +123,9 @@ def _behind(length: int, words: list[str]) -> int:
 def _length_with_script(words: list[str]) -> int:
     """A script of the project's counts by its name, as `scripts/test` does, or by its subcommand."""
     path = words[0]
-    if path.startswith(("-", "/", "~")) or _RISKY.search(path) or not re.search(r"[/.]", path) or ".." in path:
+    if (installed := re.fullmatch(r"(?:\.\.?/)*node_modules/([\w-]+)/[\w/]+\.\w+", path)) and installed[1] in _TOOLS:
+        return 1
+    if path.startswith(("-", "/", "~")) or RISKY.search(path) or not re.search(r"[/.]", path) or ".." in path:
         return 0
     name = path.rpartition("/")[2]
     if any(map(_HARMLESS_VERBS.fullmatch, re.split(r"[._-]", name))):
@@ -115,5 +133,12 @@ def _length_with_script(words: list[str]) -> int:
     return 2 if name == "manage.py" and _is_harmless_verb(words[1:]) else 0
 
 
+def _is_a_projects_module(name: str) -> bool:
+    """Python's own include `timeit` and `pdb`, which run whatever they are given."""
+    package = name.partition(".")[0]
+    is_known = package in sys.stdlib_module_names or package.lower() in (*_POWERFUL_MODULES, *_WITH_SUBCOMMANDS)
+    return bool(re.fullmatch(r"\w[\w.]*", name)) and not is_known and not RISKY.search(name)
+
+
 def _is_harmless_verb(words: list[str]) -> bool:
-    return bool(words and _HARMLESS_VERBS.fullmatch(words[0]) and not _RISKY.search(words[0]))
+    return bool(words and _HARMLESS_VERBS.fullmatch(words[0]) and not RISKY.search(words[0]))

@@ -27,7 +27,7 @@ MAX_SEARCHED_FILES = 20_000  # What a recursive search of more would print is no
 
 _SHOW_ONLY_NAMES = set(LISTERS) - {"file"}
 _PRINTERS = {*READERS, "base64", "bat", "hexdump", "less", "more", "strings", "yq", "get-content", "gc", "type"}
-_PRINTERS -= {"wc", "md5sum", "sha1sum", "sha256sum", "shasum"}
+_PRINTERS -= {"bash", "wc", "md5sum", "sha1sum", "sha256sum", "shasum"}
 _NAME_NO_FILES = {"echo", "printf", "basename", "dirname", "which", "command", "date", "tr"}
 
 
@@ -252,7 +252,7 @@ def _paths_in(words: list[Word], folders: list[Path]) -> Iterator[Path]:
 def _expanded(pattern: str, folder: Path) -> list[str] | None:
     """None if the shell may expand it otherwise than Python does, or if it could match too much to check quickly."""
     wild = [part for part in pattern.split("/") if glob.has_magic(part)]
-    if len(wild) > 2 or re.search(r"[{~\[]|(^|/)\.|^/", pattern):
+    if len(wild) > 2 or re.search(r"[{~]|\[(?!\w+\])|(^|/)\.(?!/)|^/", pattern):
         return None
     names = list(itertools.islice(glob.iglob(pattern, root_dir=folder), MAX_EXPANSION + 1))  # noqa: PTH207
     return names if len(names) <= MAX_EXPANSION else None

@@ -20,10 +20,13 @@ LISTERS = {
     "tree": r"-\w*[olRH]|--(from|info|git|h)",
 }
 READERS = {
-    **dict.fromkeys(("cat", "cmp", "column", "comm", "cut", "head", "nl", "od", "paste", "rev"), _ANY_ARGUMENTS),
+    **dict.fromkeys(
+        ("cat", "cmp", "column", "comm", "cut", "fold", "head", "nl", "od", "paste", "rev"), _ANY_ARGUMENTS
+    ),
     **dict.fromkeys(("awk", "sed", "tac", "tail", "tr", "uniq", "xxd"), _ANY_ARGUMENTS),  # Some have a check below.
     **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "shasum"), r"-\w*c|--c"),
     **dict.fromkeys(("egrep", "grep"), r"-\w*[RSf]|--(der|file\b)"),
+    "bash": r"-(?!n$)|\+",  # With -n first, it only checks the syntax.
     "diff": r"-\w*[rl]|--(rec|pag|from|to)",
     "jq": r"-\w*[fL]|--(from|lib|run)|(?s:.*)(\b(env|import|include|modulemeta|get_search_list)\b|ENV)",
     "rg": r"-[\w.]*[Lzf]|--(follow|pre|search-zip|hostname-bin|file\b)",
@@ -36,6 +39,7 @@ _TELL_THEIR_VERSION = re.compile(
     r"|bash|zsh|curl|psql|sqlite3|tmux|sed|grep|tar|tsc|mypy|black|go"
 )
 
+_ASKS_A_TOOL = re.compile(r"pip3? (list|show( \w[\w.-]*)+)|go env( GO(ROOT|PATH|MODCACHE|VERSION|OS|ARCH|MOD))+")
 _ADDRESS = r"(?:\d+(?:~\d+)?|\$|/(?:[^/\\\n\[]|\\[^\n]|\[[^]/\\\n\[]+\])*/I?)"
 _SUBSTITUTION = "|".join(rf"s{it}[^{it}\n]*(?<!\\){it}[^{it}\n]*(?<!\\){it}[gpI\d]*" for it in ("/", r"\|", "#"))
 _SED_COMMAND = rf"\s*(?:{_ADDRESS}(?:,(?:{_ADDRESS}|\+\d+))?)?\s*!?\s*(?:[pdq=]|{_SUBSTITUTION})\s*"
@@ -47,6 +51,8 @@ def only_reads(words: Sequence[str]) -> bool:
     program, arguments = words[0], list(words[1:])
     if _TELL_THEIR_VERSION.fullmatch(program) and arguments == ["version" if program == "go" else "--version"]:
         return True
+    if _ASKS_A_TOOL.fullmatch(" ".join(words)):
+        return True
     if program == "git":
         return git.only_reads(git.without_place(arguments)[1])
     if program == "command":
@@ -54,6 +60,8 @@ def only_reads(words: Sequence[str]) -> bool:
     unsafe = (LISTERS | READERS).get(program)
     if unsafe is None or any(re.match(unsafe, argument) for argument in arguments):
         return False
+    if program == "bash":
+        return arguments[:1] == ["-n"]
     if program in ("uniq", "xxd"):  # A second file is written.
         return sum(not re.fullmatch(r"-\S+|\d+", argument) for argument in arguments) + _numbers_last(arguments) < 2
     if program in ("sed", "awk"):
