@@ -1,7 +1,9 @@
 """Bytes as text. Whatever reads a file, a pipe or a command's output decodes it here."""
 
 import codecs
+import io
 import re
+from typing import BinaryIO, TextIO
 
 from msgspec import Struct
 
@@ -9,7 +11,7 @@ UTF8 = "utf-8"
 MARK = "\ufeff"
 REPLACEMENT = "\ufffd"
 
-# Source code is nearly all ASCII, which drowns out its few other words. So chardet gets those, and what is next to them.
+# Source code is nearly all ASCII, which drowns out its few other words. So chardet gets those and their context.
 _LEAD_BYTES = 64
 _SAMPLE_BYTES = 200_000
 _LONG_RUN_OF_ASCII = re.compile(rb"([\x01-\x7f]{32})[\x01-\x7f]*([\x01-\x7f]{32})")
@@ -24,6 +26,22 @@ class Decoded(Struct, frozen=True):
     @property
     def is_binary(self) -> bool:
         return "\0" in self.text[:8000]
+
+    @property
+    def ends_lines_with_cr(self) -> bool:
+        """As on the old Mac OS. Beside any LF, a lone CR is only a character."""
+        return "\r" in self.text and "\n" not in self.text
+
+    def encode(self, text: str) -> bytes:
+        """`text` with the same encoding and mark. A character that the encoding lacks becomes a question mark."""
+        return (MARK + text if self.has_mark else text).encode(self.encoding, "replace")
+
+    def stream(self, file: BinaryIO) -> TextIO:
+        """All the text of the file whose start this is, a piece at a time."""
+        file.seek(len(self.encode("")))
+        return io.TextIOWrapper(
+            file, self.encoding, errors="replace", newline=None if self.ends_lines_with_cr else "\n"
+        )
 
 
 def decode(data: bytes) -> Decoded:

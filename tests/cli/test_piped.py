@@ -47,3 +47,10 @@ async def test_late_input_that_is_too_large_fails_the_run(luff):
     gate.open()
     done = await running.done(b"")
     assert done.code == 2 and "did not reach the model" in done.err
+
+
+async def test_input_in_another_encoding_arrives_as_its_text_and_the_user_is_told(luff):
+    provider = luff.script(["done"])
+    done = await luff("-p", "Why?", input="编译失败 找不到指定的文件\r\n".encode("gbk"))
+    assert said(provider.requests[0]) == ["Why?\n\n<stdin>\n编译失败 找不到指定的文件\n</stdin>"]
+    assert "was read as gb18030" in done.err

@@ -24,12 +24,12 @@ def edit(use, workspace):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "text"), [("latin-1", "café ÿ"), ("gbk", "中文注释"), ("shift_jis", "表ソ日本語")]
+    ("encoding", "text"), [("latin-1", "café ÿ"), ("euc_kr", "주문 합계를 계산합니다"), ("shift_jis", "表ソ日本語")]
 )
 async def test_an_edit_keeps_every_other_byte_of_a_legacy_file(edit, encoding, text):
     before = f"# {text}\nlimit = 1\n# {text}\n".encode(encoding)
     assert (await edit(before, old="limit = 1", new="limit = 2"))[1] == before.replace(b"= 1", b"= 2")
-    refused, after = await edit(before, old="limit", new="límit")
+    refused, after = await edit(before, old="limit", new="limit \u0e01\U0001f642")
     assert (refused.is_error, "not UTF-8" in refused.result, after) == (True, True, before)
 
 
@@ -42,6 +42,7 @@ async def test_an_edit_keeps_every_other_byte_of_a_legacy_file(edit, encoding, t
         (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
         (b"a\r\nb\r\n", "\nb", "\nc", b"a\r\nc\r\n"),
         (b"a\nb\n", "a\r\nb", "a\r\nc", b"a\nc\n"),
+        (b"a\rb\r", "a\nb", "a\nx\nb", b"a\rx\rb\r"),
         (b"x = 1", "1", r"'\1 \g<0> $&'", rb"x = '\1 \g<0> $&'"),
     ],
 )
@@ -52,7 +53,7 @@ async def test_an_edit_keeps_the_mark_and_the_line_endings(edit, before, old, ne
 @settings(derandomize=True, database=None, deadline=None)
 @given(*[st.lists(st.integers(1, 255)).map(bytes)] * 2)
 def test_no_byte_around_an_edit_changes(head, tail):
-    assert editing.replaced(head + b"<<old>>" + tail, "<<old>>", "new", True)[0] == head + b"new" + tail
+    assert editing.replaced(head + b"<<old>>" + tail, "<<old>>", "new", True).content == head + b"new" + tail
 
 
 async def test_an_ambiguous_edit_is_refused_unless_all_are_meant(edit):
@@ -64,13 +65,15 @@ async def test_an_ambiguous_edit_is_refused_unless_all_are_meant(edit):
 
 async def test_a_miss_shows_the_nearest_text(edit):
     source = b"import os\n\ndef total(items):\n\treturn sum(items)\n\nprint(1)\n"
-    event, after = await edit(source, old="def total(items):\n    return sum(items)", new="x")
+    event, after = await edit(source, old="def total(items):\n    return sum(item)", new="x")
+    assert "Line 4 has 'return sum(items)' where `old` has 'return sum(item)'." in event.result
     assert event.result.endswith("3\tdef total(items):\n4\t\treturn sum(items)")
     assert after == source
 
 
 @pytest.mark.parametrize(
-    "write", [call("edit_file", path="f", old="a,", new="b,"), call("write_file", path="f", content="b")]
+    "write",
+    [call("edit_file", path="f", old="a", new="b", replace_all=True), call("write_file", path="f", content="b")],
 )
 async def test_a_file_that_changed_since_it_was_read_is_left_alone(start, workspace, write):
     file, gate = workspace / "f", Gate()
@@ -124,13 +127,18 @@ async def test_write_file_makes_folders_and_keeps_a_file_s_conventions(use, star
         (BOM + b"a\r\nb", {}, "1\ta\n2\tb"),
         (b"a\nb\nc\nd\n", {"offset": 2, "limit": 2}, "2\tb\n3\tc\n[The file goes on. Read from offset=4 for more.]"),
         (b"a\nb\n", {"offset": "2", "limit": None}, "2\tb"),
-        (b"x" * 55_000 + b"\nb\n", {}, f"1\t{'x' * 2000} [… and 53,000 more bytes in this line]\n2\tb"),
-        (b"caf\xe9", {}, "1\tcaf\ufffd"),
+        (
+            b"x" * 55_000 + b"\nb\n",
+            {},
+            f"1\t{'x' * 2000} [… and 53,000 more characters. Read on with offset=1, column=2001.]\n2\tb",
+        ),
+        (b"\xc3\xa9 \xff.", {}, "1\té \ufffd.\n[\ufffd stands for bytes that are not valid UTF-8.]"),
+        (b"a\rb\r", {}, "1\ta\n2\tb"),
         (b"", {}, "(The file is empty.)"),
         (b"a\n", {"offset": 5}, "f has only 1 lines."),
-        (b"\x89PNG\0\0", {}, "f is not UTF-8 text: it is binary, or UTF-16 (6 bytes)."),
+        (b"\x89PNG\0\0", {}, "f is binary, or UTF-16 with no byte-order mark (6 bytes)."),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 async def test_read_file(use, workspace, content, arguments, shown):
     (workspace / "f").write_bytes(content)
@@ -153,15 +161,15 @@ async def test_what_is_not_a_file_is_not_read(use, workspace, path, problem):
     assert problem in (await use(call("read_file", path=path))).result
 
 
-@pytest.mark.parametrize(("content", "old"), [("表示".encode("shift_jis"), "\\"), ("limit".encode("utf-16"), "l")])
+@pytest.mark.parametrize(("content", "old"), [("表示".encode("shift_jis"), "\\"), ("limit".encode("utf-16-le"), "l")])
 async def test_an_edit_that_could_split_a_character_is_refused(edit, content, old):
     refused, after = await edit(content, old=old, new="xy", replace_all=True)
     assert (refused.is_error, after) == (True, content)
 
 
 async def test_a_write_does_not_change_a_files_encoding(start, workspace):
-    (workspace / "f").write_bytes(before := "café".encode("latin-1"))
-    steps = [call("read_file", path="f"), call("write_file", path="f", content="cafés"), "ok"]
+    (workspace / "f").write_bytes(before := "Größe prüfen".encode("latin-1"))
+    steps = [call("read_file", path="f"), call("write_file", path="f", content="日本"), "ok"]
     await (rig := await start(steps, approval_mode="auto_edit")).session.run("go")
     refused = (await rig.journal("tool.finished"))[-1]
     assert ("encoding" in refused.result, (workspace / "f").read_bytes()) == (True, before)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 
 from luff.core.inbox import MAX_MESSAGE_BYTES
+from luff.decoding import UTF8, decode
 from luff.errors import UsageError
 
 FIRST_BYTE_SECONDS = 2
@@ -34,7 +35,10 @@ class Piped:
             raise UsageError(
                 "Standard input holds over 1 MiB, the limit for a message. Save it in a file, and name that."
             )
-        return self._data.decode("utf-8-sig", "replace")
+        decoded = decode(bytes(self._data))
+        if decoded.encoding != UTF8:
+            notify(f"Standard input is not UTF-8, and was read as {decoded.encoding}.")
+        return decoded.text
 
     def _fill(self) -> None:
         while sys.stdin and len(self._data) <= MAX_MESSAGE_BYTES and (chunk := _read(os.read, 0, 65536)):

@@ -10,6 +10,7 @@ from luff.core.events import FileChange
 from luff.core.features.undo import Diff, FileDiff
 from luff.core.ledger import by_path
 from luff.core.text import some_of
+from luff.decoding import decode
 from luff.errors import LuffError, NotFoundError
 from luff.sessions.past import Past
 from luff.snapshots.reverting import ConflictingEditError, Reverter
@@ -100,7 +101,7 @@ def _of_data(name: str, before: Content | None, after: Content | None) -> tuple[
     old, new = (each.data if each else b"" for each in files)
     if old == new:
         return "", "It is empty." if not old and files.count(None) == 1 else ""
-    if not all(each.is_text for each in files if each):
+    if decode(old).is_binary or decode(new).is_binary:
         return "", f"It is not text, and goes from {len(old):,} to {len(new):,} bytes."
     diff = diffs.whole(name, old, new)
     return diff, "" if diff else "Only its line endings or its encoding change."

@@ -6,9 +6,12 @@ once, and difflib only gets the short stretches between those.
 
 import bisect
 import collections
+import contextlib
 import difflib
 import itertools
 from collections.abc import Iterator
+
+from luff.decoding import UTF8, decode
 
 SHORT_CHARACTERS = 20_000
 # The lines of one side times those of the other, over all the stretches that difflib gets.
@@ -17,8 +20,17 @@ COMPARISONS = 400 * 400
 Pair = tuple[int, int]  # the places of a line that both versions have
 
 
+def texts(before: bytes, after: bytes) -> tuple[str, str]:
+    """Two versions of a file. They get one legacy encoding if it fits both, since two guesses could differ."""
+    old, new = decode(before), decode(after)
+    if UTF8 not in (old.encoding, new.encoding) and not (old.has_mark or new.has_mark):
+        with contextlib.suppress(UnicodeDecodeError):
+            return old.text, after.decode(old.encoding)
+    return old.text, new.text
+
+
 def whole(name: str, before: bytes, after: bytes) -> str:
-    old, new = (content.decode("utf-8-sig", "replace").splitlines() for content in (before, after))
+    old, new = (text.splitlines() for text in texts(before, after))
     lines = [line for group in _Matcher(old, new).get_grouped_opcodes() for line in _hunk(group, old, new)]
     return "\n".join([f"--- {name}", f"+++ {name}", *lines]) if lines else ""
 

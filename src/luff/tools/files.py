@@ -3,23 +3,22 @@
 import functools
 import os
 import stat
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from luff import disk
 from luff.core.calls import Output
-from luff.core.conversation import MAX_IMAGE_BYTES, Image
+from luff.core.conversation import Image
 from luff.core.events import FileChange, Preview
 from luff.core.state.files import KnownFiles
 from luff.core.text import counted
 from luff.snapshots.objects import Objects
 from luff.snapshots.versions import ABSENT, digest, version_of
 from luff.threads import in_thread
-from luff.tools import diffs, editing
+from luff.tools import diffs, editing, pdf, reading
 from luff.tools.errors import ToolError
 from luff.tools.invocation import Invocation
 from luff.tools.traits import Arguments, Need, described
@@ -27,7 +26,6 @@ from luff.tools.workspace import Workspace
 
 MAX_EDIT_BYTES = editing.MAX_BYTES
 SMALL_BYTES = 32 * 1024  # It is read in less time than a thread takes to start.
-MAX_LINE_BYTES = 2000  # in a file that is too large to be shown at once
 MAX_PREVIEW = 500_000
 
 
@@ -37,52 +35,36 @@ async def read_file(
     path: str,
     offset: Annotated[int, Meta(ge=0), "The first line to show, counted from 1."] = 1,
     limit: Annotated[int, Meta(ge=1), "The most lines to show."] = 2000,
+    column: int = 1,  # It needs no description: a line that is cut says how to read on.
 ) -> Output:
-    """Read a text file or an image. Each line is shown after its number and a tab, which are not part of the file."""
+    """Read a text file, PDF or image. Each line is shown after its number and a tab, which are not part of the file."""
     real = call.workspace.resolve(path)
     size = _regular(real, path).st_size
-    read = functools.partial(_read, call, real, path, size, max(offset, 1), limit)
+    window = reading.Window(first=max(offset, 1), limit=limit, column=max(column, 1), room=call.output.room)
+    with real.open("rb") as file:
+        start = file.read(16)
+    if Image.of(start):
+        return await in_thread(lambda: reading.image(real, path))
+    if start.startswith(pdf.MAGIC):
+        return await in_thread(lambda: Output(reading.numbered(pdf.lines(real, path, window), window, path).text))
+    read = functools.partial(_read_text, call, real, path, window)
     return read() if size <= SMALL_BYTES else await in_thread(read)
 
 
-def _read(call: Invocation, real: Path, path: str, size: int, first: int, limit: int) -> Output:
-    with real.open("rb") as file:
-        if image := Image.of(start := file.read(8192)):
-            if size > MAX_IMAGE_BYTES:
-                raise ToolError(f"{path} is an image of {size:,} bytes, and the limit is {MAX_IMAGE_BYTES:,}.")
-            return Output(f"{path} is this image.", images=(Image(image.media_type, start + file.read()),))
-        if b"\0" in start:
-            raise ToolError(f"{path} is not UTF-8 text: it is binary, or UTF-16 ({size:,} bytes).")
-        file.seek(0)
-        known = digest(file.read()) if size <= MAX_EDIT_BYTES else None
-        file.seek(0)
-        shown, room, number = list[str](), call.output.room, 0
-        longest = max(size + 1, MAX_LINE_BYTES) if size <= room else MAX_LINE_BYTES
-        left_out: list[int] = []  # lines that are shown only in part, and the first after those shown
-        for number, (line, is_whole) in enumerate(_lines(file, longest), 1):
-            if number < first:
-                continue
-            room -= len(line) + 8
-            if len(shown) == limit or (shown and room < 0):
-                shown.append(f"[The file goes on. Read from offset={number} for more.]")
-                left_out.append(number)
-                break
-            shown.append(f"{number}\t{line}")
-            if not is_whole:
-                left_out.append(number)
-    if number and not shown:
-        raise ToolError(f"{path} has only {number} lines.")
-    text, name = "\n".join(shown) or "(The file is empty.)", call.workspace.name(real)
+def _read_text(call: Invocation, real: Path, path: str, window: reading.Window) -> Output:
+    """With a record of how much of the file the agent has now seen."""
+    shown, known = reading.text(real, path, window)
     if known is None:
-        return Output(text)
+        return Output(shown.text)
+    name = call.workspace.name(real)
     unseen = call.known_files.unseen_from(name, known)
-    if unseen is not None and unseen >= first:  # This read joins on to what was seen before.
-        unseen = max(unseen, left_out[0]) if left_out else None
-    return Output(text, digests={name: known}, unseen_from={} if unseen is None else {name: unseen})
+    if unseen is not None and unseen >= window.first:  # This read joins on to what was seen before.
+        unseen = None if shown.first_left_out is None else max(unseen, shown.first_left_out)
+    return Output(shown.text, digests={name: known}, unseen_from={} if unseen is None else {name: unseen})
 
 
 def _written(before: bytes, arguments: Arguments) -> bytes:
-    return editing.rewritten(before, arguments["content"])
+    return editing.rewritten(before, arguments["content"])[0]
 
 
 def _preview_write(workspace: Workspace, known_files: KnownFiles, arguments: Arguments) -> Preview:
@@ -98,21 +80,39 @@ async def write_file(call: Invocation, path: str, content: str) -> Output:
     """Create a file, and its folders, or replace all of one that you have read. For a part, use edit_file."""
     real = call.workspace.resolve(path, writing=True)
     before = _seen_content(call.workspace, call.known_files, path) if real.exists() else None
-    after = editing.rewritten(before or b"", content)
+    after, notes = editing.rewritten(before or b"", content)
     report = f"{'Created' if before is None else 'Replaced'} {path} ({len(after):,} bytes)."
-    return _store(call, real, before, after, report)
+    return _store(call, real, before, after, " ".join([report, *notes]))
 
 
-def _edited(before: bytes, arguments: Arguments, *, may_quote: bool = False) -> bytes:
-    old, new, replace_all = arguments["old"], arguments["new"], arguments["replace_all"]
-    content, _ = editing.replaced(before, old, new, replace_all, may_quote=may_quote)
-    return content
+def _edited(before: bytes, arguments: Arguments) -> bytes:
+    return editing.replaced(before, arguments["old"], arguments["new"], arguments["replace_all"]).content
+
+
+def _edit(workspace: Workspace, known_files: KnownFiles, arguments: Arguments) -> tuple[bytes, editing.Edited]:
+    """What the file holds, and what the call makes of it."""
+    path = arguments["path"]
+    real = workspace.resolve(path, writing=True)
+    before = _content(real, path)
+    has_changed = known_files.has_changed(workspace.name(real), digest(before))
+    may_quote = workspace.access(path).kind == "open"
+    try:
+        edited = editing.replaced(
+            before, arguments["old"], arguments["new"], arguments["replace_all"], may_quote=may_quote
+        )
+    except ToolError as error:
+        raise ToolError(f"{path} has changed since you read it. {error}") if has_changed else error from None
+    if not has_changed:
+        return before, edited
+    # A formatter or the user has been at it. Only text that is still there, once and to the letter, is safe to replace.
+    if edited.is_loose or edited.count > 1:
+        raise _changed(path)
+    return before, replace(edited, notes=(*edited.notes, "Other parts of the file have changed since you read it."))
 
 
 def _preview_edit(workspace: Workspace, known_files: KnownFiles, arguments: Arguments) -> Preview:
-    path = arguments["path"]
-    before = _current(workspace, known_files, path)
-    return diff_preview(workspace, path, before, _edited(before, arguments, may_quote=_is_open(workspace, path)))
+    before, edited = _edit(workspace, known_files, arguments)
+    return diff_preview(workspace, arguments["path"], before, edited.content)
 
 
 @described("Edit", kind="edit", needs=Need.READ | Need.WRITE, preview=_preview_edit, rewrite=_edited)
@@ -125,13 +125,14 @@ async def edit_file(
 ) -> Output:
     """Replace some text in a file, and keep the rest as it is."""
     real = call.workspace.resolve(path, writing=True)
-    before, may_quote = _current(call.workspace, call.known_files, path), _is_open(call.workspace, path)
-    after, count = await in_thread(lambda: editing.replaced(before, old, new, replace_all, may_quote=may_quote))
+    arguments = {"path": path, "old": old, "new": new, "replace_all": replace_all}
+    before, edited = await in_thread(lambda: _edit(call.workspace, call.known_files, arguments))
     if real.read_bytes() != before:
         raise _changed(path)
     name = call.workspace.name(real)
     was_seen = call.known_files.had_seen(name, digest(before))
-    output = _store(call, real, before, after, f"Edited {path} ({counted(count, 'replacement')}).")
+    report = " ".join([f"Edited {path} ({counted(edited.count, 'replacement')}).", *edited.notes])
+    output = _store(call, real, before, edited.content, report)
     return output if was_seen else replace(output, unseen_from={name: 1})
 
 
@@ -144,20 +145,6 @@ def diff_preview(workspace: Workspace, path: str, before: bytes, after: bytes) -
             "Make it in smaller parts, or with a command."
         )
     return Preview("diff", diff, path=name)
-
-
-def _is_open(workspace: Workspace, path: str) -> bool:
-    return workspace.access(path).kind == "open"
-
-
-def _lines(file: BinaryIO, longest: int) -> Iterator[tuple[str, bool]]:
-    """Each line as it is shown, and whether that is all of it."""
-    encoding = "utf-8-sig"
-    while piece := file.readline(longest):
-        line, rest, encoding = piece.decode(encoding, "replace").removesuffix("\n").removesuffix("\r"), 0, "utf-8"
-        while not piece.endswith(b"\n") and (piece := file.readline(1 << 20)):
-            rest += len(piece.rstrip(b"\r\n"))
-        yield (f"{line} [… and {rest:,} more bytes in this line]", False) if rest else (line, True)
 
 
 def _regular(real: Path, path: str) -> os.stat_result:
@@ -178,18 +165,12 @@ def _content(real: Path, path: str) -> bytes:
     return real.read_bytes()
 
 
-def _current(workspace: Workspace, known_files: KnownFiles, path: str) -> bytes:
-    """What a file holds, unless that has changed since the agent met it."""
-    real = workspace.resolve(path, writing=True)
-    content = _content(real, path)
-    if known_files.has_changed(workspace.name(real), digest(content)):
-        raise _changed(path)
-    return content
-
-
 def _seen_content(workspace: Workspace, known_files: KnownFiles, path: str) -> bytes:
     """What a file holds, if the agent has seen all of it, so that replacing it loses nothing unawares."""
-    content, name = _current(workspace, known_files, path), workspace.name(workspace.resolve(path))
+    real = workspace.resolve(path, writing=True)
+    content, name = _content(real, path), workspace.name(real)
+    if known_files.has_changed(name, digest(content)):
+        raise _changed(path)
     if content and not known_files.had_seen(name, digest(content)):
         unseen = known_files.unseen_from(name, digest(content))
         what = f"it from line {unseen} on" if unseen and unseen > 1 else "what it holds"
