@@ -4,6 +4,7 @@ import pytest
 from support import need, posix_only
 
 from luff.testing import call
+from luff.tools.workspace import Workspace
 
 TREE = {
     ".git/config": "needle",
@@ -125,3 +126,72 @@ async def test_grep_searches_the_very_files_that_glob_finds(grep, use, workspace
         names = (await use(call("glob", pattern="*{.py,.log,699.txt}", path=folder))).result.split("\n")
         assert [line.partition(":")[0] for line in await grep("needle", path=folder)] == names
         assert "src/inner/own.log" in names and "src/deep/generated.py" not in names
+
+
+async def test_context_lines_are_marked_and_shown_once(grep, workspace):
+    (workspace / "a.txt").write_text("1\n2\nhit\n4\nhit\n6\n7\n")
+    assert await grep("hit", context=1) == ["a.txt-2-2", "a.txt:3:hit", "a.txt-4-4", "a.txt:5:hit", "a.txt-6-6"]
+
+
+async def test_files_only_names_each_text_file_once(grep):
+    found = await grep("needle", path="src", ignore_case=True, files_only=True, context=2)
+    assert found == ["src/app.py", "src/deep/generated.py"]
+
+
+async def test_of_a_long_line_the_part_that_matched_is_shown(grep, workspace):
+    (workspace / "a.json").write_text("é" * 5000 + "verdict" + "x" * 5000, "utf-8")
+    assert await grep("verdict") == [f"a.json:1:…{'é' * 100}verdict{'x' * 193}…"]
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("gbk", "gb18030"), ("utf-16", "utf-16-le")])
+async def test_a_line_in_another_encoding_is_shown_as_its_text(grep, workspace, encoding, name):
+    (workspace / "a.c").write_bytes("int total; // 计算订单的总金额\r\n".encode(encoding))
+    expected = ["a.c:1:int total; // 计算订单的总金额", f"[Not UTF-8: a.c ({name})]"]
+    assert await grep("total") == await grep("订单", path="a.c") == expected
+
+
+@pytest.mark.parametrize(
+    ("pattern", "reading"),
+    [("total(", "plain text"), ("total(items[0])", "plain text"), ("$sum", "plain text"), (r"none\|total", "with |")],
+)
+async def test_a_pattern_typed_as_it_looks_is_found(grep, workspace, pattern, reading):
+    (workspace / "a.php").write_text("$sum = total(items[0]);")
+    line, note = await grep(pattern)
+    assert line == "a.php:1:$sum = total(items[0]);" and reading in note
+
+
+async def test_a_pattern_that_matches_as_an_expression_is_not_taken_as_text(grep, workspace):
+    (workspace / "a.txt").write_text("row[0]\nrow0\n")
+    assert await grep("row[0]") == ["a.txt:2:row0"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name"),
+    [
+        ({"pattern": "app/[slug]/*.tsx"}, "app/[slug]/page.tsx"),
+        ({"pattern": r"app/\[slug\]/*.tsx"}, "app/[slug]/page.tsx"),
+        ({"pattern": "**/[[...all]].ts[x]"}, "app/[[...all]].ts[x]"),
+        ({"pattern": "app/[a-c].tsx"}, "app/b.tsx"),
+        ({"pattern": "app/*.tsx", "path": "app"}, "app/b.tsx"),
+        ({"pattern": "!*.md", "path": "app"}, "app/b.tsx"),
+        ({"pattern": "café 9 PM*"}, "cafe\u0301 9\u202fPM.png"),
+    ],
+)
+async def test_glob_finds_a_name_typed_as_it_looks(use, workspace, arguments, name):
+    (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+    (workspace / name).touch()
+    assert (await use(call("glob", **arguments))).result == name
+
+
+@pytest.mark.parametrize(("pattern", "problem"), [("{a,b}" * 30, "over 1,000 choices"), ("../*.py", "as `path`")])
+async def test_glob_refuses_a_pattern_that_it_cannot_follow(use, pattern, problem):
+    assert problem in (await use(call("glob", pattern=pattern))).result
+
+
+async def test_a_folder_outside_the_project_is_searched_but_for_its_secrets(grep, tmp_path, monkeypatch):
+    monkeypatch.setattr(Workspace, "resolve", lambda self, path, writing=False: self.spellings(path)[1])
+    (outside := tmp_path.resolve() / "library").mkdir()
+    for name in ("a.py", ".env"):
+        (outside / name).write_text("needle")
+    found = await grep("needle", path=str(outside), settings={"permissions": {"allow": ["grep", "read_file"]}})
+    assert found[0] == f"{outside.as_posix()}/a.py:1:needle" and found[1].startswith("[Not searched")

@@ -100,7 +100,7 @@ class Tool:
                 raise TypeError(f"{name} cannot be passed by name")
             if kind is Invocation:
                 self._injected[name] = lambda call: call
-            elif name == "context":
+            elif name == "context" and not self.built_in:  # For grep, it is the lines around a match.
                 self._injected[name] = lambda call: call.context
             elif parameter.default is parameter.empty:
                 fields.append((name, kind))

@@ -1,31 +1,27 @@
 """Finding files, and text in them."""
 
 import contextlib
-import fnmatch
 import itertools
 import os
 import re
 import shutil
-import subprocess
-import tempfile
-import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 from luff import suspension
+from luff.core.text import some_of
+from luff.decoding import UTF8
+from luff.tools import globs, line_search
 from luff.tools.errors import ToolError
 from luff.tools.invocation import Invocation
+from luff.tools.line_search import BadPatternError, Found, Query
 from luff.tools.traits import Need, described
+from luff.tools.workspace import Workspace
 
 MAX_RESULTS = 300
-MAX_LINE = 300
-SECONDS = 30
-LISTED_AS_PASSED_OVER = 5
-BATCH_CHARACTERS = 24_000  # of file names for one run of ripgrep. Windows takes 32,767 on a command line.
-
-Match = tuple[Path, int, str]
-Matcher = Callable[[tuple[str, ...]], bool]  # It is given the parts of a relative path.
+MAX_CONTEXT = 100
+LISTED_IN_A_NOTE = 5
 
 
 @described("List", kind="read", needs=Need.LIST, read_only=True)
@@ -49,9 +45,9 @@ def glob(
     path: Annotated[str, "The folder to search."] = ".",
 ) -> str:
     """Find files by name. Files that .gitignore names are passed over."""
-    folder, matches = _folder(call, path), _matcher(pattern.removeprefix(f"{call.workspace.root.as_posix()}/"))
-    found = (call.workspace.name(Path(entry)) for entry in _files(folder, call.workspace.project, matches))
-    return _listing(found, "No files match.")
+    workspace, folder = call.workspace, _folder(call, path)
+    files = _files(folder, workspace.project, _matcher(pattern, folder, workspace), _deadline())
+    return _listing((workspace.name(Path(entry)) for entry in files), "No files match.")
 
 
 @described("Search", kind="search", needs=Need.READ, read_only=True)
@@ -61,121 +57,97 @@ def grep(
     path: Annotated[str, "The file or folder to search."] = ".",
     include: Annotated[str, "Search only files that match this glob, such as *.py."] = "*",
     ignore_case: bool = False,
+    context: Annotated[int, "Lines around each match."] = 0,
+    files_only: bool = False,
 ) -> str:
     """Find lines in files, shown as path:line:text. Binary files and those that .gitignore names are passed over."""
-    workspace, included = call.workspace, _matcher(include)
+    workspace, deadline = call.workspace, _deadline()
     start = workspace.resolve(path)
     if not (start.is_dir() or start.is_file()):
         raise ToolError(f"{path} is not a file or a folder.")
-    passed_over: list[str] = []
+    included = _matcher(include, start, workspace)
+    context = 0 if files_only else min(max(context, 0), MAX_CONTEXT)
+    # ripgrep reads UTF-8 and UTF-16. In any other file, it finds only ASCII.
+    needs_decoding = start.is_file() and not line_search.start_of(start).encoding.startswith(("utf-8", "utf-16"))
+    engine = line_search.with_ripgrep if shutil.which("rg") and not needs_decoding else line_search.in_python
+    passed_over: dict[str, None] = {}
 
-    def searched() -> Iterator[Path]:
-        if start.is_file():  # It was named, so it has been judged as a read of it would be.
-            yield from [start] if included((start.name,)) else []
-            return
-        for file in (Path(entry) for entry in _files(start, workspace.project, included) if not entry.is_symlink()):
-            if workspace.access_of_real(file, searching=True).kind == "open":
-                yield file
-            else:
-                passed_over.append(workspace.name(file))
+    def search(expression: str) -> list[Found]:
+        expression = f"(?i){expression}" if ignore_case else expression
+        query = Query(expression, context, most_per_file=1 if files_only else MAX_RESULTS + 1, deadline=deadline)
+        with contextlib.closing(engine(query, _searched(workspace, start, included, deadline, passed_over))) as lines:
+            return sorted(itertools.islice(lines, MAX_RESULTS + 1))
 
-    search = _ripgrep if shutil.which("rg") else _scan
-    with contextlib.closing(search(f"(?i){pattern}" if ignore_case else pattern, searched())) as matches:
-        found = sorted(itertools.islice(matches, MAX_RESULTS + 1))
-    lines = (f"{workspace.name(file)}:{n}:{line[:MAX_LINE]}{'…' * (len(line) > MAX_LINE)}" for file, n, line in found)
-    return _listing(lines, "No lines match.") + _note_on(passed_over)
-
-
-def _note_on(passed_over: list[str]) -> str:
-    if not passed_over:
-        return ""
-    more = len(passed_over) - LISTED_AS_PASSED_OVER
-    names = ", ".join(passed_over[:LISTED_AS_PASSED_OVER]) + (f" and {more:,} more" if more > 0 else "")
-    return f"\n[Not searched, as closed files or usual places for secrets: {names}]"
+    found, notes = _as_meant(pattern, search)
+    if not (found or pattern.isascii() or start.is_file()) and engine is line_search.with_ripgrep:
+        notes.append("A file in a legacy encoding, such as GBK, matches this pattern only if `path` names it.")
+    if converted := {f"{workspace.name(it.file)} ({it.encoding})" for it in found if it.encoding != UTF8}:
+        notes.append(f"Not UTF-8: {some_of(sorted(converted), LISTED_IN_A_NOTE)}")
+    if passed_over:
+        names = some_of(list(passed_over), LISTED_IN_A_NOTE)
+        notes.append(f"Not searched, as closed files or usual places for secrets: {names}")
+    lines = (workspace.name(each.file) if files_only else _shown(each, workspace) for each in found)
+    return "\n".join([_listing(lines, "No lines match."), *(f"[{note}]" for note in notes)])
 
 
-def _ripgrep(pattern: str, files: Iterator[Path]) -> Generator[Match]:
-    """It is given the files, so that it searches those that `glob` finds, and never opens a closed one."""
-    deadline = suspension.clock() + SECONDS
-    batch, size = list[Path](), 0
-    for file in files:
-        batch.append(file)
-        size += len(str(file)) + 3
-        if size > BATCH_CHARACTERS:
-            yield from _run_ripgrep(pattern, batch, deadline)
-            batch, size = [], 0
-    yield from _run_ripgrep(pattern, batch, deadline)
+def _shown(line: Found, workspace: Workspace) -> str:
+    mark = ":" if line.is_match else "-"
+    return f"{workspace.name(line.file)}{mark}{line.number}{mark}{line.text}"
 
 
-def _run_ripgrep(pattern: str, files: list[Path], deadline: float) -> Iterator[Match]:
-    """With no files it reads its empty input, and so still checks the pattern."""
-    layout = ["--with-filename", "--null", "--line-number", "--no-heading", "--color=never"]
-    limits = [f"--max-columns={MAX_LINE * 4}", "--max-columns-preview", f"--max-count={MAX_RESULTS + 1}", "--no-mmap"]
-    options = ["--no-config", "--crlf", "--no-messages", "--engine=auto", *layout, *limits]
-    by_name = {os.fsencode(file): file for file in files}
-    command = ["rg", *options, f"--regexp={pattern}", "--", *(map(str, files) if files else ["-"])]
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as process,
-    ):
-        ended = threading.Event()
-        threading.Thread(target=_kill_at, args=(deadline, process, ended), daemon=True).start()
-        try:
-            for line in process.stdout or ():
-                if (match := re.match(rb"([^\0]*)\0(\d+):", line)) and match[1] in by_name:
-                    text = line[match.end() :].decode(errors="replace").rstrip("\r\n")
-                    yield by_name[match[1]], int(match[2]), text
-            if process.wait() not in (0, 1, 2):
-                raise _too_slow()
-            if process.returncode == 2 and errors.seek(0) == 0 and (problem := errors.read()):
-                raise ToolError(f"The pattern is not a valid regular expression: {problem.decode(errors='replace')}")
-        finally:
-            ended.set()
-            process.kill()
-
-
-def _kill_at(deadline: float, process: "subprocess.Popen[bytes]", ended: threading.Event) -> None:
-    while (left := deadline - suspension.clock()) > 0:
-        if ended.wait(left):
-            return
-    process.kill()
-
-
-def _scan(pattern: str, files: Iterator[Path]) -> Generator[Match]:
-    import regex  # Unlike `re`, it can time out, and lets other threads run.
-
+def _as_meant(pattern: str, search: Callable[[str], list[Found]]) -> tuple[list[Found], list[str]]:
+    """The lines, and notes. A pattern that finds nothing may be code typed as it looks, or be written for GNU grep."""
+    as_text = re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", pattern)
     try:
-        search = regex.compile(pattern).search
-    except regex.error as error:
-        raise ToolError(f"The pattern is not a valid regular expression: {error}") from None
-    deadline = suspension.clock() + SECONDS
-    for path in (file for file in files if os.access(file, os.R_OK)):
-        with path.open("rb") as file:
-            if b"\0" in file.peek():
-                continue
-            for number, raw in enumerate(file, 1):
-                line = raw.decode("utf-8-sig", "replace").rstrip("\r\n")
-                try:
-                    if search(line, timeout=max(deadline - suspension.clock(), 0.001), concurrent=True):
-                        yield path, number, line[: MAX_LINE + 1]
-                except TimeoutError:
-                    raise _too_slow() from None
+        found = search(pattern)
+    except BadPatternError:
+        if found := search(as_text):
+            return found, ["The pattern is not a valid regular expression, and was taken as plain text."]
+        raise
+    if found:
+        return found, []
+    if "\\|" in pattern:
+        other, reading = pattern.replace("\\|", "|"), "with | for each \\|"
+    elif re.search(r"[\[(+?]|\$.", pattern) and not re.search(r"[\\|]|\.[*+]", pattern):
+        other, reading = as_text, "as plain text"
+    else:
+        return [], []
+    with contextlib.suppress(BadPatternError):
+        found = search(other)
+    return found, [f"The pattern matched nothing as it was written, and was taken {reading}."] if found else []
 
 
-def _files(folder: Path, project: Path, matches: Matcher) -> Iterator[os.DirEntry[str]]:
+def _searched(
+    workspace: Workspace, start: Path, included: globs.Matcher, deadline: float, passed_over: dict[str, None]
+) -> Iterator[Path]:
+    """The files to search. The names of those that may not be are added to `passed_over`."""
+    if start.is_file():  # It was named, so it has been judged as a read of it would be.
+        if included(start.name):
+            yield start
+        return
+    for entry in _files(start, workspace.project, included, deadline):
+        if entry.is_symlink():
+            continue
+        # No link is followed, so a file is outside only if `start` is, and that has been judged.
+        if workspace.access_of_real(file := Path(entry), searching=True).kind in ("open", "outside"):
+            yield file
+        else:
+            passed_over[workspace.name(file)] = None
+
+
+def _files(folder: Path, project: Path, matches: globs.Matcher, deadline: float) -> Iterator[os.DirEntry[str]]:
     from luff.tools import walk
 
-    deadline = suspension.clock() + SECONDS
     below = len(os.path.join(folder, ""))  # noqa: PTH118
     for entry in walk.file_entries(folder, project):
         if suspension.clock() > deadline:
-            raise _too_slow()
-        if matches(tuple(entry.path[below:].split(os.sep))):  # noqa: PTH206 - a Path for each file takes too long
+            raise line_search.too_slow()
+        if matches(entry.path[below:].replace(os.sep, "/")):
             yield entry
 
 
-def _too_slow() -> ToolError:
-    return ToolError(f"The search took over {SECONDS} s. Give a narrower path or a simpler pattern.")
+def _deadline() -> float:
+    return suspension.clock() + line_search.SECONDS
 
 
 def _folder(call: Invocation, path: str) -> Path:
@@ -185,26 +157,17 @@ def _folder(call: Invocation, path: str) -> Path:
     return folder
 
 
-def _matcher(pattern: str) -> Matcher:
-    choices = [(each if "/" in each else f"**/{each}").removeprefix("./").split("/") for each in _braces(pattern)]
-    return lambda names: any(_fits(names, parts) for parts in choices)
-
-
-def _fits(names: tuple[str, ...], parts: list[str]) -> bool:
-    if not parts or not names:
-        return not parts and not names
-    if parts[0] == "**" and len(parts) == 2 and parts[1] != "**":
-        return fnmatch.fnmatchcase(names[-1], parts[1])
-    if parts[0] == "**":
-        return len(parts) == 1 or any(_fits(names[skipped:], parts[1:]) for skipped in range(len(names)))
-    return fnmatch.fnmatchcase(names[0], parts[0]) and _fits(names[1:], parts[1:])
-
-
-def _braces(pattern: str) -> list[str]:
-    if not (group := re.search(r"\{([^{}]*,[^{}]*)\}", pattern)):
-        return [pattern]
-    before, after = pattern[: group.start()], pattern[group.end() :]
-    return [each for choice in group[1].split(",") for each in _braces(before + choice + after)]
+def _matcher(pattern: str, folder: Path, workspace: Workspace) -> globs.Matcher:
+    """A pattern may begin with the folder that is searched, written in full or as the model is shown it."""
+    if pattern.startswith(full := f"{folder.as_posix().rstrip('/')}/"):
+        return globs.matcher(f"./{pattern.removeprefix(full)}")
+    if pattern.startswith(("/", "~/", "../")):
+        raise ToolError(f"The pattern {pattern} starts outside the folder that is searched. Give its folder as `path`.")
+    as_written = globs.matcher(pattern)
+    if not pattern.startswith(shown := f"{workspace.name(folder)}/"):
+        return as_written
+    from_the_workspace = globs.matcher(f"./{pattern.removeprefix(shown)}")
+    return lambda path: as_written(path) or from_the_workspace(path)
 
 
 def _listing(lines: Iterable[str], if_empty: str) -> str:
