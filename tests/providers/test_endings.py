@@ -121,7 +121,7 @@ async def test_other_ways_to_write_a_call_as_text(start, text):
         '{"name": "luff", "arguments": 3}',
         "Done. The parser now strips <tool_call> tags before the shell sees them.",
         '1. For example:\n    ```\n    <tool_call>{"name": "look"}</tool_call>\n    ```',
-        "<think>Easy.</think> Four.",
+        "Four. <think>Easy.</think>",
     ],
 )
 async def test_an_answer_that_only_speaks_of_a_call_stands(start, text):

@@ -1,5 +1,6 @@
 """What the runtime needs of a model."""
 
+import contextlib
 import hashlib
 import re
 from collections.abc import Callable, Container, Sequence
@@ -12,6 +13,7 @@ from luff.core.chain import FailureKind, Refusal, Scope
 from luff.core.conversation import Call, Context, Entry, Opaque, Usage, storable
 from luff.core.events import Event, Notice, TextDelta, ThinkingDelta
 from luff.prompts import Profile
+from luff.providers import loose_json, tagged_thinking
 
 # What the provider says of a reply's end: it is whole, it reached the output limit, it filled the window, it was
 # refused, or something else.
@@ -20,6 +22,9 @@ Ending: TypeAlias = Literal["stop", "length", "window", "refusal", "unknown"]
 MAX_REPLY_CHARACTERS = 4_000_000  # with its thinking and its calls
 # Each time that a reply has grown by this much, the runtime is woken to weigh it against the budgets.
 WEIGHED_EVERY_CHARACTERS = 4000
+
+# Among a reply's opaque fields: the calls that were repaired, by id, as the model wrote them.
+AS_WRITTEN = "as_written"
 
 
 class ModelFailure(Exception):
@@ -63,12 +68,19 @@ class Draft:
         self.size = 0  # in characters: its text, its thinking and its calls
         self.usage: Usage | None = None
         self._text: list[str] = []
+        self._said: list[str] = []
+        self._splitter = tagged_thinking.Splitter()
         self._news: list[tuple[type[TextDelta | ThinkingDelta | Notice], list[str]]] = []
         self._on_news = on_news
 
     @property
     def text(self) -> str:
-        return storable("".join(self._text))
+        return storable("".join(self._text) + self._splitter.held_answer)
+
+    @property
+    def text_with_thinking(self) -> str | None:
+        """The text as the model wrote it, if that began with thinking between tags."""
+        return storable("".join(self._said)) if self._splitter.has_found_any else None
 
     @property
     def has_news(self) -> bool:
@@ -81,11 +93,17 @@ class Draft:
             self._on_news()
 
     def say(self, text: str) -> None:
-        self._add(TextDelta, text)
-        self._text.append(text or "")
+        if text:
+            self.count(text)
+            self.begin()
+            self._said.append(text)
+            self._add_parted(*self._splitter.feed(text))
 
     def think(self, text: str) -> None:
-        self._add(ThinkingDelta, text)
+        if text:
+            self.count(text)
+            self.begin()
+            self._add(ThinkingDelta, text)
 
     def add_arguments(self, call: DraftCall, piece: str) -> None:
         self.count(piece)
@@ -106,6 +124,8 @@ class Draft:
 
     def take_news(self) -> list[Event]:
         """What has arrived since the last call, with runs of one kind joined."""
+        if self.finish:
+            self._add_parted(*self._splitter.end())
         news, self._news = self._news, []
         return [kind(storable("".join(pieces))) for kind, pieces in news]
 
@@ -120,14 +140,25 @@ class Draft:
             if self.finish == "length" and draft is self.calls[-1]:
                 calls[id] = Call(id, name, {}, _CUT_SHORT)
             else:
-                calls[id] = Call(id, name, *_arguments(draft.arguments))
+                calls[id] = _call(id, name, storable(draft.arguments))
         return tuple(calls.values())
+
+    def opaque_beside(self, written: Sequence[Call], repaired: Sequence[Call]) -> Opaque | None:
+        """A signature may cover a call, so the model that signed it is to get back the call that it wrote."""
+        changed = [call for call, other in zip(written, repaired, strict=True) if call != other]
+        if not (self.opaque and changed):
+            return self.opaque
+        as_written = {call.id: {"name": call.name, "arguments": call.arguments} for call in changed}
+        return replace(self.opaque, fields=self.opaque.fields | {AS_WRITTEN: as_written})
+
+    def _add_parted(self, thinking: str, answer: str) -> None:
+        self._add(ThinkingDelta, thinking)
+        self._add(TextDelta, answer)
+        self._text.append(answer)
 
     def _add(self, kind: type[TextDelta | ThinkingDelta], text: str) -> None:
         if not text:
             return
-        self.count(text)
-        self.begin()
         if not self._news:
             self._on_news()
         if self._news and self._news[-1][0] is kind:
@@ -176,8 +207,18 @@ _CUT_SHORT = (
 )
 
 
-def _arguments(text: str) -> tuple[dict[str, Any], str | None]:
+def _call(id: str, name: str, arguments: str) -> Call:
     try:
-        return msgspec.json.decode(storable(text).strip() or "{}", type=dict[str, Any] | None) or {}, None
+        return Call(id, name, msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any] | None) or {})
     except (msgspec.DecodeError, RecursionError) as error:
-        return {}, f"Not run: the arguments are not a JSON object ({error}). They began: {storable(text[:200])}"
+        problem = str(error)
+    with contextlib.suppress(ValueError):
+        meant = loose_json.read(arguments)
+        if isinstance(meant, str):  # It was encoded twice.
+            meant = loose_json.read(meant)
+        if isinstance(meant, dict):
+            repair = f"The arguments were not a JSON object ({problem}), and were taken for the one that they spelled."
+            return Call(id, name, meant, repairs=(repair,))
+    return Call(
+        id, name, {}, f"Not run: the arguments are not a JSON object ({problem}). They began: {arguments[:200]}"
+    )

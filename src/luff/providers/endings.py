@@ -4,7 +4,6 @@ A reply counts only if its provider says that it is whole, and it holds words or
 limit with something in it can be continued. Any other is a failed request, and nothing in it is acted on.
 """
 
-import re
 from collections.abc import Collection
 
 from luff.core.text import one_line
@@ -23,10 +22,6 @@ _REASONS: dict[Ending, set[str]] = {
 }
 
 
-# A server that does not parse a model's thinking passes it on as text.
-_ONLY_THINKING = re.compile(r"\s*+<(think(?:ing)?)>(?:(?!</\1>).)*+(?:</\1>\s*+)?", re.DOTALL)
-
-
 def ending_for(reason: str) -> Ending:
     """What a provider's word for the end of a reply means. A word that is not known does not mean success."""
     return next((ending for ending, reasons in _REASONS.items() if reason.lower() in reasons), "unknown")
@@ -40,7 +35,7 @@ def fault_of(
     Only the reply of a step can be continued, or can do without words because it has calls.
     """
     text = draft.text
-    is_blank = not (is_step and draft.calls) and (not text.strip() or bool(_ONLY_THINKING.fullmatch(text)))
+    is_blank = not (is_step and draft.calls) and not text.strip()
     match draft.finish:
         case "refusal":
             return refusal(draft.reason, draft.explanation)

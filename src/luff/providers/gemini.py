@@ -107,7 +107,7 @@ class Gemini(Wire):
         responses = [
             {
                 "id": self.call_id(result.call),
-                "name": result.name,
+                "name": self.name_of(result),
                 "response": {"error" if result.is_error else "output": result.text},
             }
             for result in results

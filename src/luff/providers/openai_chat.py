@@ -86,6 +86,8 @@ class ChatReader(Reader):
         fields: Json = {"reasoning_details": self._details} if self._details else {}
         if self.draft.calls and not fields:  # Plain reasoning is only wanted back beside calls.
             fields = {field: "".join(pieces) for field, pieces in self._reasoning.items()}
+        if self.draft.calls and (content := self.draft.text_with_thinking):
+            fields["content"] = content
         if self._extras:
             fields["extra_content"] = self._extras
         self.finish(reason, fields)

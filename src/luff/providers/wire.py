@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from luff.core.conversation import (
     Context,
@@ -20,7 +21,7 @@ from luff.core.conversation import (
     Usage,
     without_images,
 )
-from luff.providers.base import Draft, short_id
+from luff.providers.base import AS_WRITTEN, Draft, short_id
 from luff.providers.endings import ending_for
 from luff.providers.target import Target
 
@@ -102,8 +103,8 @@ class Wire(ABC):
                 if isinstance(entry, Input):
                     self._extend(self.input(entry, history[index - 1] if index else None))
                 elif isinstance(entry, Reply):
-                    self._last_reply = entry
-                    self._extend(self.reply(entry))
+                    self._last_reply = self._as_written(entry)
+                    self._extend(self.reply(self._last_reply))
             self._count += len(entries)
         if len(self._body) > BLOCK_BYTES:
             self._blocks.append(bytes(self._body[:-1]))
@@ -118,6 +119,11 @@ class Wire(ABC):
         """An id of the reply being rendered, or last rendered. Another provider's may break this one's rules."""
         own = self._last_reply is not None and self._last_reply.model.startswith(f"{self.target.provider}:")
         return id if own else short_id(id)
+
+    def name_of(self, result: ToolResult) -> str:
+        """The name that the result's call has in the reply that was last rendered."""
+        calls = self._last_reply.calls if self._last_reply else ()
+        return next((call.name for call in calls if call.id == result.call), result.name)
 
     @property
     @abstractmethod
@@ -147,6 +153,14 @@ class Wire(ABC):
     @abstractmethod
     def results(self, results: list[ToolResult]) -> list[Json]:
         """All the results of one reply's calls."""
+
+    def _as_written(self, reply: Reply) -> Reply:
+        """With its calls as they were before any repair, if it goes back to the model that signed it."""
+        fields = dict(self.own_fields(reply))
+        if not (written := fields.pop(AS_WRITTEN, None)):
+            return reply
+        calls = tuple(replace(call, **written.get(call.id, {})) for call in reply.calls)
+        return replace(reply, calls=calls, opaque=Opaque(self.target.origin, fields))
 
     def _extend(self, items: list[Json]) -> None:
         for item in items:

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from luff.routing.directory import Directory
 from luff.routing.fallback import too_small
 from luff.runtime.journal import AgentJournal
 from luff.selection.health_store import HealthStore
+from luff.tools import near_misses
 
 # Streamed text is journaled at once when it begins, and then this often; or less, if the process has very many streams.
 FLUSH_SECONDS = 0.04
@@ -164,8 +166,11 @@ class Requests:
     def _finished(self, name: str, draft: Draft, finish: Finish, usage: Usage) -> list[Event]:
         if finish == "cut":  # Its calls may be half written, and its thinking is not yet signed.
             return [ev.ReplyFinished(name, draft.text, "cut", usage)]
-        calls = draft.finished_calls(self._agent.calls.ids, self._journal.seq)
-        events: list[Event] = [ev.ReplyFinished(name, draft.text, finish, usage, calls=calls, opaque=draft.opaque)]
+        context, root = self._agent.request.context, Path(self._journal.state.summary.workspace)
+        written = draft.finished_calls(self._agent.calls.ids, self._journal.seq)
+        calls = tuple(near_misses.repaired(call, context.tools if context else (), root) for call in written)
+        opaque = draft.opaque_beside(written, calls)
+        events: list[Event] = [ev.ReplyFinished(name, draft.text, finish, usage, calls=calls, opaque=opaque)]
         if finish == "length":
             events.append(ev.Notice("The reply reached the model's output limit, so the model is asked to go on."))
         return events
