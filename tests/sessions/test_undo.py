@@ -42,7 +42,7 @@ async def test_after_a_restart_created_and_changed_files_go_back_and_an_edited_o
     (workspace / "shared").write_text("mine")
     assert "new/made" in (await luff("undo", "--list")).out
     asked = await luff("undo", "--step", "1")
-    assert asked.code == 1 and "+two" in asked.out and "Not covered: ignored" in asked.err
+    assert asked.code == 1 and "+two" in asked.out and "Not covered: git" in asked.err
     assert (workspace / "new" / "made").exists()
     assert (await luff("undo", "--yes", env={"LUFF_AGENT": "1"})).code == 2
     done = await luff("undo", "--step", "1", "--yes")

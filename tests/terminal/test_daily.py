@@ -1,8 +1,8 @@
 """Approvals, jobs, prompt files and dropped images, in the real terminal."""
 
-import json
 import shlex
 
+import json5
 import pytest
 from projects import fill, run
 from support import PNG, eventually, last
@@ -45,14 +45,14 @@ async def test_an_offered_rule_is_edited_kept_in_the_project_and_revoked(termina
     await screen.press("Down", "Enter")
     await screen.until("Done.")
     settings = workspace / ".luff" / "settings.json"
-    assert json.loads(settings.read_text()) == {"permissions": {"allow": ["shell(mkdir -p *)"]}}
+    assert json5.loads(settings.read_text()) == {"permissions": {"allow": ["shell(mkdir -p *)"]}}
     await screen.send("/permissions")
     await screen.until("shell(mkdir -p *)  project")
     await screen.press("Enter")
     await screen.until("Revoke it")
     await screen.press("Enter")
     await screen.until("No longer allowed")
-    assert json.loads(settings.read_text()) == {"permissions": {"allow": []}}
+    assert json5.loads(settings.read_text()) == {"permissions": {"allow": []}}
 
 
 async def test_the_user_answers_a_jobs_prompt(terminal, workspace):

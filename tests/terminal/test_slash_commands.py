@@ -190,7 +190,7 @@ async def test_until_a_budget_and_undo(terminal, workspace):
     await tty.until("test -f made  passes")
     await tty.send("/undo")
     text = await tty.until("Undo the changes to 1 file?")
-    assert "- hello" in text and "Not covered: ignored" in text and (workspace / "made").exists()
+    assert "- hello" in text and "Not covered: git" in text and (workspace / "made").exists()
     await tty.press("Enter")
     await tty.until("Undid the changes to made")
     assert not (workspace / "made").exists()

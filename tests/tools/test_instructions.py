@@ -45,7 +45,8 @@ async def test_the_users_own_guides_come_before_the_projects_and_only_with_their
 
 
 async def test_imports_are_followed_once_and_not_out_of_the_project_or_into_secrets(first_prompt, workspace):
-    guide = "See @docs/a.md, ask @alice, use `@docs/code.md`.\n@../outside.md\n@.env\n@docs/gone.md\n```\n@docs/code.md\n```"
+    guide = "See @docs/a.md, ask @alice, use `@docs/code.md`.\n@../outside.md\n@.env\n@docs/gone.md\n"
+    guide += "```\n@docs/code.md\n```"
     files = {"docs/a.md": "A-RULE @b.md", "docs/b.md": "B-RULE @a.md".encode("utf-16"), "docs/code.md": "STRAY"}
     fill(workspace, {"CLAUDE.md": guide, "../outside.md": "STRAY", ".env": "STRAY", **files})
     prompt, notices = await first_prompt()

@@ -80,7 +80,7 @@ async def test_input_is_asked_about_and_always_covers_that_job_but_no_deny_rule(
     asked, settings = [], {"permissions": {"deny": ["shell(rm *)"]}}
     writes = [job("write", input=f"{text}; echo $((1+1))", until="2") for text in ("touch a", "touch b", "rm a")]
     steps = [interactive("sh"), *writes, job("stop"), "done"]
-    rig = await start(steps, settings=settings, on_question=lambda it: asked.append(it.preview.text) or "always")
+    rig = await start(steps, settings=settings, on_question=lambda it: asked.append(it.preview.text) or it.options[-2])
     result = await rig.session.run("go")
     assert asked == ["sh", "touch a; echo $((1+1))"] and len(result.denied) == 1
     assert result.files_changed == ["a", "b"] and (workspace / "a").exists()
@@ -121,7 +121,7 @@ async def test_a_time_out_past_the_maximum_is_mended_and_said(results, given, ta
         (b"a\x1b[2K\x1b[1Gb\n", "b\n"),
         (b"wait |\x08/\x08done\n", "wait done\n"),
         ("\ufeff一\r\n二\r\n".encode("utf-16-le"), "一\n二\n"),
-        ("错误：找不到指定的文件，请检查路径。\r\n".encode("gbk"), "错误：找不到指定的文件，请检查路径。\n"),
+        ("找不到指定的文件。请检查路径。\r\n".encode("gbk"), "找不到指定的文件。请检查路径。\n"),
     ],
 )
 @pytest.mark.parametrize("piece", [1, 7, 10_000])

@@ -27,7 +27,7 @@ async def site():
             case "page":
                 return web.Response(text=PAGE, content_type="text/html")
             case "gbk":
-                return web.Response(body="计算订单的总金额，包括运费和税款".encode("gbk"), content_type="text/plain")
+                return web.Response(body="计算订单的总金额。包括运费和税款".encode("gbk"), content_type="text/plain")
             case "binary":
                 return web.Response(body=b"\0\1" * 100, content_type="application/zip")
             case "large":

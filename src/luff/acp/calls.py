@@ -15,7 +15,7 @@ from luff.errors import LuffError
 from luff.presentation.calls import describe, label
 from luff.snapshots.objects import Objects
 from luff.snapshots.versions import parts_of
-from luff.tools import toolbox
+from luff.tools import diffs, toolbox
 from luff.tools.errors import ToolError
 from luff.tools.traits import Kind, Need
 from luff.tools.workspace import Workspace
@@ -90,5 +90,5 @@ def _diff(tool: str, arguments: Mapping[str, Any], path: Path) -> Content:
 def _shown(path: Path, before: bytes | None, after: bytes) -> Content:
     if len(before or b"") > MAX_DIFFED_BYTES:
         return []
-    old = None if before is None else before.decode("utf-8-sig", "replace")
-    return [schema.FileEditToolCallContent(path=str(path), old_text=old, new_text=after.decode("utf-8-sig", "replace"))]
+    old, new = diffs.texts(before or b"", after)
+    return [schema.FileEditToolCallContent(path=str(path), old_text=None if before is None else old, new_text=new)]

@@ -66,6 +66,11 @@ class Call(Struct, frozen=True, omit_defaults=True):
     name: str
     arguments: dict[str, Any]
     malformed: str | None = None  # why it cannot run; its arguments are then empty
+    repairs: tuple[str, ...] = ()  # If it was slightly off, what was taken for what. Its other fields are as repaired.
+
+    def with_repairs(self, result: str) -> str:
+        """A result of this call, as the model is given it."""
+        return f"{result}\n[{' '.join(self.repairs)}]" if self.repairs else result
 
 
 class Opaque(Struct, frozen=True):

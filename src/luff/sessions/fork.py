@@ -5,6 +5,7 @@ import itertools
 import shutil
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -105,7 +106,8 @@ async def _new_worktree(past: Past, id: str, point: Point) -> Worktree:
 async def _taken_back_in(worktree: Worktree, past: Past, objects: Objects, point: Point) -> _Start:
     root = worktree.path / past.tree.root.relative_to(past.tree.project)
     tree = Tree(root, worktree.path, folder_modes=past.tree.folder_modes)
-    changes = (change.file for change in past.ledger.since(point.seq + 1))
+    later = (change.file for change in past.ledger.since(point.seq + 1))
+    changes = (change for change in later if not Path(change.path).is_absolute())  # The others are not in the worktree.
     plan = await restoration.planned(tree, objects, changes, for_real=True)
     await in_thread(functools.partial(restoring.carry_out, tree, objects, plan.changes))
     notes = [*past.ledger.notes(point.seq + 1), *rewind.notes_on_undos(past, point)]

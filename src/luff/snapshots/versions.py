@@ -1,8 +1,8 @@
 """What a path holds, and the journal's way of writing that.
 
 A version is the file's mode in octal and its object's id, such as "100644 ce0136…", or "" if there is no file. A
-link's content is its target. A path is written from the workspace, and one that is not UTF-8 is written as "./" and
-its percent-encoding.
+link's content is its target. A path is written from the workspace or, if a file tool wrote outside the project, in
+full. One that is not UTF-8 is written as "./" and its percent-encoding.
 """
 
 import contextlib
@@ -73,13 +73,14 @@ class Tree(Struct, frozen=True):
     def path_of(self, name: str) -> Path:
         written = os.fsdecode(urllib.parse.unquote_to_bytes(name)) if name.startswith("./") else name
         path = Path(os.path.normpath(self.root / written))
-        if "\0" in written or self.project not in path.parents or any(map(path.is_relative_to, self.private)):
+        is_placed = self.project in path.parents or Path(written).is_absolute()
+        if "\0" in written or not is_placed or any(map(path.is_relative_to, self.private)):
             raise StoreError("It is not a file of the project.")
         return path
 
     def folders_of(self, path: Path) -> list[Path]:
-        """Those that lead to it from the top of the project, the outermost first."""
-        return list(reversed(path.parents[: len(path.parts) - len(self.project.parts) - 1]))
+        """Those that lead to it, the outermost first: from the top of the project, if it lies in that."""
+        return [folder for folder in reversed(path.parents) if not self.project.is_relative_to(folder)]
 
     def obstacle_to(self, path: Path) -> Path | None:
         """A file or a link that stands where one of its folders should be."""
@@ -106,7 +107,7 @@ class Tree(Struct, frozen=True):
                 Path(folder).rmdir()
         for missing in (folder for folder in self.folders_of(path) if not folder.is_dir()):
             missing.mkdir()
-            if mode := self.folder_modes.get(self.name_of(missing)):
+            if self.project in missing.parents and (mode := self.folder_modes.get(self.name_of(missing))):
                 missing.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
         if content.is_link:
             disk.put_link(path, content.data)
@@ -114,9 +115,9 @@ class Tree(Struct, frozen=True):
             disk.put_file(path, content.data, stat.S_IMODE(content.mode))
 
     def remove(self, path: Path) -> None:
-        """Also the folders that this leaves empty, but never the workspace."""
+        """Also the folders of the project that this leaves empty, but never the workspace."""
         path.unlink()
         with contextlib.suppress(OSError):  # The first that is not empty ends it.
             for folder in reversed(self.folders_of(path)):
-                if not self.root.is_relative_to(folder):
+                if self.project in folder.parents and not self.root.is_relative_to(folder):
                     folder.rmdir()

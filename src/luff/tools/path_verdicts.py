@@ -1,4 +1,4 @@
-"""The verdict on a call of a file tool. `docs/tools.md` has it as a table."""
+"""The verdict on a call of a file tool. `docs/permissions.md` has it as a table."""
 
 import os
 import re

@@ -57,8 +57,8 @@ class Rule(Struct, frozen=True):
         return self.paths is None or self.paths.matches(path)
 
     def matches_as_file_or_folder(self, path: Path) -> bool:
-        """A pattern that ends in a slash matches only what is inside a folder, which may be empty."""
-        is_about_folders = (self.pattern or "").endswith("/")
+        """A pattern that ends in `/` or `/**` matches only what is inside a folder, which may be empty."""
+        is_about_folders = (self.pattern or "").endswith(("/", "/**"))
         return self.matches(path) or (is_about_folders and path.is_dir() and self.matches(path / "anything"))
 
     def denies(self, tool: str) -> bool:
@@ -145,7 +145,7 @@ class RuleSet:
         return any(rule.matches(path) and not (rule.pattern or "").endswith(("/", "**")) for rule in self._opening)
 
     def reaches(self, path: Path) -> bool:
-        return any(rule.matches(path) for rule in self._opening)
+        return any(rule.matches_as_file_or_folder(path) for rule in self._opening)
 
 
 def _one_command(pattern: str, rule: str) -> str:

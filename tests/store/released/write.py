@@ -144,6 +144,20 @@ async def rewound():
     await rig.close()
 
 
+async def daily():
+    """A subfolder's guide, a rule of the session's own, and a line typed into a job from another process."""
+    (WORKSPACE / "web").mkdir()
+    (WORKSPACE / "web" / "AGENTS.md").write_text("A rule of that folder.\n")
+    steps = [call("list_directory", path="web"), call("shell", command="sh", interactive=True).with_id("j"), "Open."]
+    rig, other = await rig_for("daily", steps), await rig_for("daily", [])
+    await rig.session.allow("shell(sh)")
+    await rig.session.run("The daily task")
+    await other.session.write_job("j", "true")
+    await rig.session.revoke("shell(sh)")
+    await other.close()
+    await rig.close()
+
+
 def main():
     target = Path(__file__).with_name(f"format-{len(MIGRATIONS)}")
     target.mkdir()
@@ -151,7 +165,7 @@ def main():
     (WORKSPACE / "b.txt").write_text("What an undo would put back.\n")
     with tempfile.TemporaryDirectory() as home:
         os.environ["LUFF_HOME"] = home
-        for scene in (everyday, outage, crashed, braked, rewound):
+        for scene in (everyday, outage, crashed, braked, rewound, daily):
             asyncio.run(scene())
         (target / "export.jsonl").write_bytes(
             subprocess.check_output([sys.executable, "-m", "luff", "sessions", "export", "--all"])

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 LIMITS = (
-    "Not covered: ignored, closed and secret files, and those over 10 MB, unless a file tool wrote them; "
-    "git's own state; and anything outside the project. An edit made while a command ran counts as the command's."
+    "Not covered: git's own state and, unless a file tool wrote them, files that are ignored, closed, secret, over "
+    "10 MB or outside the project. An edit made while a command ran counts as the command's."
 )
 
 

@@ -171,5 +171,6 @@ class Calls(Struct):
         if isinstance(event, ev.ToolAnswered) and state and state.result is None:
             finished = event if isinstance(event, ev.ToolFinished) else None
             images = finished.images if finished else ()
-            state.result = ToolResult(event.call, event.name, event.result, event.is_error, images)
+            text = state.call.with_repairs(event.result)
+            state.result = ToolResult(event.call, event.name, text, event.is_error, images)
             state.denied = finished is not None and finished.denial is not None

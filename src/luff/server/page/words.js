@@ -185,8 +185,8 @@ const WORDS = {
   undo: ["Undo", "撤销"],
   undoFrom: ["Everything from this step on", "从这一步起的全部改动"],
   undoLimits: [
-    "Not covered: ignored, closed and secret files, and those over 10 MB, unless a file tool wrote them; git's own state; and anything outside the project. An edit made while a command ran counts as the command's.",
-    "不包括：被忽略、被禁止读取、存放密钥或超过 10 MB 的文件（由文件工具写入的除外），git 自身的状态，以及项目之外的一切。命令运行期间的编辑算作该命令的改动。",
+    "Not covered: git's own state and, unless a file tool wrote them, files that are ignored, closed, secret, over 10 MB or outside the project. An edit made while a command ran counts as the command's.",
+    "不包括：git 自身的状态，以及被忽略、被禁止读取、存放密钥、超过 10 MB 或位于项目之外的文件（由文件工具写入的除外）。命令运行期间的编辑算作该命令的改动。",
   ],
   nothingToUndo: ["Nothing has changed that can be undone.", "没有可撤销的改动。"],
   nothingToRewind: ["This conversation has had no turn.", "这段对话还没有任何一轮。"],
