@@ -224,8 +224,8 @@ class TestJobs:
         )
         await rig.session.run("task")
         waited, read, stopped, gone, unknown = (last(request) for request in rig.requests[3:])
-        assert "still running" in waited
-        assert "listening" in read
+        assert "still running" in waited and "listening" in waited
+        assert "listening" not in read
         assert "Interrupted" in stopped
         assert "already ended" in gone
         assert "no job K" in unknown

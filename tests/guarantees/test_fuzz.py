@@ -210,7 +210,8 @@ def test_what_bash_really_runs_is_never_judged_harmless(tmp_path, line):
     ):
         assert commands.could_run("zap *", parsed) is not False
         workspace = Workspace(tmp_path, tmp_path, tmp_path / "out")
-        assert not (parsed.plain and all(readers.Reading(parsed, workspace).only_reads()))
+        reading = readers.Reading(parsed, workspace)
+        assert not reading.is_plain or None in reading.outside_paths()
 
 
 @fuzzed

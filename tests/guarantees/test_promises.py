@@ -6,7 +6,7 @@ import signal
 import sys
 
 import pytest
-from projects import tree
+from projects import commit_all, tree
 from support import (
     IMPATIENT,
     MARKER,
@@ -168,7 +168,7 @@ async def test_history_only_grows_even_when_the_project_and_the_mode_change(star
     await first.journal()
     await first.session.run("again")
     await first.close()
-    (workspace / "AGENTS.md").write_text("Use spaces.")
+    commit_all(workspace)
     second = await start(model, id=first.session.id, approval_mode="auto_edit")
     await second.session.run("more")
 

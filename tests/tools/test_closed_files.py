@@ -313,7 +313,7 @@ class TestTheProject:
         provider = luff.script(
             [call("read_file", path="../top.txt"), call("write_file", path="../a", content=""), "ok"]
         )
-        await luff("-p", "go", "--approval-mode", "yolo", cwd=workspace / "api")
+        await luff("-p", "go", "--approval-mode", "auto_edit", cwd=workspace / "api")
         assert "TOP" in everything(provider.requests[-1]) and not (workspace / "a").exists()
 
     async def test_a_repository_of_dotfiles_is_none(self, shown, workspace, monkeypatch):

@@ -171,3 +171,11 @@ async def test_a_server_in_a_bare_mcp_file_gets_the_proxy_and_the_file_keeps_its
     assert "NODE_EXTRA_CA_CERTS=/ca.pem" in seen and "OTHER_TOKEN" not in seen
     await luff("mcp", "remove", "probe")
     assert json.loads((workspace / ".mcp.json").read_text()) == ({wrapper: {}} if wrapper else {})
+
+
+async def test_the_first_request_is_small(start, workspace):
+    """At a quarter of a token for each character, as JSON."""
+    commit_all(workspace)
+    rig = await start(["ok"], tools=[], on_question=lambda question: "allow")
+    await rig.session.run("hello")
+    assert len(json.dumps(rig.requests[0])) / 4 < 3500

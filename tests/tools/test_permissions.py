@@ -87,9 +87,12 @@ def test_git_is_not_trusted_in_a_folder_made_to_look_like_a_repository(judge, wo
 @pytest.mark.parametrize(
     ("command", "verdict"),
     [
-        *((each, "run") for each in ("pytest", "pytest -x 'a b'", "cd src && pytest 2>&1 | tail -5", "npm test")),
+        *((each, "run") for each in ("X=1 pytest", "pytest -x 'a b'", "cd src && pytest 2>&1 | tail -5", "npm test")),
         *((each, "ask") for each in ("pytest; rm x", "pytest && rm x", "pytest | sh", "pytest $(rm x)", "pytest > x")),
-        *((each, "ask") for each in ("pytest-evil", "pytest\nrm x", "X=1 pytest", "npm test --evil", "pytest\rrm x")),
+        *(
+            (each, "ask")
+            for each in ("pytest-evil", "pytest\nrm x", "PYTHONPATH=/x pytest", "npm test --evil", "pytest\rrm x")
+        ),
     ],
 )
 def test_an_allow_rule_must_cover_every_command_of_a_line(judge, command, verdict):
@@ -207,7 +210,7 @@ def test_nobody_is_asked_to_approve_an_edit_that_would_miss(judge, workspace):
 
 @pytest.mark.parametrize(
     ("rule", "problem"),
-    [("shel(ls)", "Did you mean 'shell'"), ("shell(ls", "not a rule"), ("job(x)", "only shell and the file tools")],
+    [("shel(ls)", "Did you mean 'shell'"), ("shell(ls", "not a rule"), ("job(x)", "take a pattern")],
 )
 async def test_a_bad_rule_is_refused_before_anything_runs(start, rule, problem):
     with pytest.raises(luff.UsageError, match=problem):

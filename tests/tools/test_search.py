@@ -4,7 +4,6 @@ import pytest
 from support import need, posix_only
 
 from luff.testing import call
-from luff.tools.workspace import Workspace
 
 TREE = {
     ".git/config": "needle",
@@ -188,10 +187,10 @@ async def test_glob_refuses_a_pattern_that_it_cannot_follow(use, pattern, proble
     assert problem in (await use(call("glob", pattern=pattern))).result
 
 
-async def test_a_folder_outside_the_project_is_searched_but_for_its_secrets(grep, tmp_path, monkeypatch):
-    monkeypatch.setattr(Workspace, "resolve", lambda self, path, writing=False: self.spellings(path)[1])
+async def test_a_folder_outside_the_project_is_searched_but_for_its_secrets(grep, tmp_path):
     (outside := tmp_path.resolve() / "library").mkdir()
     for name in ("a.py", ".env"):
         (outside / name).write_text("needle")
-    found = await grep("needle", path=str(outside), settings={"permissions": {"allow": ["grep", "read_file"]}})
+    rule = f"read_file(/{outside.as_posix()}/**)"
+    found = await grep("needle", path=str(outside), settings={"permissions": {"allow": [rule]}})
     assert found[0] == f"{outside.as_posix()}/a.py:1:needle" and found[1].startswith("[Not searched")

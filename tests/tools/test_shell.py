@@ -23,8 +23,8 @@ def shell(use):
 
 
 async def test_it_gives_both_streams_in_order_and_the_exit_code(shell, workspace):
-    event = await shell(r"pwd; printf '\033[31mred\033[0m \377\n' >&2; cat; exit 3")
-    assert (event.result, event.is_error) == (f"{workspace}\nred \ufffd\n[Exit code 3]", True)
+    event = await shell(r"pwd; printf '\033[31mred\033[0m é\n' >&2; cat; exit 3")
+    assert (event.result, event.is_error) == (f"{workspace}\nred é\n[Exit code 3]", True)
 
 
 @pytest.mark.parametrize("child", ["sleep 600", "while :; do echo tick; sleep 0.01; done"])

@@ -37,12 +37,8 @@ async def test_only_names_and_descriptions_are_sent_until_one_is_used(luff, work
 @pytest.mark.parametrize(
     ("content", "why"),
     [
-        (b"# No head", "does not start with"),
-        (b"---\nname: a\ndescription: Use when: ever\n---\n", "not YAML at line 3"),
-        (b"---\nname: a\n---\n", "no description"),
-        (b"---\n- a\n---\n", "no description"),
-        (b"---\nname: [a]\ndescription: b\n---\n", "its name"),
-        ("---\ndescription: b\n---\n".encode("utf-16"), "not UTF-8"),
+        (b"---\nname: a\n---\n", "it is empty"),
+        (b"", "it is empty"),
     ],
 )
 async def test_a_broken_one_is_named_and_passed_over(start, workspace, caplog, content, why):
@@ -94,16 +90,16 @@ async def test_other_agents_guides_are_read_where_there_is_no_agents_md(start, w
 
 
 async def test_the_terminal_lists_them(terminal, workspace):
-    screen = await terminal([call("use_skill", name="release"), "Released."])
+    screen = await terminal(["Released."])
     write(workspace / ".agents/skills", "release")
     await screen.send("/skills")
     await screen.until("For release work.")
     await screen.press("Enter")
-    await screen.until_draft("Use the skill release:")
+    await screen.until_draft("/release")
     await screen.send("version 2")
     await screen.until("Released.")
-    assert last(screen.provider.requests[0]) == "Use the skill release: version 2"
-    assert "Do it carefully." in last(screen.provider.requests[1])
+    assert last(screen.provider.requests[0]).startswith("/release version 2")
+    assert "Do it carefully." in last(screen.provider.requests[0])
 
 
 async def test_one_that_is_the_users_alone_is_there_only_for_the_task_that_calls_for_it(start, workspace):

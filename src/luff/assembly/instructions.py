@@ -10,6 +10,7 @@ from luff.core.events import ApprovalMode
 from luff.core.framing import disarmed
 from luff.core.text import one_line
 from luff.system import Shell
+from luff.tools.sandbox import Sandbox
 from luff.tools.workspace import Workspace
 
 LISTED_CHANGES = 20
@@ -41,11 +42,11 @@ def about_session(workspace: Workspace, mode: ApprovalMode, git_state: str) -> s
     return storable("\n".join(lines))
 
 
-def git_state_of(workspace: Workspace) -> str:
+def git_state_of(workspace: Workspace, sandbox: Sandbox | None) -> str:
     """Empty if there is no repository, or if asking could run a program that the repository names."""
     from luff.tools.git import Git
 
-    lines = [disarmed(one_line(line, 120)) for line in Git(sandbox=None).status(workspace.root)]
+    lines = [disarmed(one_line(line, 120)) for line in Git(sandbox).status(workspace.root)]
     more = len(lines) - 1 - LISTED_CHANGES
     ending = [f"and {more:,} more"] if more > 0 else ["(no changes)"] if len(lines) == 1 else []
     return "\n".join([*lines[: 1 + LISTED_CHANGES], *ending])

@@ -129,7 +129,9 @@ class Runner:
     async def _look_at_git(self) -> None:
         workspace = self.environment.workspace
         if (workspace.project / ".git").exists():
-            self._main.use(replace(self.environment, git_state=await in_thread(lambda: git_state_of(workspace))))
+            sandbox = self.environment.sandbox_for(self.journal.state.main)
+            git_state = await in_thread(lambda: git_state_of(workspace, sandbox))
+            self._main.use(replace(self.environment, git_state=git_state))
 
     async def _work(self) -> None:
         main, journal = self._main, self.journal
