@@ -73,6 +73,20 @@ def serve():
 
 
 @pytest.fixture
+def hosted(serve, monkeypatch):
+    """A loopback provider in the place of a built-in one."""
+    apis = {"anthropic": "anthropic", "gemini": "gemini", "openai": "openai-responses"}
+
+    def hosted(name, steps):
+        provider = serve(steps, api=apis.get(name, "openai-chat"))
+        monkeypatch.setenv(f"{name.upper()}_BASE_URL", provider.base_url)
+        monkeypatch.setenv(f"{name.upper()}_API_KEY", "key-of-the-test")
+        return provider
+
+    return hosted
+
+
+@pytest.fixture
 def clock(monkeypatch):
     """Moves the wall clock forward."""
     real, ahead = time.time, []

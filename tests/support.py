@@ -19,7 +19,7 @@ import pytest
 
 import luff
 from luff.core.moves import Wait
-from luff.testing import Fail, Gate, ScriptedModel
+from luff.testing import Fail, Gate, Raw, ScriptedModel
 
 ROOT = Path(__file__).parents[1]
 MARKER = "[User Steering Message]"
@@ -102,6 +102,13 @@ def task_of(request):
 
 def verdict(choice, reasoning="as it seems"):
     return json.dumps({"reasoning": reasoning, "model_choice": choice})
+
+
+def as_anthropic(text, *, cached=0, written=0):
+    """A whole reply with counts of its cache, which the loopback provider's own do not have."""
+    usage = {"input_tokens": 5, "cache_read_input_tokens": cached, "cache_creation_input_tokens": written}
+    message = {"type": "message", "content": [{"type": "text", "text": text}], "usage": usage | {"output_tokens": 9}}
+    return Raw(json.dumps(message).encode(), headers={"Content-Type": "application/json"})
 
 
 class Tiers:

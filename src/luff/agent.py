@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 from luff.assembly.builder import EnvironmentBuilder
 from luff.core.chain import Chain
 from luff.core.conversation import Call
+from luff.core.effort import Effort, checked_effort
 from luff.core.events import ApprovalMode, Budget
 from luff.core.inbox import checked_budget, checked_id
 from luff.core.policy import Limits
@@ -54,6 +55,7 @@ class Agent:
         self,
         model: ModelChoice | None = None,
         *,
+        effort: Effort | None = None,
         workspace: str | os.PathLike[str] = ".",
         add_dirs: Iterable[str | os.PathLike[str]] = (),
         tools: Iterable[Callable[..., Any]] = (),
@@ -88,6 +90,7 @@ class Agent:
             notify=log.warning,
             read_settings=(lambda other: files.load(other, log.warning)) if settings is True else None,
             model=model,
+            effort=checked_effort(effort),
             approval_mode=_checked_mode(approval_mode),
             tools=tuple(map(Tool, tools)),
             builtin_tools=builtin_tools if isinstance(builtin_tools, bool) else tuple(builtin_tools),
@@ -165,6 +168,7 @@ class Agent:
         context: object = None,
         agent: str | None = None,
         model: str | None = None,
+        effort: Effort | None = None,
         approval_mode: ApprovalMode | None = None,
         sandbox: bool = False,
         budget: Budget | None = None,
@@ -177,6 +181,7 @@ class Agent:
         options = SessionOptions(
             preset=agent,
             model=model,
+            effort=checked_effort(effort),
             approval_mode=_checked_mode(approval_mode),
             published=published,
             sandbox=sandbox,

@@ -126,6 +126,7 @@ COMMANDS = [
     ),
     Command("revoke", Session.revoke, Route("POST", "/permissions/revoke", "revoke", status=204)),
     Command("model", Session.set_model),
+    Command("effort", Session.set_effort),
     Command("configure", Session.configure, Route("PATCH", "", "change_session")),
     Command("clear_goal", Session.clear_goal, Route("DELETE", "/goal", "clear_goal", status=204)),
     Command("stop_job", Session.stop_job, Route("DELETE", "/jobs/{call}", "stop_job", status=204)),

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
+from luff.core.effort import Effort
 from luff.core.events import SERVED, SERVER, ApprovalMode, Budget, Event, QuestionAsked
 from luff.core.policy import Limits
 from luff.core.state.session import SessionState
@@ -70,6 +71,7 @@ class AgentOptions:
     notify: Callable[[str], None]  # of what belongs to no session
     read_settings: Callable[[Path], Settings] | None = None  # for another workspace, if settings come from files
     model: ModelChoice | None = None
+    effort: Effort | None = None
     approval_mode: ApprovalMode | None = None
     tools: Sequence[Tool] = ()  # the caller's own
     builtin_tools: bool | Sequence[str] = True
@@ -93,6 +95,7 @@ class SessionOptions(Struct, frozen=True, kw_only=True):
 
     preset: str | None = None
     model: str | None = None
+    effort: Effort | None = None
     approval_mode: ApprovalMode | None = None  # It cannot be wider than the agent's.
     published: bool = False
     sandbox: bool = False

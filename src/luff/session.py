@@ -15,6 +15,7 @@ from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
 from luff.core import inbox
 from luff.core.conversation import storable
+from luff.core.effort import EffortChoice
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
 from luff.core.features.undo import Diff, Point, Step, Undo
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
@@ -323,6 +324,7 @@ class Session:
         self,
         *,
         model: ModelChoice | None = None,
+        effort: EffortChoice | None = None,
         approval_mode: ApprovalMode | None = None,
         sandbox: bool = False,
         budget: Budget | None = None,
@@ -343,9 +345,13 @@ class Session:
                 self.id, replace(stored, config=config, budget=budget or stored.budget), first=False
             )
         await self._mailbox.record(
-            lambda summary: inbox.change(summary, chain=chain, mode=approval_mode, budget=budget, sandbox=sandbox)
+            lambda summary: inbox.change(
+                summary, chain=chain, effort=effort, mode=approval_mode, budget=budget, sandbox=sandbox
+            )
         )
         self.ownership.has_model |= chain is not None
+        if effort:
+            self._builder.chosen_efforts.add(self.id)
         if approval_mode:
             self._builder.chosen_modes.add(self.id)
 
@@ -356,6 +362,10 @@ class Session:
     async def set_model(self, model: ModelChoice) -> None:
         """Use this model, or chain, from the next request on. Any wait for the old one ends."""
         await self.configure(model=model)
+
+    async def set_effort(self, effort: EffortChoice) -> None:
+        """Have the model think this hard from the next request on. "default" leaves it to the settings again."""
+        await self.configure(effort=effort)
 
     # The past
 

@@ -175,10 +175,10 @@ class TestPairing:
         b.open()
         a.open()
         await rig.journal()
-        tail = rig.requests[2]["messages"][-5:]
-        assert [message["role"] for message in tail] == ["assistant", "tool", "tool", "assistant", "user"]
+        tail = rig.requests[2]["messages"][-4:]
+        assert [message["role"] for message in tail] == ["assistant", "tool", "tool", "user"]
         assert [tail[1]["content"], tail[2]["content"]] == ["did a", "did b"]
-        assert tail[4]["content"].index("did job") < tail[4]["content"].index("the steer")
+        assert tail[3]["content"].index("did job") < tail[3]["content"].index("the steer")
 
     async def test_a_prompt_closes_a_crashed_turn_as_failed(self, start):
         rig = await start([call("change", name="a"), "ok"])

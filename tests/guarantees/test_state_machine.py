@@ -68,7 +68,7 @@ class Puppet:
         wire = OpenAIChat(Target("test", "puppet", "openai-chat", ""), context, cache_key)
         return types.SimpleNamespace(reply=functools.partial(self.reply, wire))
 
-    async def reply(self, wire, history, draft):
+    async def reply(self, wire, history, draft, options=None):
         self.requests.append(json.loads(wire.body(history)))
         if "tools" not in self.requests[-1]:
             draft.say(f"NOTES {len(self.requests)}")

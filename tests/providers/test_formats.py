@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import pydantic
 import pytest
-from anthropic.types.message_create_params import MessageCreateParamsStreaming
+from anthropic.types import ToolParam
+from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
 from google.genai import types as genai
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
@@ -49,6 +50,10 @@ def assert_valid_for_the_sdk(api, request):
         return
     if api == "openai-chat":  # This is Moonshot's and DeepSeek's addition to the format.
         request["messages"] = [{k: v for k, v in each.items() if k != "reasoning_content"} for each in history(request)]
+    if api == "anthropic":  # The beta's type for a tool drops most keywords of a schema.
+        request = dict(request)
+        tools = request.pop("tools", [])
+        assert plain(pydantic.TypeAdapter(list[ToolParam]).validate_python(tools)) == tools
     adapter = pydantic.TypeAdapter(SDK_TYPES[api])
     assert plain(adapter.validate_python(request)) == request  # Validation drops a field that it does not know.
 

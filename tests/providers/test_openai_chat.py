@@ -206,5 +206,5 @@ class TestLoopbackProvider:
             openai.OpenAI(base_url=provider.base_url, api_key="x") as client,
             pytest.raises(openai.BadRequestError, match=problem),
         ):
-            client.chat.completions.create(model="m", messages=[messages[role] for role in roles.split()])
+            client.chat.completions.create(model="mistral", messages=[messages[role] for role in roles.split()])
         assert len(provider.rejections) == 1

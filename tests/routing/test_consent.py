@@ -105,10 +105,10 @@ async def test_a_paid_key_is_offered_and_kept_to_while_the_free_one_is_spent(sta
 
 
 @pytest.fixture
-def free_gemini(serve, monkeypatch):
+def spent_gemini(serve, monkeypatch):
     def respond(request):
-        no_quota = Fail(429, "Quota exceeded for metric: free_tier_requests, limit: 0. Please retry in 20s.")
-        return {"gemini-pro-latest": no_quota, "gemini-flash-latest": "flash"}.get(request["model"], verdict("pro"))
+        spent = Fail(429, "Quota exceeded for metric: requests per day, limit: 50.")
+        return {"gemini-4-carbon": spent, "gemini-pro-latest": "second"}.get(request["model"], verdict("pro"))
 
     provider = serve([respond] * 12, api="gemini")
     monkeypatch.setenv("GEMINI_API_KEY", "free-key")
@@ -116,24 +116,24 @@ def free_gemini(serve, monkeypatch):
     return provider
 
 
-async def test_a_free_key_with_no_strong_model_carries_on_with_the_fast_one_after_one_question(start, free_gemini):
+async def test_a_spent_default_gives_way_to_the_next_after_one_question(start, spent_gemini):
     questions = []
     for rig in [await start(None, on_question=lambda question: questions.append(question) or True) for _ in range(2)]:
-        assert [(await rig.session.run("task")).answer for _ in range(2)] == ["flash"] * 2
-    assert (len(questions), len(free_gemini.requests)) == (1, 6)
+        assert [(await rig.session.run("task")).answer for _ in range(2)] == ["second"] * 2
+    assert (len(questions), len(spent_gemini.requests)) == (1, 6)
 
 
-async def test_with_nobody_to_ask_a_chain_that_the_user_did_not_write_ends_the_run(luff, free_gemini):
+async def test_with_nobody_to_ask_a_chain_that_the_user_did_not_write_ends_the_run(luff, spent_gemini):
     done = await luff("-p", "task")
-    assert (done.code, "--on-failure switch" in done.err, len(free_gemini.requests)) == (3, True, 2)
+    assert (done.code, "--on-failure switch" in done.err, len(spent_gemini.requests)) == (3, True, 2)
     done = await luff("-p", "-r", "latest", "--on-failure", "switch")
-    assert (done.code, done.out) == (0, "flash\n")
-    assert "Switched from gemini:gemini-pro-latest to gemini:gemini-flash-latest (quota" in done.err
-    assert (await luff("sessions", "-o", "json")).json[0]["model"] == "gemini:gemini-flash-latest"
+    assert (done.code, done.out) == (0, "second\n")
+    assert "Switched from gemini:gemini-4-carbon to gemini:gemini-pro-latest (quota" in done.err
+    assert (await luff("sessions", "-o", "json")).json[0]["model"] == "gemini:gemini-pro-latest"
     assert (await luff("-p", "Another session has not been given consent.")).code == 3
 
 
-async def test_another_provider_is_only_offered_and_choosing_it_can_save_the_chain(luff, free_gemini, serve, home):
+async def test_another_provider_is_only_offered_and_choosing_it_can_save_the_chain(luff, spent_gemini, serve, home):
     claude = serve(["claude"], api="anthropic")
     env = {"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": claude.base_url}
     home.mkdir()
@@ -141,11 +141,12 @@ async def test_another_provider_is_only_offered_and_choosing_it_can_save_the_cha
     running = await luff.start("-p", "task", "--input-format", "stream-json", "-o", "stream-json", stdin=-1, env=env)
     question = await running.until("question.asked")
     assert claude.requests == []
-    assert (await luff("answer", question["id"], "save:anthropic:claude-opus-5-5")).code == 0
+    assert (await luff("answer", question["id"], "save:anthropic:claude-opus-5-6")).code == 0
     assert (await running.until("turn.ended"))["answer"] == "claude"
     await running.done(b"")
     rows = (await luff("models", "-o", "json", env=env)).json
     assert [row["model"].partition(":")[0] for row in rows if row["chain"] == "auto"] == [
+        "gemini",
         "gemini",
         "gemini",
         "anthropic",

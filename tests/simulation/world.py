@@ -56,7 +56,7 @@ class Model:
     async def close(self):
         pass
 
-    async def _reply(self, wire, agent, history, draft):
+    async def _reply(self, wire, agent, history, draft, options=None):
         world, choose = self.world, self.world.random
         request = Request(json.loads(wire.body(history)), self.name, agent, world.store._last_seq(SESSION))
         world.requests.append(request)

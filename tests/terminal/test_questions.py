@@ -103,7 +103,7 @@ async def test_the_first_run_takes_a_key_and_keeps_it_private(terminal, serve, h
     await screen.write(b"\x1b[200~sk-very-secret\n\x1b[201~")
     assert "secret" not in await screen.until("•" * 14)
     await screen.press("Enter")
-    await screen.until("claude-opus-5-5 (auto)")
+    await screen.until("claude-opus-5-6 (auto)")
     await screen.send("hi")
     assert "secret" not in await screen.until("Hello.") + (home / "history.jsonl").read_text()
     assert (claude.headers[0]["x-api-key"], stat.S_IMODE((home / "settings.json").stat().st_mode)) == (

@@ -14,6 +14,7 @@ from luff.assembly.modes import Modes, modes_for
 from luff.assembly.places import tree_of
 from luff.core.chain import Chain
 from luff.core.conversation import Usage
+from luff.core.effort import Effort
 from luff.core.events import PUBLISHED, Config, SessionCreated
 from luff.core.state.files import KnownFiles
 from luff.core.state.instructions import USE_SKILL
@@ -53,9 +54,10 @@ class EnvironmentBuilder:
         self.models = Models(Catalogue(options.settings.providers, os.environ), options.consent, self._notify)
         helpers, gemma = UtilityModels(self.models, store), options.settings.experimental.gemma_model_router
         classifiers = Classifiers(self.models, helpers, gemma, impatient=options.interactive)
-        self.router = Router(helpers, classifiers, options.strategies)
+        self.router = Router(self.models, helpers, classifiers, options.strategies)
         self.contexts: dict[str, object] = {}  # what the caller has given each session's tools
         self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
+        self.chosen_efforts: set[str] = set()  # the same for the effort
         self.servers = Servers(store, self._notify)
         self._private_hosts: set[str] = set()
         self.tracing = exporters.tracing_for(options.settings.tracing, options.tracer_provider, self._notify)
@@ -293,6 +295,16 @@ class EnvironmentBuilder:
         rewritten = stored.config.chain.auto and (routing.strong or routing.fast)
         return self.models.chain("auto", routing) if rewritten else None
 
+    def _effort(
+        self, settings: Settings, stored: Summary | None, session_options: SessionOptions, first: bool
+    ) -> Effort | None:
+        """As with the model, a service's own is only a default for new sessions."""
+        if stored:
+            overrides = first and not self.options.role.is_service and stored.id not in self.chosen_efforts
+            return (self.options.effort if overrides else None) or stored.config.effort
+        preset = presets.find(settings, session_options.preset) if session_options.preset else Preset()
+        return session_options.effort or preset.effort or self.options.effort
+
     def _config(
         self,
         options: AgentOptions,
@@ -322,6 +334,8 @@ class EnvironmentBuilder:
             steering=settings.experimental.model_steering,
             after_plan=modes.after_plan,
             typing_hold=settings.steering.typing_hold,
+            effort=self._effort(settings, stored, session_options, first),
+            usual_effort=settings.model.effort,
             sandbox=sandboxed,
             deny=tuple(dict.fromkeys([*(stored.config.deny if stored else ()), *options.deny_flags])),
         )

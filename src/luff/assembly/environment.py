@@ -216,6 +216,7 @@ class Environment(Struct, frozen=True, dict=True):
             long_message_path=str(self.workspace.outputs / "message-"),
             excerpt_bytes=self.output_room,
             keeps_jobs=self.keeps_jobs,
+            cache_refreshes=self.settings.model.cache_refreshes,
         )
 
     def changes(self, state: SessionState) -> list[Event]:
@@ -250,7 +251,7 @@ class Environment(Struct, frozen=True, dict=True):
             if any(tool.built_in and tool.traits.needs & (Need.WRITE | Need.COMMAND) for tool in offered):
                 about = instructions.about_session(self.workspace, mode or agent.config.approval_mode, self.git_state)
                 system = f"{system}\n\n{about}"
-        context = Context(system, specs)
+        context = Context(system, specs, has_fillers=False)
         change = ev.ContextRebased(context, basis, reason) if agent.sent else ev.ContextSet(context, basis)
         return [change, *(() if self.brief else map(ev.Notice, found.notices))]
 

@@ -93,6 +93,7 @@ def delegation(
         max_tokens=preset.max_tokens,
         max_cost=preset.max_cost,
         skills=None if preset.skills is None else tuple(preset.skills),
+        effort=preset.effort,
     )
     return Delegate(one_line(arguments["title"].strip() or task, 60), task, brief)
 

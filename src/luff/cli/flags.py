@@ -9,6 +9,7 @@ from luff.errors import UsageError
 
 if TYPE_CHECKING:
     from luff.core.chain import OnFailure
+    from luff.core.effort import Effort
     from luff.core.events import ApprovalMode
     from luff.options import AgentOptions, OnQuestion
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 class Flags:
     words: tuple[str, ...] = ()
     model: str | None = None
+    effort: "Effort | None" = None
     on_failure: "OnFailure | None" = None
     images: tuple[str, ...] = ()
     output_format: str = "text"
@@ -88,6 +90,7 @@ class Flags:
             consent=lambda question: self.yes or confirm(question),
             notify=notify,
             model=self.model,
+            effort=self.effort,
             approval_mode=self.approval_mode,
             on_question=on_question,
         )

@@ -16,6 +16,7 @@ on_failure_option = click.option(
 )
 _RUN_OPTIONS = [
     model_option,
+    click.option("--effort", type=click.Choice(["low", "medium", "high", "xhigh", "max"]), help="How hard to think."),
     on_failure_option,
     click.option(
         "--approval-mode", type=click.Choice(["default", "auto_edit", "plan", "yolo"]), help="What runs unasked."

@@ -3,6 +3,9 @@
 from typing import Literal, TypeAlias
 
 from msgspec import Struct, field
+from msgspec.structs import replace
+
+from luff.core.effort import Effort
 
 FailureKind: TypeAlias = Literal[
     "quota",
@@ -19,8 +22,9 @@ FailureKind: TypeAlias = Literal[
 ]
 # How much a failure rules out. A fault of one `reply` says nothing of the model's health.
 Scope: TypeAlias = Literal["reply", "model", "credential", "provider"]
-# What a provider refused that the request could do without, or "retry" if it says that no retry will help.
-Refusal: TypeAlias = Literal["signature", "image", "retry"]
+# What a provider refused that the request could do without; or "retry" if it says that no retry will help, and
+# "access" if this key may not use the model at all.
+Refusal: TypeAlias = Literal["signature", "image", "retry", "access"]
 Action: TypeAlias = Literal["prompt", "silent"]
 Transition: TypeAlias = Literal["terminal", "sticky_retry"]
 OnFailure: TypeAlias = Literal["ask", "switch", "wait", "stop"]
@@ -35,6 +39,7 @@ class Link(Struct, frozen=True, omit_defaults=True):
     actions: dict[FailureKind, Action] = field(default_factory=dict)
     transitions: dict[FailureKind, Transition] = field(default_factory=dict)
     fast: bool = False  # It is of `auto`'s fast tier.
+    effort: Effort | None = None
 
 
 class Chain(Struct, frozen=True):
@@ -54,3 +59,6 @@ class Chain(Struct, frozen=True):
     def link(self, model: str) -> Link:
         """A model from outside the chain, such as one that the user chose in a question, gets the defaults."""
         return next((link for link in self.links if link.model == model), Link(model))
+
+    def without(self, model: str) -> "Chain":
+        return replace(self, links=tuple(link for link in self.links if link.model != model))

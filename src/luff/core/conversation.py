@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from luff.core.effort import Effort
+
 # A reply that is kept is whole, has reached the output limit, or was cut by Luff. Stores may hold "filtered" too.
 Finish: TypeAlias = Literal["stop", "length", "cut", "filtered"]
 
@@ -53,6 +55,9 @@ class Context(Struct, frozen=True):
 
     system: str
     tools: tuple[ToolSpec, ...] = ()
+    # In the formats SQLite 2 and PostgreSQL 1, every Chat server got `NO_REPLY` between two messages that are not the
+    # assistant's. Such a session goes on so, since its prefix must not change.
+    has_fillers: bool = True
 
 
 class Query(Context, frozen=True):
@@ -78,6 +83,7 @@ class Opaque(Struct, frozen=True):
 
     origin: str
     fields: dict[str, Any]
+    is_signed: bool = True  # and so bound to all that stood before it
 
 
 class Image(Struct, frozen=True):
@@ -104,6 +110,7 @@ class Reply(Struct, frozen=True):
     calls: tuple[Call, ...] = ()
     opaque: Opaque | None = None
     cut: bool = False
+    effort: Effort | None = None  # that it was asked for with
 
     @property
     def content(self) -> str:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from luff.core.chain import Chain, FailureKind, Refusal, Scope
 from luff.core.conversation import Call, Context, Finish, Image, Opaque, Usage
+from luff.core.effort import Effort
 from luff.core.history import Compaction
 from luff.core.plan import Change, Item, SteerClass
 
@@ -62,6 +63,8 @@ class Config(Struct, frozen=True):
     sandbox: bool = False  # Once it is on, it stays on.
     deny: tuple[str, ...] = ()  # the rules that were given as flags, which hold wherever it is resumed
     typing_hold: float = 10.0  # for how many seconds after the user's last key no change starts
+    effort: Effort | None = None  # that the user or a preset chose for this session
+    usual_effort: Effort | None = None  # that of the settings
 
 
 class Budget(Struct, frozen=True, omit_defaults=True):
@@ -91,7 +94,7 @@ class Terms(Struct, frozen=True):
 
 
 class Brief(Struct, frozen=True, omit_defaults=True):
-    """How a subagent differs from its parent. Each field can only take something away, except the first three."""
+    """How a subagent differs from its parent. Its tools, its mode and its limits can only take something away."""
 
     preset: str | None = None
     instructions: str | None = None
@@ -103,6 +106,7 @@ class Brief(Struct, frozen=True, omit_defaults=True):
     max_tokens: int | None = None
     max_cost: float | None = None
     skills: tuple[str, ...] | None = None
+    effort: Effort | None = None
 
 
 class SessionCreated(Event, tag="session.created"):
@@ -315,6 +319,7 @@ class StepStarted(Event, tag="step.started"):
     step: int
     model: str
     window: int = 0  # in tokens
+    effort: Effort | None = None
 
 
 class TextDelta(Event, tag="text.delta"):
@@ -602,6 +607,22 @@ class ModelSwitched(Event, tag="model.switched"):
     kind: FailureKind | None = None  # of the failure that led to it
     stays: bool = False  # The session does not go back when the other model recovers.
     picked: bool = False  # The router changed its pick, and nothing failed.
+    barred: bool = False  # The previous one is a default that the key may not use, so the session does without it.
+
+
+class EffortRaised(Event, tag="model.effort_raised"):
+    """For the rest of the turn, in place of a move to the strong model."""
+
+    model: str
+    effort: Effort
+    reason: str
+
+
+class CacheRefreshed(Event, tag="cache.refreshed"):
+    """The last request was sent again, with nothing generated, so that the provider keeps it cached."""
+
+    model: str
+    usage: Usage
 
 
 class ModelFailed(Event, tag="model.failed"):
@@ -692,6 +713,8 @@ AnyEvent: TypeAlias = (
     | ModelRouted
     | SteerAssessed
     | ModelSwitched
+    | EffortRaised
+    | CacheRefreshed
     | ModelFailed
     | ModelWaiting
     | Notice
@@ -704,7 +727,7 @@ decode_event = _decoder.decode
 def spending(event: Event) -> Usage | None:
     """What the requests behind an event used."""
     match event:
-        case ReplyFinished() | ModelFailed() | ContextRebased() | MessageAcknowledged():
+        case ReplyFinished() | ModelFailed() | ContextRebased() | MessageAcknowledged() | CacheRefreshed():
             return event.usage
         case ModelRouted() | SteerAssessed() if used := [each.usage for each in event.opinions if each.usage]:
             return sum(used, Usage())

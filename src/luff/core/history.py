@@ -23,7 +23,7 @@ class History(Struct):
     size: int = 0
     answered: int = 0  # how many entries stand before the end of the last whole reply
     _compactions: list[tuple[Compaction, int]] = field(default_factory=list)  # each with the size of what it stands for
-    _unsigned: int = 0  # how many entries have no opaque part
+    _unsigned: int = 0  # how many entries have no signed part
 
     def __deepcopy__(self, memo: object) -> "History":
         """Entries never change, so a copy shares them."""
@@ -59,7 +59,7 @@ class History(Struct):
 
     def drop_signatures(self) -> None:
         signed = self.entries[self._unsigned :]
-        self.entries[self._unsigned :] = [replace(it, opaque=None) if isinstance(it, Reply) else it for it in signed]
+        self.entries[self._unsigned :] = map(_without_signature, signed)
         self._unsigned = len(self.entries)
 
     def drop_images(self) -> None:
@@ -71,3 +71,8 @@ class History(Struct):
     def _applying(self, window: int) -> tuple[Compaction | None, int]:
         fitting = (each for each in reversed(self._compactions) if each[0].window is None or each[0].window >= window)
         return next(fitting, (None, 0))
+
+
+def _without_signature(entry: Entry) -> Entry:
+    is_signed = isinstance(entry, Reply) and entry.opaque is not None and entry.opaque.is_signed
+    return replace(entry, opaque=None) if is_signed else entry

@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 from luff.core import events as ev
 from luff.core.chain import Chain
 from luff.core.conversation import MAX_IMAGE_BYTES, Image, storable
+from luff.core.effort import EffortChoice, checked_effort
 from luff.core.events import MAIN, Event, Origin, When
 from luff.core.receipts import Receipt
 from luff.core.summary import Asked, Summary
@@ -191,6 +192,7 @@ def change(
     summary: Summary,
     *,
     chain: Chain | None = None,
+    effort: EffortChoice | None = None,
     mode: ev.ApprovalMode | None = None,
     budget: ev.Budget | None = None,
     sandbox: bool = False,
@@ -200,6 +202,8 @@ def change(
         raise UsageError(f"{mode!r} is not an approval mode. Choose from: {', '.join(get_args(ev.ApprovalMode))}.")
     before = summary.config
     config = replace(before, chain=chain or before.chain, sandbox=sandbox or before.sandbox)
+    if effort is not None:
+        config = replace(config, effort=checked_effort(effort))
     if mode and mode != before.approval_mode:
         # Shift+Tab reaches `plan` by way of `yolo`, which must not become the mode that the plan is carried out in.
         after_plan = ev.strictest(before.approval_mode, summary.working_mode) if mode == "plan" else mode

@@ -66,6 +66,7 @@ class TurnPolicy(Struct, frozen=True, kw_only=True):
     long_message_path: str = "message-"  # how the path begins of a file that keeps a message too long to be shown
     excerpt_bytes: int = 50_000  # the most that is shown of such a message
     leaves_when_done: bool = False  # The runner ends with the work, and the background jobs end with it.
+    cache_refreshes: int = 0  # the most in one wait
     keeps_jobs: bool = False  # Not so the commands that the model has put in the background.
 
     def can_ask(self, agent: AgentState) -> bool:

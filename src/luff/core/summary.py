@@ -6,6 +6,7 @@ from luff.core import attached, goals
 from luff.core import events as ev
 from luff.core.brake import Brake
 from luff.core.conversation import Usage
+from luff.core.effort import Effort
 from luff.core.events import Config, Event, Outcome
 from luff.core.text import describe_call, one_line
 
@@ -65,6 +66,11 @@ class Summary(Struct):
     @property
     def model_name(self) -> str:
         return self.model or next(iter(self.config.chain.models), "auto")
+
+    @property
+    def effort(self) -> Effort | None:
+        """What the user has asked for, on the model in use."""
+        return self.config.effort or self.config.chain.link(self.model_name).effort or self.config.usual_effort
 
     @property
     def model_questions(self) -> list[str]:

@@ -215,7 +215,7 @@ def _open_step(agent: AgentState, arrivals: list[Message], policy: TurnPolicy, m
     return [
         *map(ev.InputAdded, notes.before_step(agent, arrivals, policy.phrases, moment.outputs)),
         *_deliver(agent, in_order, step, policy),
-        ev.StepStarted(step, agent.route.upcoming, policy.window),
+        ev.StepStarted(step, agent.route.upcoming, policy.window, agent.effort),
     ]
 
 

@@ -12,9 +12,10 @@ from luff import system
 from luff.core.conversation import Context, Entry, Usage
 from luff.local import catalogue
 from luff.local.service import Record, Service, free_port
-from luff.providers.base import Chat, Draft, ModelFailure
+from luff.providers.base import PLAIN, Chat, Draft, ModelFailure, RequestOptions
 from luff.providers.http import HttpModel
 from luff.providers.target import Target
+from luff.providers.traits import Traits
 
 # On a small machine, reading a long prompt is minutes of silence.
 IDLE_SECONDS = 3600.0
@@ -102,7 +103,7 @@ class LocalModel:
                 f"{address}/v1",
                 key,
                 window=self.window,
-                images=False,
+                traits=Traits(images=False, efforts=()),
                 idle_timeout=IDLE_SECONDS,
                 request=self._handling.request,
             )
@@ -119,8 +120,8 @@ class _LocalChat:
         self._model, self._context = model, context
         self._current: tuple[HttpModel, Chat] | None = None
 
-    async def reply(self, history: Sequence[Entry], draft: Draft) -> None:
+    async def reply(self, history: Sequence[Entry], draft: Draft, options: RequestOptions = PLAIN) -> None:
         served = await self._model.served()
         if not self._current or self._current[0] is not served:
             self._current = served, served.chat(self._context, None)
-        await self._current[1].reply(history, draft)
+        await self._current[1].reply(history, draft, options)

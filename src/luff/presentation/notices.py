@@ -31,6 +31,10 @@ def unmarked_notice(event: Event) -> str | None:
             return f"The plan:\n{event.text}"
         case ev.ModelRouted(failed=True):
             return f"Using {event.model}: {event.reason.rstrip('.')}."
+        case ev.EffortRaised():
+            return f"Raised the effort of {event.model} to {event.effort} ({event.reason})."
+        case ev.ModelSwitched(barred=True):
+            return f"Using {event.model}, since {event.reason}."
         case ev.ModelSwitched():
             return f"Switched from {event.previous} to {event.model} ({event.reason})."
         case ev.GoalReported(status="met"):

@@ -1,19 +1,28 @@
 """Anthropic's Messages."""
 
+from functools import cached_property
+
 import msgspec
 
 from luff.core.conversation import Context, Entry, Image, Input, Reply, ToolResult, Usage
+from luff.core.effort import Effort
 from luff.providers.base import Draft, DraftCall
 from luff.providers.target import Target
+from luff.providers.traits import merged
 from luff.providers.wire import Json, Reader, StreamError, Wire
 
 _CACHED = {"type": "ephemeral"}
+_UPDATES_BETA = "thinking-display-updates-2026-08-18"
+_EFFORT_BETA = "mid-conversation-output-config-2026-07-01"
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 
 
 class MessagesReader(Reader):
-    def __init__(self, target: Target, draft: Draft) -> None:
+    """With `updates`, reasoning comes empty, and the text of a thinking block is what Claude says before a call."""
+
+    def __init__(self, target: Target, draft: Draft, *, updates: bool = False) -> None:
         super().__init__(target, draft)
+        self._updates = updates
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._counts: dict[str, int] = {}
@@ -58,9 +67,14 @@ class MessagesReader(Reader):
         if block and "call" in block:
             self.draft.add_arguments(self.draft.calls[block["call"]], delta.get("partial_json") or "")
         elif block and field and (piece := delta.get(field)):
+            is_first = (index, field) not in self._pieces
             self._pieces.setdefault((index, field), []).append(piece)
-            if field != "signature":
-                (self.draft.say if field == "text" else self.draft.think)(piece)
+            if field == "text":
+                self.draft.say(piece)
+            elif field == "thinking" and self._updates:
+                self.draft.say(f"\n\n{piece}" if is_first and self.draft.text else piece)
+            elif field == "thinking":
+                self.draft.think(piece)
 
     def _count(self, holder: Json) -> None:
         self._counts |= {key: value for key, value in (holder.get("usage") or {}).items() if type(value) is int}
@@ -88,13 +102,38 @@ class MessagesReader(Reader):
 class Anthropic(Wire):
     reader = MessagesReader
     history_key = "messages"
+    _has_changed_effort = False
 
     @property
     def path(self) -> str:
         return "/v1/messages"
 
     def headers(self, key: str | None) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        betas = [_UPDATES_BETA] * self._asks_for_updates + [_EFFORT_BETA] * self._has_changed_effort
+        return headers | ({"anthropic-beta": ",".join(betas)} if betas else {})
+
+    def new_reader(self, draft: Draft) -> Reader:
+        return MessagesReader(self.target, draft, updates=self._asks_for_updates)
+
+    def effort_fields(self, effort: Effort) -> Json:
+        return {"output_config": {"effort": effort}}
+
+    def effort_change(self, effort: Effort, previous: Entry | None) -> list[Json]:
+        """It counts at once only after a message with new input, which results are not."""
+        self._has_changed_effort = True
+        nudge = [] if isinstance(previous, Input) else self.input(Input("[Go on.]"), previous)
+        return [*nudge, {"role": "system", "content": [], **self.effort_fields(effort)}]
+
+    def limit_fields(self, tokens: int) -> Json:
+        return {"max_tokens": tokens}
+
+    def refresh_fields(self) -> Json:
+        return {"max_tokens": 0, "stream": False}
+
+    @cached_property
+    def _asks_for_updates(self) -> bool:
+        return bool(merged(self.fields, self.target.request).get("thinking", {}).get("display") == "updates")
 
     def envelope(self, context: Context, cache_key: str | None) -> Json:
         # One cache marker ends what sessions share. The other follows the end of the history by itself.

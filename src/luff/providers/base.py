@@ -7,10 +7,12 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from luff.core.chain import FailureKind, Refusal, Scope
 from luff.core.conversation import Call, Context, Entry, Opaque, Usage, storable
+from luff.core.effort import Effort
 from luff.core.events import Event, Notice, TextDelta, ThinkingDelta
 from luff.prompts import Profile
 from luff.providers import loose_json, tagged_thinking
@@ -167,10 +169,20 @@ class Draft:
             self._news.append((kind, [text]))
 
 
+class RequestOptions(Struct, frozen=True):
+    effort: Effort | None = None  # None leaves it to the provider.
+    is_quick: bool = False  # It has a deadline of a second or two, so thinking is turned off or down.
+    only_refreshes: bool = False  # It repeats the last request to keep that in the cache, and nothing is generated.
+    prompt_tokens: int = 0  # about
+
+
+PLAIN = RequestOptions()
+
+
 class Chat(Protocol):
     """One conversation with a model. Its history only ever grows, so work done on a prefix can be kept."""
 
-    async def reply(self, history: Sequence[Entry], draft: Draft) -> None:
+    async def reply(self, history: Sequence[Entry], draft: Draft, options: RequestOptions = PLAIN) -> None:
         """Fill in `draft`, or raise `ModelFailure`. Cancelling this must close the request."""
 
 

@@ -6,24 +6,26 @@ import tomllib
 import urllib.parse
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from luff.core.conversation import storable
 from luff.errors import ModelUnavailableError, UsageError
 from luff.providers.target import DEFAULT_WINDOW, IDLE_SECONDS, PAID, Target
+from luff.providers.traits import Traits
 from luff.settings.schema import VARIABLE, ModelFacts, ProviderSettings, suggest
 
 Tier = Literal["strong", "fast", "lite"]
 
-
-class _Traits(Struct, frozen=True, forbid_unknown_fields=True):
-    window: int = DEFAULT_WINDOW
-    images: bool = True
-    request: dict[str, Any] = field(default_factory=dict)
-    optional_fields: dict[str, Any] = field(default_factory=dict)
+# For each wire format, the provider whose own it is, and how that one's models are named.
+_MAKERS = {
+    "anthropic": ("anthropic", "claude-"),
+    "gemini": ("gemini", "gemini-"),
+    "openai-responses": ("openai", "gpt-"),
+}
 
 
 class _BuiltIn(Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,13 +38,17 @@ class _BuiltIn(Struct, frozen=True, forbid_unknown_fields=True):
     billing: str | None = None
     prices: str | None = None
     cache_key: bool = False
-    wants_reasoning: bool = False
-    tiers: dict[Tier, str] = field(default_factory=dict)
+    tiers: dict[Tier, tuple[str, ...]] = field(default_factory=dict)
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def traits(self, model: str) -> _Traits:
-        matches = (traits for pattern, traits in self.models.items() if fnmatch.fnmatchcase(model, pattern))
-        return msgspec.convert({key: value for traits in matches for key, value in traits.items()}, _Traits)
+    def traits(self, model: str) -> dict[str, Any]:
+        matches = (traits for pattern, traits in self.models.items() if fnmatch.fnmatchcase(model.lower(), pattern))
+        return {name: value for traits in matches for name, value in traits.items()}
+
+
+class _File(Struct, frozen=True, forbid_unknown_fields=True):
+    anywhere: _BuiltIn
+    providers: dict[str, _BuiltIn]
 
 
 def is_local(name: str) -> bool:
@@ -50,28 +56,27 @@ def is_local(name: str) -> bool:
 
 
 @functools.cache
-def _built_in() -> Mapping[str, _BuiltIn]:
-    return msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")), dict[str, _BuiltIn])
+def _file() -> _File:
+    return msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")), _File)
 
 
 class Catalogue:
     def __init__(self, declared: Mapping[str, ProviderSettings], environ: Mapping[str, str]) -> None:
-        self._built_in, self._declared, self._environ = _built_in(), declared, environ
+        self._built_in, self._declared, self._environ = _file().providers, declared, environ
 
     def first_with_key(self) -> str | None:
         return next((name.partition(":")[0] for name in self.offers()), None)
 
     def tier(self, provider: str, tier: Tier) -> list[str]:
-        """The provider's model of that tier, if it has one."""
-        model = self._built_in.get(provider, _BuiltIn()).tiers.get(tier)
-        return [f"{provider}:{model}"] if model else []
+        """The provider's models of that tier, the best first."""
+        return [f"{provider}:{model}" for model in self._built_in.get(provider, _BuiltIn()).tiers.get(tier, ())]
 
     def offers(self) -> list[str]:
         """The strong model of each built-in provider that has a key of its own."""
         by_source: dict[str, str] = {}
         for provider in self._built_in:
             key, source = self._key(provider)
-            for name in self.tier(provider, "strong") if key else ():
+            for name in self.tier(provider, "strong")[:1] if key else ():
                 by_source.setdefault(source, name)
         return list(by_source.values())
 
@@ -83,7 +88,7 @@ class Catalogue:
     def known_models(self) -> list[str]:
         """The tiers of each built-in provider that has a key, and the models that the user has listed."""
         keyed = [name.partition(":")[0] for name in self.offers()]
-        tiers = [f"{provider}:{model}" for provider in keyed for model in self._built_in[provider].tiers.values()]
+        tiers = [name for provider in keyed for tier in get_args(Tier) for name in self.tier(provider, tier)]
         return tiers + [f"{provider}:{model}" for provider, each in self._declared.items() for model in each.models]
 
     def key_variables(self) -> dict[str, str]:
@@ -118,7 +123,7 @@ class Catalogue:
         if key and not (key.isascii() and key.isprintable()):
             raise UsageError(f"{source} holds characters that no key has. Copy the key again.")
         facts = declared.models.get(model) or ModelFacts()
-        traits, own_api = built_in.traits(model), api == built_in.api
+        traits = self._traits(built_in, api, model, facts)
         return Target(
             provider,
             model,
@@ -128,16 +133,25 @@ class Catalogue:
             key_source=f"{source}; {built_in.key_hint}" if built_in.key_hint else source,
             paid=paid,
             proxy=declared.proxy and self._lookup(declared.proxy, "", ())[0],
-            window=facts.context_window or traits.window,
-            images=traits.images if facts.images is None else facts.images,
+            window=facts.context_window or traits.window or DEFAULT_WINDOW,
             idle_timeout=declared.idle_timeout or IDLE_SECONDS,
-            wants_reasoning=built_in.wants_reasoning,
             cache_key=built_in.cache_key,
-            request=(traits.request if own_api else {}) | facts.extra_body,
-            optional_fields=traits.optional_fields if own_api else {},
+            traits=traits,
+            request=facts.extra_body,
             price=facts.price or built_in.prices,
             billing=declared.billing_url or built_in.billing,
         )
+
+    def _traits(self, built_in: _BuiltIn, api: str, model: str, facts: ModelFacts) -> Traits:
+        """A gateway that serves Claude, Gemini or GPT under its own name and in its own format is taken at its word."""
+        maker, prefix = _MAKERS.get(api, ("", ""))
+        if not built_in.api and maker and model.startswith(prefix):
+            built_in = self._built_in[maker]
+        traits = msgspec.convert(_file().anywhere.traits(model) | built_in.traits(model), Traits)
+        if built_in.api and api != built_in.api:  # Its fields would mean nothing in this format.
+            traits = Traits(window=traits.window, images=traits.images, efforts=traits.efforts)
+        own = {"images": facts.images, "output_limit": facts.max_output_tokens}
+        return replace(traits, **{name: value for name, value in own.items() if value is not None})
 
     def _split(self, name: str) -> tuple[str, str]:
         provider, _, model = name.partition(":")

@@ -45,8 +45,11 @@ _LOAD_WORDINGS: list[tuple[FailureKind, Scope, str]] = [
     ("rate_limit", "model", r"rate.?limit|slow_down"),
 ]
 # Google names a delay of under a minute with these too, though no such wait lifts them.
-_HARD_QUOTA = r'"quotaId":\s*"[^"]*PerDay|limit: 0\b|"quotaValue":\s*"0"'
+_HARD_QUOTA = r'"quotaId":\s*"[^"]*PerDay'
 _LASTING = r"insufficient|billing|credit|spend|allowance|da(y|ily)|week|month"
+# This key may not use the model at all.
+_NO_QUOTA = r'limit: 0\b|"quotaValue":\s*"0"'
+_NO_ACCESS = r"data retention|(do|does) not have access to (the |this )?model|must be verified to use the model"
 
 _ABOUT_SIGNATURES = r"signature|encrypted.content|type 'reasoning'|'reasoning' item|`?thinking`? .{0,40}blocks?"
 
@@ -85,14 +88,18 @@ def classify(status: int, body: bytes, headers: Mapping[str, str], now: float) -
 
     in_body = delays.in_body(text, now)
     delay = max((each for each in (in_body, delays.in_headers(headers, now)) if each is not None), default=None)
-    if status == 429 and re.search(_HARD_QUOTA, text):
+    if status == 429 and re.search(f"{_HARD_QUOTA}|{_NO_QUOTA}", text):
         kind, delay = "quota", delay if delay and delay > BRIEF_SECONDS else None
     elif kind == "quota":  # A gateway may put a short Retry-After on any 429, so that counts for less.
         named = in_body if re.search(_LASTING, text, re.IGNORECASE) else delay
         kind = "rate_limit" if named is not None and named <= BRIEF_SECONDS else kind
 
     refused: Refusal | None = "retry" if headers.get("x-should-retry") == "false" else None
-    if kind == "bad_request" and re.search(_ABOUT_SIGNATURES, message, re.IGNORECASE):
+    if status == 429 and re.search(_NO_QUOTA, text):
+        refused = "access"
+    elif status in (400, 403) and re.search(_NO_ACCESS, message, re.IGNORECASE):
+        kind, scope, refused = "not_found", "model", "access"
+    elif kind == "bad_request" and re.search(_ABOUT_SIGNATURES, message, re.IGNORECASE):
         refused = "signature"
     elif kind in ("bad_request", "not_found", "unknown") and complaints.is_about_images(code, message):
         refused = "image"

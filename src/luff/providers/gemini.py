@@ -5,6 +5,7 @@ import urllib.parse
 import msgspec
 
 from luff.core.conversation import Context, Entry, Input, Reply, ToolResult
+from luff.core.effort import Effort
 from luff.providers.base import Draft, DraftCall, ModelFailure
 from luff.providers.target import Target
 from luff.providers.wire import Json, Reader, StreamError, Wire, images_of, usage_of
@@ -83,6 +84,14 @@ class Gemini(Wire):
         ]
         tools = {"tools": [{"functionDeclarations": declarations}]} if declarations else {}
         return {"systemInstruction": {"parts": [{"text": context.system}]}, **tools}
+
+    def effort_fields(self, effort: Effort) -> Json:
+        return {
+            "generationConfig": {"thinkingConfig": {"thinkingLevel": "XHIGH" if effort == "max" else effort.upper()}}
+        }
+
+    def limit_fields(self, tokens: int) -> Json:
+        return {"generationConfig": {"maxOutputTokens": tokens}}
 
     def constraint(self, schema: Json) -> Json:
         return {"generationConfig": {"responseMimeType": "application/json", "responseJsonSchema": schema}}

@@ -14,9 +14,9 @@ from aiohttp.abc import AbstractStreamWriter
 
 from luff.core.conversation import Context, Entry, Usage, size_of
 from luff.prompts import Profile
-from luff.providers import certificates
+from luff.providers import certificates, lessons
 from luff.providers.anthropic import Anthropic
-from luff.providers.base import Draft, ModelFailure, runaway
+from luff.providers.base import PLAIN, Draft, ModelFailure, RequestOptions, runaway
 from luff.providers.failures import classify
 from luff.providers.gemini import Gemini
 from luff.providers.openai_chat import OpenAIChat
@@ -53,19 +53,9 @@ class HttpModel:
     async def cost(self, usage: Usage) -> float | None:
         return await self._tariff.cost(usage)
 
-    def drop_optional_fields(self, failure: ModelFailure) -> bool:
-        """Stop asking for what the failure names, such as summaries of thinking. Returns whether it named any."""
-        optional_fields = self.target.optional_fields
-        names = {"generationConfig": "thinking"}  # Gemini's errors speak of what is inside it.
-        kept = {
-            key: optional_fields[key]
-            for key in optional_fields
-            if not re.search(rf"\b{names.get(key, key)}", failure.reason, re.I)
-        }
-        if failure.kind != "bad_request" or failure.refused or kept == optional_fields:
-            return False
-        self.target = dataclasses.replace(self.target, optional_fields=kept)
-        return True
+    def learn_from(self, failure: ModelFailure, options: RequestOptions) -> None:
+        if (traits := lessons.learned(self.target.traits, failure, is_quick=options.is_quick)) != self.target.traits:
+            self.target = dataclasses.replace(self.target, traits=traits)
 
     async def close(self) -> None:
         if self._client:
@@ -78,7 +68,7 @@ class HttpModel:
         try:
             async with await self._send(wire, body) as response:
                 self._tariff.prepare()
-                await _read(response, wire.reader(target, draft))
+                await _read(response, wire.new_reader(draft))
         except ModelFailure as failure:
             raise self._explained(failure) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -119,7 +109,7 @@ class HttpModel:
             failure.reason += f" (the region is refused; providers.{target.provider}.proxy can name a proxy)"
         elif failure.kind == "auth":
             failure.reason += f" (check {target.key_source})"
-        elif failure.kind == "not_found":
+        elif failure.kind == "not_found" and not failure.refused:
             failure.reason += " (check the model's name and the provider's base URL)"
         return failure
 
@@ -128,20 +118,24 @@ class HttpChat:
     def __init__(self, model: HttpModel, context: Context, cache_key: str | None) -> None:
         self._model = model
         self._new_wire: Callable[[], Wire] = lambda: WIRES[model.target.api](model.target, context, cache_key)
-        self._wire, self._sends_optional_fields = self._new_wire(), bool(cache_key)
+        self._wire = self._new_wire()
         self._counted, self._size = 0, len(context.system)
 
-    async def reply(self, history: Sequence[Entry], draft: Draft) -> None:
+    async def reply(self, history: Sequence[Entry], draft: Draft, options: RequestOptions = PLAIN) -> None:
         self._size += sum(map(size_of, history[self._counted :]))
         self._counted = len(history)
         if self._wire.target is not self._model.target:
             self._wire = self._new_wire()
+        pieces = self._wire.pieces(history, options)
         try:
-            await self._model.post(self._wire, self._wire.pieces(history), draft)
+            await self._model.post(self._wire, pieces, draft)
         except ModelFailure as failure:
-            if draft.begun or not (self._sends_optional_fields and self._model.drop_optional_fields(failure)):
+            if draft.begun or options.only_refreshes:
                 raise
-            await self.reply(history, draft)
+            self._model.learn_from(failure, options)
+            if self._wire.target is self._model.target or self._new_wire().body(history, options) == b"".join(pieces):
+                raise
+            await self.reply(history, draft, options)
         # No tokenizer gets eight characters into a token for long, and a cut prompt fills a small window.
         if draft.usage and 1000 < draft.usage.input_tokens < min(self._size / 8, 40_000) and not self._model.warned:
             self._model.warned = True

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from luff.core.conversation import NO_REPLY, Context, Entry, Input, Reply, ToolResult
+from luff.core.effort import Effort
 from luff.providers.base import Draft, DraftCall
 from luff.providers.target import Target
 from luff.providers.wire import Json, Reader, StreamError, Wire, data_url, images_of, openai_usage
@@ -23,14 +24,15 @@ class ChatReader(Reader):
 
     def feed(self, data: bytes) -> None:
         chunk = msgspec.json.decode(data)
-        if usage := chunk.get("usage"):
+        choices = (chunk.get("choices") or ())[:1]
+        if usage := chunk.get("usage") or (choices and choices[0].get("usage")):  # Moonshot may put it there.
             details = usage.get("prompt_tokens_details") or usage  # Moonshot has `cached_tokens` at the top.
             cost = float(usage["cost"]) if isinstance(usage.get("cost"), int | float) else None  # from OpenRouter
             self.draft.usage = openai_usage(usage.get("prompt_tokens"), usage.get("completion_tokens"), details, cost)
         # OpenRouter follows a reply that ran out of room with an error saying so. That reply still stands.
         if chunk.get("error") and self.draft.finish != "length":
             raise StreamError(chunk["error"])
-        for choice in (chunk.get("choices") or ())[:1]:
+        for choice in choices:
             self._delta(choice.get("delta") or choice.get("message") or {})
             if (reason := choice.get("finish_reason")) == "error":
                 raise StreamError(choice.get("error") or {"message": "the reply ended with an error"})
@@ -84,13 +86,14 @@ class ChatReader(Reader):
 
     def _finish(self, reason: str) -> None:
         fields: Json = {"reasoning_details": self._details} if self._details else {}
-        if self.draft.calls and not fields:  # Plain reasoning is only wanted back beside calls.
+        # Most servers want plain reasoning back only beside calls.
+        if (self.draft.calls or self.target.traits.wants_reasoning) and not fields:
             fields = {field: "".join(pieces) for field, pieces in self._reasoning.items()}
         if self.draft.calls and (content := self.draft.text_with_thinking):
             fields["content"] = content
         if self._extras:
             fields["extra_content"] = self._extras
-        self.finish(reason, fields)
+        self.finish(reason, fields, is_signed=bool(self._details or self._extras))
 
 
 class OpenAIChat(Wire):
@@ -110,6 +113,12 @@ class OpenAIChat(Wire):
     def opening(self, context: Context) -> list[Json]:
         return [{"role": "system", "content": context.system}]
 
+    def effort_fields(self, effort: Effort) -> Json:
+        return {"reasoning_effort": effort}
+
+    def limit_fields(self, tokens: int) -> Json:
+        return {"max_tokens": tokens}
+
     def constraint(self, schema: Json) -> Json:
         return {
             "response_format": {
@@ -121,14 +130,14 @@ class OpenAIChat(Wire):
     def input(self, entry: Input, previous: Entry | None) -> list[Json]:
         images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in entry.images]
         message = {"role": "user", "content": [*images, {"type": "text", "text": entry.text}] if images else entry.text}
-        if previous is None or isinstance(previous, Reply):
+        wants_filler = self.traits.wants_alternation or self.context.has_fillers
+        if previous is None or isinstance(previous, Reply) or not wants_filler:
             return [message]
-        # Strict chat templates, such as Mistral's, refuse a user's message after a result or after another.
         return [{"role": "assistant", "content": NO_REPLY}, message]
 
     def reply(self, reply: Reply) -> list[Json]:
         message: Json = {"role": "assistant", "content": reply.content}
-        if reply.calls and self.target.wants_reasoning:
+        if self.traits.wants_reasoning:
             message["reasoning_content"] = ""
         message |= self.own_fields(reply)
         extras = message.pop("extra_content", {})

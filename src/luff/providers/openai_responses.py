@@ -3,6 +3,7 @@
 import msgspec
 
 from luff.core.conversation import Context, Entry, Image, Input, Reply, ToolResult
+from luff.core.effort import Effort
 from luff.providers.base import Draft, DraftCall
 from luff.providers.target import Target
 from luff.providers.wire import Json, Reader, StreamError, Wire, data_url, openai_usage
@@ -104,6 +105,15 @@ class OpenAIResponses(Wire):
                 {"type": "function", **msgspec.structs.asdict(tool), "strict": False} for tool in context.tools
             ]
         return request
+
+    def effort_fields(self, effort: Effort) -> Json:
+        return {"reasoning": {"effort": effort}}
+
+    def effort_change(self, effort: Effort, previous: Entry | None) -> list[Json]:
+        return [{"type": "configuration_update", **self.effort_fields(effort)}]
+
+    def limit_fields(self, tokens: int) -> Json:
+        return {"max_output_tokens": tokens}
 
     def constraint(self, schema: Json) -> Json:
         return {"text": {"format": {"type": "json_schema", "name": "reply", "schema": schema, "strict": True}}}

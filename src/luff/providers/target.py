@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from luff.providers.traits import Traits
 from luff.settings.schema import Price
 
 DEFAULT_WINDOW = 128_000
@@ -16,7 +17,7 @@ PAID = " (paid)"
 
 @dataclass(frozen=True)
 class Target:
-    """One model at one provider, with one credential. `catalogue.toml` explains the fields that come from it."""
+    """One model at one provider, with one credential."""
 
     provider: str
     model: str
@@ -27,12 +28,10 @@ class Target:
     paid: bool = False  # The key is the provider's `paidApiKey`.
     proxy: str | None = field(default=None, repr=False)
     window: int = DEFAULT_WINDOW
-    images: bool = True
     idle_timeout: float = IDLE_SECONDS
-    wants_reasoning: bool = False
     cache_key: bool = False
-    request: dict[str, Any] = field(default_factory=dict)
-    optional_fields: dict[str, Any] = field(default_factory=dict)
+    traits: Traits = field(default_factory=Traits)
+    request: dict[str, Any] = field(default_factory=dict)  # further fields of every request, which have the last word
     price: Price | str | None = None  # the user's own, or the provider's id in genai-prices
     billing: str | None = None
     streams: bool = True  # Otherwise a Gemini reply is asked for whole.

@@ -21,9 +21,12 @@ from luff.core.conversation import (
     Usage,
     without_images,
 )
-from luff.providers.base import AS_WRITTEN, Draft, short_id
+from luff.core.effort import Effort
+from luff.providers.base import AS_WRITTEN, PLAIN, Draft, RequestOptions, short_id
 from luff.providers.endings import ending_for
+from luff.providers.plain_schemas import plain
 from luff.providers.target import Target
+from luff.providers.traits import merged
 
 Json = dict[str, Any]
 
@@ -48,9 +51,9 @@ class Reader(ABC):
     def done(self) -> None:  # noqa: B027
         """Take the event `[DONE]`, which servers put at the end of any format."""
 
-    def finish(self, reason: str, own_fields: Json) -> None:
+    def finish(self, reason: str, own_fields: Json, *, is_signed: bool = True) -> None:
         """`reason` is in the provider's own words."""
-        self.draft.opaque = Opaque(self.target.origin, own_fields) if own_fields else None
+        self.draft.opaque = Opaque(self.target.origin, own_fields, is_signed) if own_fields else None
         if self._refusal:
             self.refuse("", "".join(self._refusal))
         elif self.draft.finish in (None, "stop"):  # A later chunk cannot make a reply whole again.
@@ -76,40 +79,53 @@ class Wire(ABC):
     history_key: str
 
     def __init__(self, target: Target, context: Context, cache_key: str | None) -> None:
-        self.target = target
+        self.target, self.traits, self.context = target, target.traits, context
+        if self.traits.wants_plain_schemas:
+            context = replace(
+                context, tools=tuple(replace(it, parameters=plain(it.parameters)) for it in context.tools)
+            )
         fields = self.envelope(context, cache_key)
+        if "tools" in fields:
+            fields["tools"] = msgspec.Raw(msgspec.json.encode(fields["tools"]))
         if isinstance(context, Query):
             fields |= self.constraint(context.schema)
         if cache_key:
-            fields |= target.optional_fields | ({"prompt_cache_key": cache_key[-64:]} if target.cache_key else {})
-        fields |= target.request
-        envelope = msgspec.json.encode({name: value for name, value in fields.items() if value is not None})
-        self._body = bytearray(b'%b,"%b":[' % (envelope[:-1], self.history_key.encode()))
+            key = {"prompt_cache_key": cache_key[-64:]} if target.cache_key else {}
+            fields = merged(fields, self.traits.optional_fields, key)
+        self.fields = fields  # those that all its requests have
+        self._body = bytearray(b"[")
         self._blocks: list[bytes] = []
         self._count = 0
         self._last_reply: Reply | None = None
+        self._first_effort: Effort | None = None
         self._extend(self.opening(context))
 
-    def body(self, history: Sequence[Entry]) -> bytes:
-        return b"".join(self.pieces(history))
+    def body(self, history: Sequence[Entry], options: RequestOptions = PLAIN) -> bytes:
+        return b"".join(self.pieces(history, options))
 
-    def pieces(self, history: Sequence[Entry]) -> list[bytes]:
-        """The body, in blocks that are never copied again."""
+    def pieces(self, history: Sequence[Entry], options: RequestOptions = PLAIN) -> list[bytes]:
+        """The body, most of it in blocks that are never copied again."""
         for kind, group in itertools.groupby(history[self._count :], type):
-            entries = [entry if self.target.images else without_images(entry) for entry in group]
+            entries = [entry if self.traits.images else without_images(entry) for entry in group]
             if kind is ToolResult:
                 self._extend(self.results([entry for entry in entries if isinstance(entry, ToolResult)]))
             for index, entry in enumerate(entries, self._count):
+                previous = history[index - 1] if index else None
                 if isinstance(entry, Input):
-                    self._extend(self.input(entry, history[index - 1] if index else None))
+                    self._extend(self.input(entry, previous))
                 elif isinstance(entry, Reply):
-                    self._last_reply = self._as_written(entry)
-                    self._extend(self.reply(self._last_reply))
+                    self._add_reply(entry, previous)
             self._count += len(entries)
         if len(self._body) > BLOCK_BYTES:
             self._blocks.append(bytes(self._body[:-1]))
             del self._body[:-1]
-        return [*self._blocks, bytes(self._body) + b"]}"]
+        change = self._change_to(options.effort, history[-1] if history else None)
+        tail = b",".join([self._body, *map(msgspec.json.encode, change)]) + b"]}"
+        head = self._head(options)
+        return [head, *self._blocks, tail] if self._blocks else [head + tail]
+
+    def new_reader(self, draft: Draft) -> Reader:
+        return self.reader(self.target, draft)
 
     def own_fields(self, reply: Reply) -> Json:
         """The reply's opaque parts, if it is this very model and account that gave them."""
@@ -140,6 +156,21 @@ class Wire(ABC):
     def constraint(self, schema: Json) -> Json:
         """The fields that hold the reply to a JSON schema."""
 
+    @abstractmethod
+    def effort_fields(self, effort: Effort) -> Json: ...
+
+    def effort_change(self, effort: Effort, previous: Entry | None) -> list[Json]:
+        """The items that set the effort from the next reply on, in a format that has any."""
+        return []
+
+    def limit_fields(self, tokens: int) -> Json:
+        """The fields that limit the output, in a format whose default is not the model's own limit."""
+        return {}
+
+    def refresh_fields(self) -> Json:
+        """The fields with which nothing is generated, in a format that has any."""
+        return {}
+
     def opening(self, context: Context) -> list[Json]:
         """What the format wants at the head of the history."""
         return []
@@ -153,6 +184,36 @@ class Wire(ABC):
     @abstractmethod
     def results(self, results: list[ToolResult]) -> list[Json]:
         """All the results of one reply's calls."""
+
+    def _head(self, options: RequestOptions) -> bytes:
+        """If the effort changes in place, this keeps the one that the conversation began with."""
+        traits = self.traits
+        keeps_first = traits.changes_effort_in_place and self._last_reply is not None
+        effort = traits.effort_for(self._first_effort if keeps_first else options.effort)
+        room = max(self.target.window - round(options.prompt_tokens * 1.1), self.target.window // 20)
+        fields = merged(
+            self.fields,
+            traits.quick_fields if options.is_quick else {},
+            self.effort_fields(effort) if effort else {},
+            self.limit_fields(min(traits.output_limit, room)) if traits.output_limit else {},
+            self.target.request,
+            self.refresh_fields() if options.only_refreshes else {},
+        )
+        return b'%b,"%b":' % (msgspec.json.encode(fields)[:-1], self.history_key.encode())
+
+    def _add_reply(self, reply: Reply, previous: Entry | None) -> None:
+        if self._last_reply is None:
+            self._first_effort = reply.effort
+        self._extend(self._change_to(reply.effort, previous))
+        self._last_reply = self._as_written(reply)
+        self._extend(self.reply(self._last_reply))
+
+    def _change_to(self, wanted: Effort | None, previous: Entry | None) -> list[Json]:
+        traits = self.traits
+        if not (traits.changes_effort_in_place and self._last_reply):
+            return []
+        old, new = (traits.effort_for(each) or traits.usual_effort for each in (self._last_reply.effort, wanted))
+        return self.effort_change(new, previous) if new and new != old else []
 
     def _as_written(self, reply: Reply) -> Reply:
         """With its calls as they were before any repair, if it goes back to the model that signed it."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from luff.errors import ModelUnavailableError, UsageError
 from luff.providers.catalogue import Catalogue, is_local
 from luff.providers.target import DEFAULT_WINDOW
+from luff.providers.traits import Traits
 from luff.routing.health import Address
 
 
@@ -17,6 +18,7 @@ class Facts(Struct, frozen=True):
     billing: str | None = None  # the provider's page for buying more
     paid: str | None = None  # the name of the same model on a paid credential
     is_certain: bool = True  # of its window
+    traits: Traits = field(default_factory=Traits)
 
     @classmethod
     def of_embedded(cls, name: str, window: int | None = None, problem: str | None = None) -> "Facts":
@@ -38,7 +40,9 @@ class Directory:
         except (ModelUnavailableError, UsageError) as error:
             return Facts.of_embedded(name, problem=str(error).removeprefix(f"{name} ").rstrip("."))
         address = Address(target.endpoint, target.credential, target.model)
-        return Facts(address, target.window, None, target.billing, self._catalogue.paid_name(name))
+        return Facts(
+            address, target.window, None, target.billing, self._catalogue.paid_name(name), traits=target.traits
+        )
 
     def address(self, name: str) -> Address:
         return self.facts(name).address

@@ -9,6 +9,7 @@ A bad request may be a gateway's name for any fault, so it is not retried, but m
 """
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from luff.core import events as ev
 from luff.core.chain import TRANSIENT, FailureKind, OnFailure, Transition
@@ -59,6 +60,25 @@ class Situation(Struct, frozen=True):
         if route.answered:
             return self._obey(route.failure, *route.answered)
         return self._respond(route.failure)
+
+    def pass_over_barred(self) -> Decision | None:
+        """A default that the key may not use leaves the chain. Nobody is asked, since nobody had chosen it."""
+        route, chain = self.agent.route, self.agent.route.chain
+        if not chain.auto or chain.written or route.pinned or route.answered or len(chain.links) < 2:
+            return None
+        marks = {model: self.health.mark_on(self.directory.address(model), self.now) for model in chain.models}
+        new = self._mark(route.failure) if route.failure and route.failure.model in marks else None
+        if route.failure and new and new[1].bars:
+            marks = {route.failure.model: new[1]}
+        elif route.failure or route.settled:
+            return None
+        for model, mark in marks.items():
+            has_paid_offer = self.directory.facts(model).paid and self._mode == "ask"
+            if mark and mark.bars and not has_paid_offer:
+                in_use = route.upcoming if route.upcoming != model else chain.without(model).models[0]
+                reason = f"this key may not use {model}: {mark.reason.rstrip('.')}"
+                return Decision(Record([ev.ModelSwitched(in_use, model, reason, mark.kind, barred=True)]), new)
+        return None
 
     def unavailable(self, model: str) -> str | None:
         """Why a model cannot be tried just now."""
@@ -227,7 +247,8 @@ class Situation(Struct, frozen=True):
         default: Transition = "sticky_retry" if failure.kind in _STICKY and failure.scope == "model" else "terminal"
         state = self.agent.route.chain.link(failure.model).transitions.get(failure.kind, default)
         key = self.directory.address(failure.model).key(failure.scope)
-        return key, Mark.made(state, failure.kind, failure.reason, failure.until, now=self.now, instead=instead)
+        mark = Mark.made(state, failure.kind, failure.reason, failure.until, now=self.now, instead=instead)
+        return key, replace(mark, bars=failure.refused == "access" or failure.kind == "not_found")
 
     def _switch(self, failure: ev.ModelFailed, model: str, skipped: dict[str, str], stays: bool = False) -> Decision:
         reason = f"{failure.kind}: {failure.reason.rstrip('.')}" + (f"; skipped {_listed(skipped)}" if skipped else "")
@@ -302,7 +323,7 @@ def too_small(window: int, tokens: int) -> str | None:
 
 
 def _can_wait(failure: ev.ModelFailed) -> bool:
-    return failure.kind in _WAITING_HELPS and failure.refused != "retry"
+    return failure.kind in _WAITING_HELPS and failure.refused not in ("retry", "access")
 
 
 def _listed(skipped: dict[str, str], chosen: str | None = None) -> str:

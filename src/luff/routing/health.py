@@ -42,6 +42,7 @@ class Mark(Struct, frozen=True):
     reason: str
     until: float  # when a terminal mark clears; before when a sticky one allows no attempt
     instead: str | None = None  # the model that was switched to
+    bars: bool = False  # The key may not use the model at all.
 
     @classmethod
     def made(

@@ -77,7 +77,8 @@ def _links(
         transitions: dict[PolicyKey, Transition] = {
             key: "terminal" if to == "terminal" else "sticky_retry" for key, to in entry.state_transitions.items()
         }
-        links.setdefault(entry.model, Link(entry.model, attempts, last, _by_kind(entry.actions), _by_kind(transitions)))
+        link = Link(entry.model, attempts, last, _by_kind(entry.actions), _by_kind(transitions), effort=entry.effort)
+        links.setdefault(entry.model, link)
     return tuple(links.values())
 
 

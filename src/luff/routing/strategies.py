@@ -108,8 +108,12 @@ def decided(situation: Situation, opinions: Sequence[Opinion]) -> list[ev.Event]
 
 
 def escalated(situation: Situation, evidence: str) -> list[ev.Event]:
-    route = situation.agent.route
-    strong = route.chain.models[0]
+    """More effort on the same model comes first, where that keeps the cache and the user has not fixed the effort."""
+    agent, route = situation.agent, situation.agent.route
+    strong, is_planning = route.chain.models[0], agent.config.approval_mode == "plan" and not agent.id
+    may_raise = not (route.raised or is_planning or agent.brief.effort or agent.config.effort)
+    if may_raise and (effort := situation.directory.facts(route.preferred).traits.cheap_raise(agent.effort)):
+        return [ev.EffortRaised(route.preferred, effort, evidence)]
     if why := situation.unavailable(strong):
         return _moved(situation, route.preferred, "escalation", f"{evidence}, but {strong} is unavailable ({why})")
     return _moved(situation, strong, "escalation", evidence)

@@ -41,10 +41,11 @@ async def choose(
     if not agent.route.needs_decision:  # It is to be escalated, or the user chose a model meanwhile.
         await journal.commit(lambda: strategies.escalated(situation, why) if (why := agent.escalation) else [])
         return None
-    if agent.route.is_routable and not agent.route.routed:
+    decision = situation.pass_over_barred()
+    if not decision and agent.route.is_routable and not agent.route.routed:
         await _route(journal, environment, situation, started)
         return None
-    decision = situation.decide()
+    decision = decision or situation.decide()
     if isinstance(decision.move, Stop):
         return decision.move
     if await journal.append(_timed(decision.move.events, started), after=seq):

@@ -115,6 +115,7 @@ class Loop:
         self.journal.stir()
 
     async def close(self) -> None:
+        await self._requests.close()
         self.journal.close()
         await self.calls.close()
 

@@ -19,9 +19,11 @@ from luff.core.features.compaction import Compact
 from luff.core.policy import TurnPolicy
 from luff.core.steering import cuts_reply, is_stopping
 from luff.providers import endings
-from luff.providers.base import WEIGHED_EVERY_CHARACTERS, Chat, Draft, Model, ModelFailure, priced
+from luff.providers.base import WEIGHED_EVERY_CHARACTERS, Chat, Draft, Model, ModelFailure, RequestOptions, priced
+from luff.providers.traits import Traits
 from luff.routing.directory import Directory
 from luff.routing.fallback import too_small
+from luff.runtime.cache_keeper import CacheKeeper
 from luff.runtime.journal import AgentJournal
 from luff.selection.health_store import HealthStore
 from luff.tools import near_misses
@@ -35,6 +37,12 @@ CONTINUATIONS = 3
 
 log = logging.getLogger("luff")
 _streaming: set[asyncio.Task[None]] = set()
+
+
+class _OpenChat(Struct, frozen=True):
+    key: tuple[int, int, str]  # It serves for as long as the model, the rebases and the cache's key are these.
+    chat: Chat
+    traits: Traits
 
 
 class _Request(Struct):
@@ -63,10 +71,16 @@ class Requests:
     ) -> None:
         self._journal, self._agent, self._meanwhile = journal, journal.agent, meanwhile
         self._directory, self._health_store = directory, health_store
-        self._chats: dict[tuple[int, int, str], Chat] = {}
+        self._open: _OpenChat | None = None
+        self._keeper = CacheKeeper(journal)
+
+    async def close(self) -> None:
+        await self._keeper.close()
 
     async def make(self, model: Model, policy: TurnPolicy, deadline: Callable[[], float]) -> None:
         agent = self._agent
+        self._keeper.stop()
+        length, effort = len(agent.history.view(model.window)), agent.request.effort
         name, draft = agent.route.model or model.name, Draft(self._journal.stir)
         request = _Request(model, draft, agent.request.context_size + agent.history.size_for(model.window))
         async with self._journal.running(self._ask(name, model, draft)) as task:
@@ -86,6 +100,7 @@ class Requests:
             finish: Finish = "cut" if is_cut else "length" if draft.finish == "length" else "stop"
             usage = await request.usage(is_whole=not is_cut)
             await self._journal.commit(lambda: news + self._finished(model.name, draft, finish, usage))
+            self._keep_cached(model, length, RequestOptions(effort, only_refreshes=True), policy)
         if not (error or is_cut) and (await self._health_store.read()).marks:
             await self._health_store.heal(self._directory.address(name))
 
@@ -95,6 +110,7 @@ class Requests:
         """A steer does not interrupt it, but joins the request that follows. It fails as any request does."""
         journal, name, draft = self._journal, self._agent.route.upcoming, Draft(self._journal.stir)
         request = _Request(model, draft, len(compact.source))
+        self._keeper.stop()
         chat = model.chat(Context(prompts.summariser()), None)
         async with journal.running(chat.reply([Input(compact.source)], draft)) as task:
             while not (task.done() or is_stopping(journal.state, self._agent) or time.time() >= deadline()):
@@ -124,9 +140,24 @@ class Requests:
             raise ModelFailure("context_overflow", problem, scope="reply")
         assert agent.request.context, "a runner sets the context when it takes over"
         cache_key = self._journal.state.cache_key(agent)
-        if (key := (id(model), agent.request.rebases, cache_key)) not in self._chats:
-            self._chats = {key: model.chat(agent.request.context, cache_key)}
-        await self._chats[key].reply(agent.history.view(model.window), draft)
+        key = (id(model), agent.request.rebases, cache_key)
+        if not self._open or self._open.key != key:
+            self._open = _OpenChat(
+                key, model.chat(agent.request.context, cache_key), self._directory.facts(name).traits
+            )
+        options = RequestOptions(agent.request.effort, prompt_tokens=agent.tokens(model.window))
+        await self._open.chat.reply(agent.history.view(model.window), draft, options)
+
+    def _keep_cached(self, model: Model, length: int, options: RequestOptions, policy: TurnPolicy) -> None:
+        """`length` is that of the history in the request that has just ended."""
+        if not (self._open and self._open.key[0] == id(model) and self._open.traits.refreshes_cache):
+            return
+        chat, history = self._open.chat, self._agent.history
+
+        async def repeat(draft: Draft) -> None:
+            await chat.reply(history.view(model.window)[:length], draft, options)
+
+        self._keeper.start(model, repeat, self._open.traits.cache_seconds, policy)
 
     async def _stream(
         self, task: asyncio.Task[None], request: _Request, policy: TurnPolicy, deadline: Callable[[], float]

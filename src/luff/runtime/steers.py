@@ -49,7 +49,8 @@ class Steers:
             async with asyncio.timeout(DEADLINE_SECONDS):
                 if name := await self._writer():
                     system, request = prompts.acknowledgement(clip(message.text, GRAPHEMES_IN))
-                    sentence, usage = await self._environment().router.helpers.ask(name, Context(system), request)
+                    helpers = self._environment().router.helpers
+                    sentence, usage = await helpers.ask(name, Context(system), request, DEADLINE_SECONDS)
                     event = acknowledge(message, sentence, name, usage)
         await self._record(event, lambda: id in self._unacknowledged())
 

@@ -102,7 +102,8 @@ class Classifiers:
         classifier = (
             classifiers.two_way() if routing.classifier == "two-way" else classifiers.numerical(routing.threshold)
         )
-        reply = await self._helpers.ask(name, classifier.query(bounded=is_local(name)), classifiers.shown(request))
+        query = classifier.query(bounded=is_local(name))
+        reply = await self._helpers.ask(name, query, classifiers.shown(request), routing.deadline)
         return _read(classifier, request, name, *reply)
 
     async def _ask_local(self, name: str, request: RouteRequest) -> Opinion:

@@ -17,7 +17,9 @@ from luff.providers.base import ModelFailure
 from luff.routing import strategies
 from luff.routing.fallback import Situation
 from luff.routing.strategies import RouteChoice, RouteRequest, Strategy
+from luff.selection import switching_cost
 from luff.selection.classifiers import Classifiers
+from luff.selection.models import Models
 from luff.selection.utility_models import UtilityModels
 from luff.settings.schema import Settings
 from luff.threads import call_function
@@ -26,8 +28,10 @@ log = logging.getLogger("luff")
 
 
 class Router:
-    def __init__(self, helpers: UtilityModels, classifiers: Classifiers, own: Sequence[Strategy]) -> None:
-        self.helpers, self.classifiers, self._own = helpers, classifiers, own
+    def __init__(
+        self, models: Models, helpers: UtilityModels, classifiers: Classifiers, own: Sequence[Strategy]
+    ) -> None:
+        self.helpers, self.classifiers, self._models, self._own = helpers, classifiers, models, own
 
     def check(self, settings: Settings) -> None:
         """Raises `UsageError` for a setting that could never work."""
@@ -47,7 +51,8 @@ class Router:
             def unavailable(model: str) -> str | None:
                 return situation.unavailable(model) if model in chain.models else "it is in neither tier"
 
-            opinions += await self.classify(settings, request, unavailable, every=every)
+            of_cache = await switching_cost.opinion(situation, self._models)
+            opinions += await self.classify(settings, request, unavailable, every=every, of_cache=of_cache)
             return opinions if opinions[-1].model and not every else [*opinions, strategies.default(situation)]
         except Exception as error:
             log.debug("Routing raised", exc_info=error)
@@ -61,19 +66,27 @@ class Router:
         unavailable: Callable[[str], str | None] = lambda model: None,
         *,
         every: bool = False,
+        of_cache: Opinion | None = None,
     ) -> list[Opinion]:
-        """What the strategies that read the request say: the user's own, and then the classifiers."""
+        """What the strategies that read the request say: the user's own, and then the classifiers.
+
+        What the cache says stands between them, so that no classifier is paid for a choice that could save nothing.
+        """
         opinions = []
-        for name, strategy in self._readers(settings):
+        for name, strategy in self._readers(settings, of_cache):
             opinion = await _timed(name, strategy(request), settings.routing.deadline)
             opinions.append(strategies.if_available(opinion, unavailable))
             if opinions[-1].model and not every:
                 break
         return opinions
 
-    def _readers(self, settings: Settings) -> Iterator[tuple[str, Callable[[RouteRequest], Awaitable[Opinion]]]]:
+    def _readers(
+        self, settings: Settings, of_cache: Opinion | None
+    ) -> Iterator[tuple[str, Callable[[RouteRequest], Awaitable[Opinion]]]]:
         for strategy in self._users(settings):
             yield getattr(strategy, "__name__", type(strategy).__name__), functools.partial(_users_opinion, strategy)
+        if of_cache:
+            yield of_cache.strategy, functools.partial(_known, of_cache)
         yield from self.classifiers.in_order(settings)
 
     def _users(self, settings: Settings) -> list[Strategy]:
@@ -90,6 +103,10 @@ async def _timed(name: str, asking: Awaitable[Opinion], deadline: float) -> Opin
         opinion = Opinion("", None, f"no answer in {deadline:g} s" if limit.expired() else _told(error), failed=True)
     latency = round((time.perf_counter() - started) * 1000, 2)
     return replace(opinion, strategy=name, reason=storable(one_line(opinion.reason, 400)), latency_ms=latency)
+
+
+async def _known(opinion: Opinion, request: RouteRequest) -> Opinion:
+    return opinion
 
 
 async def _users_opinion(strategy: Strategy, request: RouteRequest) -> Opinion:

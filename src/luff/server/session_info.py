@@ -5,6 +5,7 @@ from msgspec import Struct
 from luff.agent import Agent
 from luff.core import events as ev
 from luff.core.conversation import Usage
+from luff.core.effort import Effort
 from luff.core.events import ApprovalMode
 from luff.core.summary import Summary
 from luff.presentation.status import Status, status_of
@@ -28,6 +29,7 @@ class SessionInfo(Struct):
     goal: ev.Goal | None
     chain: list[str]
     model: str
+    effort: Effort | None
     model_reason: str | None
     model_picked: bool
     window: int
@@ -65,6 +67,7 @@ def of(agent: Agent, summary: Summary, *, orphaned: bool) -> SessionInfo:
         goal=summary.goal,
         chain=chain,
         model=model,
+        effort=summary.effort,
         model_reason=summary.model_reason,
         model_picked=summary.model_picked,
         window=(summary.model and summary.window) or agent.models.directory.facts(model).window,

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from luff.commands import MODEL_NAME
 from luff.core import events as ev
+from luff.core.effort import Effort
 from luff.core.events import ApprovalMode
 from luff.core.features.undo import Step, Undo
 from luff.core.receipts import Receipt
@@ -38,6 +39,7 @@ class NewSession(Body):
     id: str | None = None
     agent: str | None = None
     model: ModelName | None = None
+    effort: Effort | None = None
     approval_mode: ApprovalMode | None = None
     sandbox: bool = Field(default=False, description="Turn it on. It cannot be turned off again.")
     budget: Limits | None = None
@@ -55,6 +57,7 @@ async def create_session(server: TheServer, agent: TheAgent, body: NewSession | 
         body.id,
         agent=body.agent,
         model=body.model,
+        effort=body.effort,
         approval_mode=body.approval_mode,
         sandbox=body.sandbox,
         budget=ev.Budget(**body.budget.model_dump()) if body.budget else None,

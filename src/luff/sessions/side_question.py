@@ -9,7 +9,7 @@ from luff.core.result import SideAnswer
 from luff.core.state.session import SessionState
 from luff.errors import ConflictError, ModelUnavailableError
 from luff.providers import endings
-from luff.providers.base import Draft, ModelFailure, priced
+from luff.providers.base import Draft, ModelFailure, RequestOptions, priced
 
 DEADLINE_SECONDS = 300
 
@@ -33,7 +33,8 @@ async def ask_side_question(state: SessionState, environment: Environment, quest
     ]
     try:
         async with asyncio.timeout(DEADLINE_SECONDS):
-            await model.chat(agent.request.context, state.cache_key(agent)).reply(history, draft)
+            options = RequestOptions(agent.effort, prompt_tokens=agent.tokens(model.window))
+            await model.chat(agent.request.context, state.cache_key(agent)).reply(history, draft, options)
         if fault := endings.fault_of(draft):
             raise fault
     except (ModelFailure, TimeoutError) as failure:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from luff.core.chain import Action, FailureKind, OnFailure
+from luff.core.effort import Effort
 from luff.core.events import DEFAULT_QUEUE, ApprovalMode, HookKind, When
 from luff.errors import UsageError
 
@@ -27,9 +28,14 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
 
 
 class ModelChoice(Section, frozen=True):
-    """`name` is provider:name, local or auto. Several with commas between them are a chain."""
+    """`name` is provider:name, local or auto. Several with commas between them are a chain.
+
+    `cacheRefreshes` is how often in one wait the prompt cache may be kept alive. 0 turns that off.
+    """
 
     name: str = "auto"
+    effort: Effort | None = None
+    cache_refreshes: Annotated[int, Meta(ge=0, le=24)] = 3
 
 
 class Price(Section, frozen=True):
@@ -43,6 +49,7 @@ class Price(Section, frozen=True):
 
 class ModelFacts(Section, frozen=True):
     context_window: Positive | None = None
+    max_output_tokens: Positive | None = None
     images: bool | None = None
     price: Price | None = None
     extra_body: dict[str, Any] = field(default_factory=dict)
@@ -65,6 +72,7 @@ class ChainEntry(Section, frozen=True, omit_defaults=True):
     """A model of a chain, and what to do about each kind of failure."""
 
     model: str
+    effort: Effort | None = None
     max_attempts: Positive | None = None
     is_last_resort: bool = False
     actions: dict[PolicyKey, Action] = field(default_factory=dict)
@@ -156,6 +164,7 @@ class Preset(Section, frozen=True):
     description: str = ""
     prompt: str | None = None
     model: str | None = None
+    effort: Effort | None = None
     tools: list[str] | None = None
     skills: list[str] | None = None
     approval_mode: ApprovalMode | None = None

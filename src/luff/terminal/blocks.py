@@ -67,9 +67,14 @@ def routed(event: ev.ModelRouted, columns: int) -> list[Line]:
     return [paint.line(columns, (f"⇄ {about}", "dim"))]
 
 
+def raised(event: ev.EffortRaised, columns: int) -> list[Line]:
+    return paint.block(("⇄", "yellow"), paint.text(f"{event.model} · {event.effort} effort: {event.reason}"), columns)
+
+
 def switch(event: ev.ModelSwitched, columns: int) -> list[Line]:
     who = f"{event.agent} now uses " if event.agent else "Now using "
-    about = paint.text(who, (event.model, "bold"), f" instead of {event.previous}: {event.reason}")
+    why = f", since {event.reason}" if event.barred else f" instead of {event.previous}: {event.reason}"
+    about = paint.text(who, (event.model, "bold"), why)
     return paint.block(("⇄", "yellow"), about, columns)
 
 

@@ -5,7 +5,6 @@ import base64
 import contextlib
 import datetime
 import re
-import statistics
 import time
 
 from luff import commands, system
@@ -13,12 +12,10 @@ from luff.caller import only_for_the_user
 from luff.commands import Command, Slash
 from luff.core.events import QuestionAsked, When
 from luff.core.text import counted, one_line
-from luff.display import dollars
 from luff.errors import ConflictError, NotFoundError, UsageError
 from luff.presentation.calls import label
-from luff.routing.health import describe
 from luff.session import Session
-from luff.terminal import blocks, first_run, live, past, permissions, preferences, unattended
+from luff.terminal import blocks, first_run, live, models, past, permissions, preferences, unattended
 from luff.terminal.controller import Controller
 from luff.terminal.menu import Choice
 from luff.terminal.slash import Handler, SlashCommands
@@ -65,28 +62,10 @@ async def _btw(controller: Controller, argument: str) -> None:
     controller.local_tasks.ask_side_question(text)
 
 
-@_command("/model [NAME]", "Change this session's model, or chain")
-async def _model(controller: Controller, name: str) -> None:
-    models, route = controller.agent.models, controller.current.view.main.route
-    if not name:
-        health, now = await controller.agent.health(), time.time()
-        choices = [Choice("auto", "auto", "the fast or the strong model, as each request needs")]
-        for each in dict.fromkeys([*route.chain.models, *models.catalogue.known_models()]):
-            facts = models.directory.facts(each)
-            mark = health.mark_on(facts.address, now)
-            notes = ["in use" if each == route.upcoming else "", facts.problem or (describe(mark, now) if mark else "")]
-            choices.append(Choice(each, each, " · ".join(filter(None, [blocks.tokens(facts.window), *notes]))))
-        choices += [
-            Choice("local", "local", "on this machine"),
-            Choice("", "Another…", "provider:name, or a,b for a chain"),
-        ]
-        picked = await controller.screen.pick("Model", choices)
-        name = (await controller.screen.ask("Model, as provider:name") if picked == "" else picked) or ""
-    if name:
-        await controller.session.set_model(name)
-        controller.printer.say(
-            f"This session uses {name} from its next request on. /settings sets the model of new ones."
-        )
+_command("/model [NAME]", "Change this session's model, or chain")(models.choose_model)
+_command("/effort [LEVEL]", "Change how hard the model thinks")(models.choose_effort)
+_command("/stats", "Tokens, cost, the cache and steering in this session")(models.stats)
+_command("/context", "See what fills the model's window")(models.context)
 
 
 @_command("/queue", "Promote, edit or withdraw a waiting message")
@@ -294,28 +273,6 @@ async def _skills(controller: Controller, argument: str) -> None:
         is_taken = COMMANDS.has(found[name].command) or not re.fullmatch(r"[a-z][\w:-]*", found[name].command)
         start = f"Use the skill {name}:" if is_taken else f"/{found[name].command}"
         controller.screen.draft.set(f"{start} {controller.screen.draft.take()}")
-
-
-@_command("/stats", "Tokens, cost and steering in this session")
-async def _stats(controller: Controller, argument: str) -> None:
-    current = controller.current
-    totals, events = current.view.totals, current.view.totals.events
-    work = {"turn": "turn.started", "step": "reply.finished", "call": "tool.started", "held call": "tool.held"}
-    rows = [("Work", ", ".join(counted(events[type], noun) for noun, type in work.items()))]
-    if waits := totals.steer_waits:
-        rows.append(("Steers", f"{len(waits):,}, delivered in a median of {statistics.median(waits):.2f} s"))
-    if events["model.failed"]:
-        rows.append(
-            (
-                "Failures",
-                f"{counted(events['model.failed'], 'request')}, {counted(events['model.switched'], 'change')} of model",
-            )
-        )
-    for model, usage in totals.usage.items():
-        cost = "price unknown" if usage.cost is None else dollars(usage.cost)
-        counts = f"{usage.input_tokens:,} in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out"
-        rows.append((model, f"about {counts}, {cost}" if usage.estimated else f"{counts}, {cost}"))
-    controller.printer.table(f"Session {current.session.id}", rows)
 
 
 @_command("/copy", "Copy the last answer")

@@ -87,7 +87,8 @@ def work(view: View, transcript: Transcript, columns: int) -> list[Line]:
         lines += braking
     elif doing := _doing(view, transcript, now):
         mark = ("?", "bold yellow") if view.state.questions else spinner()
-        took = f"  {blocks.elapsed(now - agent.progress.started)} · Esc cancels"
+        since = next((question.time for question in view.state.questions.values()), agent.progress.started)
+        took = f"  {blocks.elapsed(now - since)} · Esc cancels"
         about = paint.text(doing)
         about.truncate(max(columns - len(took) - 3, 10), overflow="ellipsis")
         lines.append(paint.line(columns, mark, " ", about, (took, "dim")))
@@ -156,7 +157,8 @@ def status(view: View, window: int, mode: ApprovalMode, columns: int) -> list[Li
     fullness = agent.tokens(window) / window
     model = (route.upcoming, "yellow" if stand_in else "")
     why = (f" ({_why(view, route.chain)})", "yellow" if stand_in else "dim")
-    items = [[model, why], [_MODES[mode]]]
+    effort = [[(f"{agent.effort} effort", "dim")]] if agent.effort else []
+    items = [[model, why], *effort, [_MODES[mode]]]
     if agent.config.sandbox:
         items.append([("sandbox", "green")])
     if agent.goal.current:

@@ -115,6 +115,8 @@ class Transcript:
                 self._emit(blocks.routed(event, self._columns()), "")
             case ev.ModelSwitched(picked=False):
                 self._emit(blocks.switch(event, self._columns()), "")
+            case ev.EffortRaised():
+                self._emit(blocks.raised(event, self._columns()), "")
             case ev.ModelWaiting(parked=True):
                 self.warn(f"{event.model}: {event.reason.rstrip('.')}. Waiting until {clock(event.until)}.")
             case ev.Notice(text=text) | ev.ContextRebased(reason=text):

@@ -17,6 +17,7 @@ from luff.presentation.effects import EffectTeller
 class Totals:
     usage: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))  # by model
     events: Counter[str] = field(default_factory=Counter)
+    refreshes: Usage = field(default_factory=Usage)  # the part of it that only kept a cache alive
     steer_waits: list[float] = field(default_factory=list)  # seconds from sending to delivery
 
     @property
@@ -82,6 +83,9 @@ class View:
             case ev.ReplyFinished():
                 self.totals.usage[event.model] += event.usage
                 self.answer = event.text if event.text.strip() and not event.agent else self.answer
+            case ev.CacheRefreshed():
+                self.totals.usage[event.model] += event.usage
+                self.totals.refreshes += event.usage
             case ev.ModelFailed(usage=Usage() as usage):
                 self.totals.usage[event.model] += usage
             case ev.ContextRebased(usage=Usage() as usage):

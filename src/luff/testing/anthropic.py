@@ -15,16 +15,20 @@ class Messages(Exchange):
     def __init__(self, request: Request, signer: str = "") -> None:
         super().__init__(request, signer)
         self._index, self._stop_reason = -1, "end_turn"
-        self._in_text = False
+        self._in_text, self.streams = False, request.get("stream") is not False
 
     def faults(self) -> Iterator[str]:
         messages = self.request["messages"]
-        if self.request["max_tokens"] < 1 or messages[0]["role"] != "user" or messages[-1]["role"] != "user":
-            yield "max_tokens must be positive, and the messages must begin and end with the user's"
+        if (
+            self.request["max_tokens"] < self.streams
+            or messages[0]["role"] != "user"
+            or messages[-1]["role"] == "assistant"
+        ):
+            yield "max_tokens must be positive in a stream, and the messages must begin and end with the user's"
         unanswered: list[str] = []
         for position, message in enumerate(messages):
             place = f"messages.{position}"
-            if not message["content"]:
+            if not (message["content"] or message.get("output_config")):
                 yield f"{place} is empty"
             if unanswered and messages[position - 1]["role"] == "user":
                 yield f"{place}: the results of {', '.join(unanswered)} had to be in the message before"
@@ -67,6 +71,11 @@ class Messages(Exchange):
     def end(self) -> list[Json]:
         ending = {"delta": {"stop_reason": self._stop_reason}, "usage": {"output_tokens": self.written}}
         return [self._between(), {"type": "message_delta", **ending}, {"type": "message_stop"}]
+
+    def whole(self, events: list[Json]) -> Json:
+        """Luff asks for no stream only when it refreshes the cache."""
+        usage = {"input_tokens": 0, "cache_read_input_tokens": self.read, "output_tokens": 0}
+        return {"type": "message", "role": "assistant", "content": [], "stop_reason": "max_tokens", "usage": usage}
 
     def error(self, fail: Fail) -> Json:
         return {"type": "error", "error": {"type": _ERRORS.get(fail.status, "api_error"), "message": fail.message}}

@@ -39,7 +39,8 @@ class ChatCompletions(Exchange):
             content = message["content"]
             if not (content.strip() or calls if isinstance(content, str) else role == "user" and content):
                 yield f"{place} has no content"
-            if role in ("user", "assistant") and not calls:  # Mistral's template counts neither calls nor results.
+            # Mistral's template counts neither calls nor results.
+            if "stral" in self.request["model"] and role in ("user", "assistant") and not calls:
                 if role != expected:
                     yield f"{place}: roles must alternate between user and assistant"
                 expected = "assistant" if role == "user" else "user"

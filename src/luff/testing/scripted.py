@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from luff.core.conversation import Context, Entry, Usage
 from luff.prompts import Profile
-from luff.providers.base import Chat, Draft
+from luff.providers.base import PLAIN, Chat, Draft, RequestOptions
 from luff.providers.failures import classify
 from luff.providers.openai_chat import OpenAIChat
 from luff.providers.target import DEFAULT_WINDOW, Target
@@ -40,9 +40,9 @@ class _ScriptedChat:
     def __init__(self, script: Script, wire: OpenAIChat) -> None:
         self._script, self._wire = script, wire
 
-    async def reply(self, history: Sequence[Entry], draft: Draft) -> None:
-        request = json.loads(self._wire.body(history))
-        exchange, reader = ChatCompletions(request), self._wire.reader(self._wire.target, draft)
+    async def reply(self, history: Sequence[Entry], draft: Draft, options: RequestOptions = PLAIN) -> None:
+        request = json.loads(self._wire.body(history, options))
+        exchange, reader = ChatCompletions(request), self._wire.new_reader(draft)
         for part in self._script.respond(request, exchange.fault()):
             if isinstance(part, Gate):
                 await part.stop()

@@ -12,9 +12,10 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
-from support import PNG, SPENT, THROTTLED, Cast, Rig, Tools, eventually, last, leave_open
+from support import PNG, SPENT, THROTTLED, Cast, Rig, Tools, as_anthropic, eventually, last, leave_open
 
 import luff
+from luff.routing import caching
 from luff.store.schema import MIGRATIONS
 from luff.testing import Gate, LoopbackProvider, ScriptedModel, Think, call
 
@@ -158,6 +159,19 @@ async def daily():
     await rig.close()
 
 
+async def thrifty():
+    """An effort that is raised, and a cache that is refreshed."""
+    caching.MARGIN_SECONDS = 300
+    steps = [*(call("read_file", path=name) for name in "xyz"), *[as_anthropic("Cached.", written=9000)] * 2]
+    with LoopbackProvider(steps, api="anthropic") as provider:
+        routing = {"strong": ["loopback:claude-opus-5-6"], "fast": ["loopback:claude-sonnet-5-6"], "utility": []}
+        strategies = [lambda request: luff.RouteChoice("fast", "it is easy")]
+        rig = await rig_for("thrifty", "auto", settings=provider.settings | {"routing": routing}, strategies=strategies)
+        await rig.session.ownership.occupy("The thrifty task")
+        await rig.until("cache.refreshed")
+        await rig.close()
+
+
 def main():
     target = Path(__file__).with_name(f"format-{len(MIGRATIONS)}")
     target.mkdir()
@@ -165,7 +179,7 @@ def main():
     (WORKSPACE / "b.txt").write_text("What an undo would put back.\n")
     with tempfile.TemporaryDirectory() as home:
         os.environ["LUFF_HOME"] = home
-        for scene in (everyday, outage, crashed, braked, rewound, daily):
+        for scene in (everyday, outage, crashed, braked, rewound, daily, thrifty):
             asyncio.run(scene())
         (target / "export.jsonl").write_bytes(
             subprocess.check_output([sys.executable, "-m", "luff", "sessions", "export", "--all"])

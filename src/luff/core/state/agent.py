@@ -14,9 +14,11 @@ from msgspec import Struct, field
 
 from luff.core import events as ev
 from luff.core.conversation import Entry, Input, Reply, estimate_tokens, size_of
+from luff.core.effort import Effort
 from luff.core.events import ApprovalMode, Event
 from luff.core.history import History
 from luff.core.state.assignment import Assignment
+from luff.core.state.cache import CacheState
 from luff.core.state.calls import Calls
 from luff.core.state.checks import Checks
 from luff.core.state.compaction import CompactionState
@@ -43,6 +45,7 @@ class AgentState(Struct, kw_only=True):
     calls: Calls = field(default_factory=Calls)
     request: RequestState = field(default_factory=RequestState)
     route: Route = field(default_factory=Route)
+    cache: CacheState = field(default_factory=CacheState)
     progress: Progress = field(default_factory=Progress)
     files: KnownFiles = field(default_factory=KnownFiles)
     instructions: Instructions = field(default_factory=Instructions)
@@ -85,6 +88,14 @@ class AgentState(Struct, kw_only=True):
         return self.assignment is not None and self.assignment.is_stopping
 
     @property
+    def effort(self) -> Effort | None:
+        """Of the next request."""
+        route = self.route
+        raised = route.raised.effort if route.raised and route.raised.model == route.upcoming else None
+        chosen = self.brief.effort or self.config.effort
+        return chosen or raised or route.chain.link(route.upcoming).effort or self.config.usual_effort
+
+    @property
     def escalation(self) -> str | None:
         """Why the turn should leave the fast model, if it should."""
         if not self.route.may_escalate:
@@ -121,8 +132,8 @@ class AgentState(Struct, kw_only=True):
         self.compaction.apply(event, turn_only_compacts=self.progress.only_compacts)
         for part in (self.request, self.route, self.progress, self.files, self.plans, self.goal, self.checks):
             part.apply(event)
-        self.standing.apply(event)
-        self.instructions.apply(event)
+        for other in (self.standing, self.instructions, self.cache):
+            other.apply(event)
         if self.assignment:
             self.assignment.apply(event)
         self._apply_to_history(event)
@@ -195,7 +206,7 @@ class AgentState(Struct, kw_only=True):
 
     def _add_reply(self, event: ev.ReplyFinished) -> None:
         is_cut = event.finish == "cut"
-        self._append(Reply(event.model, event.text, event.calls, event.opaque, is_cut))
+        self._append(Reply(event.model, event.text, event.calls, event.opaque, is_cut, self.request.effort))
         self.due = is_cut or event.is_to_be_continued
         self.last_answer = self.progress.answer
         if event.text.strip() or event.calls:

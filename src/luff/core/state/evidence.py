@@ -34,6 +34,9 @@ class Evidence(Struct):
                 self.harder.pop(event.id, None)
             case ev.CheckFinished(kind="until", decision="continue"):
                 self.failures[0] += 1
+            case ev.EffortRaised():  # The model gets a fresh chance, but one more steer is one too many.
+                self.steers = set(sorted(self.steers)[: STEERS - 1])
+                self.harder, self.failing_steps, self.failures = {}, 0, Counter()
             case ev.StepStarted():
                 self._counted_step = False
             case ev.ToolFinished(is_error=False):

@@ -39,6 +39,7 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
 
     request = agent.request
     request.rebases += 1
+    agent.cache.prompts.clear()
     agent.goal.has_tool = past.goal.has_tool or any(each.goal and each.goal.text for each in inbox.waiting.values())
     if request.moved_at <= rewound.to:  # If the tools have changed since, the runner will see to that.
         request.context, request.context_size = past.request.context, past.request.context_size

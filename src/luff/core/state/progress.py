@@ -38,6 +38,8 @@ class Progress(Struct, kw_only=True):
         match event:
             case ev.ModelRouted():
                 self.opening = False
+            case ev.EffortRaised():
+                self.repeats = 0
             case ev.StepStarted():
                 self.steps = event.step
             case ev.ReplyFinished():

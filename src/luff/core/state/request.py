@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from luff.core import events as ev
 from luff.core.conversation import Context, Usage, estimate_tokens
+from luff.core.effort import Effort
 from luff.core.events import Event
 
 
@@ -14,6 +15,7 @@ class RequestState(Struct):
     rebases: int = 0
     moved_at: int = 0  # the seq at which the session got another workspace
     window: int = 0  # of the model that was last asked
+    effort: Effort | None = None  # that it was asked with
     miscount: int = 0  # the provider's own count of the last request and its reply, less our estimate of them
     draft: list[str] | None = None  # the text so far, while a request is open
 
@@ -33,7 +35,7 @@ class RequestState(Struct):
             case ev.StepStarted():
                 if event.window != self.window:
                     self.miscount = 0
-                self.window, self.draft = event.window, []
+                self.window, self.effort, self.draft = event.window, event.effort, []
             case ev.ReplyFinished() | ev.ReplyDiscarded() | ev.ModelFailed():
                 self.draft = None
 

@@ -8,17 +8,19 @@ from luff.core.chain import Chain
 
 class Route(Struct):
     # For the session.
-    chain: Chain = field(default_factory=Chain)
+    chain: Chain = field(default_factory=Chain)  # without the models that are barred
     model: str | None = None
     previous: str | None = None
     pinned: str | None = None  # what the user said to stay on
     fell_back: bool = False
     switches: int = 0
     unfinished: bool = False  # The last turn had proved too hard for the fast model, and did not complete.
+    configured: Chain = field(default_factory=Chain)
     # For the turn.
     routed: bool = False  # The router has had its say.
     picked: str | None = None
     escalated: bool = False
+    raised: ev.EffortRaised | None = None
     settled: bool = False  # The model has been chosen, and holds until it fails.
     left: set[str] = field(default_factory=set)  # models given up on
     # For the request.
@@ -60,29 +62,42 @@ class Route(Struct):
 
     def inherited(self) -> "Route":
         return Route(
-            self.chain, self.model, self.previous, self.pinned, self.fell_back, routed=True, picked=self.picked
+            chain=self.chain,
+            configured=self.configured,
+            model=self.model,
+            previous=self.previous,
+            pinned=self.pinned,
+            fell_back=self.fell_back,
+            routed=True,
+            picked=self.picked,
         )
 
     def apply(self, event: ev.Event) -> None:
         match event:
             case ev.SessionCreated():
-                self.chain = event.config.chain
-            case ev.SessionConfigured() if event.chosen or event.config.chain != self.chain:
-                self.chain, self.pinned, self.fell_back = event.config.chain, None, False
-                self.routed, self.picked, self.escalated = False, None, False
+                self.chain = self.configured = event.config.chain
+            case ev.SessionConfigured() if event.chosen or event.config.chain != self.configured:
+                self.chain = self.configured = event.config.chain
+                self.pinned, self.fell_back = None, False
+                self.routed, self.picked, self.escalated, self.raised = False, None, False, None
                 self._start_afresh()
             case ev.TurnStarted():
-                self.routed, self.picked, self.escalated = False, None, False
+                self.routed, self.picked, self.escalated, self.raised = False, None, False, None
                 self._start_afresh()
             case ev.TurnEnded():
-                self.unfinished = event.outcome != "completed" and self.escalated
+                self.unfinished = event.outcome != "completed" and (self.escalated or self.raised is not None)
             case ev.ModelRouted():
                 self.settled = self.routed = True
                 self.escalated |= event.source == "escalation"
                 if event.picked:
                     self.picked, self.fell_back = event.model, False
                 self.model = self.model or event.model
+            case ev.EffortRaised():
+                self.raised = event
             case ev.ModelSwitched():
+                if event.barred:
+                    self.chain = self.chain.without(event.previous)
+                    self.picked = None if self.picked == event.previous else self.picked
                 self.model, self.previous, self.switches = event.model, event.previous, self.switches + 1
                 self.pinned = event.model if event.stays else self.pinned
                 self.fell_back, self.continuations = event.model != self.preferred, 0

@@ -91,7 +91,7 @@ class SessionState:
         return AgentState(
             assignment=Assignment(event),
             config=_narrowed(main.config, event.brief),
-            route=Route(event.brief.chain) if event.brief.chain else main.route.inherited(),
+            route=Route(chain, configured=chain) if (chain := event.brief.chain) else main.route.inherited(),
             inbox=Inbox(
                 task=event.task,
                 said=[replace(steer, place=None) for steer in main.steers_since_held(event.call)],
