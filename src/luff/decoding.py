@@ -44,13 +44,19 @@ class Decoded(Struct, frozen=True):
         )
 
 
-def decode(data: bytes) -> Decoded:
-    """Never raises. UTF-8 stays UTF-8 even if it is cut at either end, or has a few bad bytes."""
+def decode(data: bytes, declared: str | None = None) -> Decoded:
+    """Never raises. UTF-8 stays UTF-8 even if it is cut at either end, or has a few bad bytes.
+
+    `declared` is the encoding that came with it, as from a web server.
+    """
     try:
         text, encoding = data.decode(), UTF8
     except UnicodeDecodeError as error:
-        encoding = UTF8 if _is_damaged_utf8(data) else _detected(data, error.start)
-        text = data.decode(encoding, "replace")
+        encoding = UTF8 if _is_damaged_utf8(data) else declared or _detected(data, error.start)
+        try:
+            text = data.decode(encoding, "replace")
+        except (LookupError, ValueError):
+            return decode(data)
     return Decoded(text.removeprefix(MARK), encoding, text.startswith(MARK))
 
 

@@ -89,7 +89,7 @@ async def test_a_refresh_that_fails_marks_no_model_and_ends_no_turn(start, hoste
     assert not (await rig.agent.health()).marks and not await rig.journal("model.failed")
 
 
-@pytest.mark.parametrize(("tokens", "source"), [(400_000, "cache"), (5000, "classifier")])
+@pytest.mark.parametrize(("tokens", "source"), [(400_000, "cache"), (1200, "classifier")])
 async def test_an_easy_turn_stays_where_a_switch_would_cost_more_than_it_saves(start, hosted, tokens, source):
     opus = [as_anthropic("ok", written=tokens)] * 2
     hosted("anthropic", by_model(opus=opus, sonnet=["ok"], haiku=[verdict("pro"), verdict("flash")]))

@@ -65,6 +65,7 @@ awk 'BEGIN {print ENVIRON["HOME"]}'
 awk -f src/a.py
 uniq src/a.py out
 uniq src/a.py 2
+uniq -- src/a.py -x
 xxd src/a.py out
 git grep -O vi name
 git grep --untracked KEY
@@ -232,3 +233,48 @@ async def test_the_check_command_runs_nothing_and_takes_the_run_flags(luff, work
     assert (await luff("permissions", "check", "--approval-mode", "yolo", "touch a")).out.startswith("allow")
     bad = await luff("permissions", "check", "-", input=b"ls\n")
     assert bad.code == 2 and "Line 1" in bad.err and not list(workspace.iterdir())
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo 'print(1)' | python",
+        "cat src/a.py | (cat | bash)",
+        "find . -name x | xargs rm",
+        "sqlite3 app.db < src/a.py",
+        "cd src && git checkout .",
+        "rm -rf 'src copy'",
+    ],
+)
+async def test_no_rule_is_offered_where_the_input_the_folder_or_a_quote_is_part_of_the_deed(judge, command):
+    verdict = await judge(command)
+    assert (verdict.rules, verdict.grant) == ((), f"shell:{command}")
+
+
+@pytest.mark.parametrize(
+    ("approved", "cousin"),
+    [
+        ("python", "echo 'import os' | python"),
+        ("./build.sh", "./build.sh deploy prod"),
+        ("python scripts/check_db.py", "python scripts/check_db.py --drop-all"),
+        ("npm run db:status", "npm run db:anything"),
+        ("python -m myapp list", "python -m myapp db base"),
+        ("python -m myapp", "python -m myapp --drop=app.db"),
+        ("mkdocs build", "mkdocs build -d src"),
+        ("docker build .", "docker build --push ."),
+        ("magick identify a.png", "magick mogrify -resize 1x1 a.png"),
+        ("uv build", "uv build --clear -o src"),
+        ("git add src", "git add -f build"),
+        ("git commit -m x", "git commit --no-verify -m x"),
+    ],
+)
+async def test_what_is_offered_for_one_command_does_not_admit_this_other(judge, approved, cousin):
+    rules = (await judge(approved)).rules
+    assert isinstance(await judge(approved, *rules), Allow) and isinstance(await judge(cousin, *rules), Ask)
+
+
+async def test_leave_to_read_another_folder_does_not_carry_a_rule_there(judge, workspace):
+    (other := workspace.parent / "other").mkdir()
+    rules = "shell(git reset --hard)", f"read_file(/{other.resolve().as_posix()}/**)"
+    assert isinstance(await judge("cd ../other && ls", *rules), Allow)
+    assert isinstance(await judge("cd ../other && git reset --hard", *rules), Ask)

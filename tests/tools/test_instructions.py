@@ -130,6 +130,7 @@ def commands(workspace):
     ("typed", "meant"),
     [
         ("/git:fix '1 2' now", "Fix 1 2 for $10, as in: '1 2' now"),
+        (r"/git:fix tests\a.py", r"Fix tests\a.py for"),
         ("/ship today", "STEPS\n\n[Its paths start at"),
         ("/review main", "Review some changes"),
         ("/init", "Write AGENTS.md"),
@@ -179,3 +180,15 @@ async def test_the_first_request_is_small(start, workspace):
     rig = await start(["ok"], tools=[], on_question=lambda question: "allow")
     await rig.session.run("hello")
     assert len(json.dumps(rig.requests[0])) / 4 < 3500
+
+
+@pytest.mark.parametrize(
+    ("written", "is_import"),
+    [
+        *((each, True) for each in ("**@a.md**", '"@a.md"', "[@a.md]", "@a.md#style", "_@a.md_")),
+        ("- An example:\n    ```\n    @a.md\n    ```", False),
+    ],
+)
+async def test_an_import_is_found_amid_markdown(first_prompt, workspace, written, is_import):
+    fill(workspace, {"AGENTS.md": written, "a.md": "A-RULE"})
+    assert ("A-RULE" in (await first_prompt())[0]) == is_import

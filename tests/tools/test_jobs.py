@@ -150,3 +150,14 @@ async def test_a_job_that_would_be_kept_can_still_be_stopped(results, workspace)
     server = run("echo $$ > pid; echo up; sleep 600", background=True).with_id("j")
     await results(server, job("wait", until="up"), job("stop"), keep_jobs=True)
     assert not is_alive(int((workspace / "pid").read_text()))
+
+
+async def test_input_that_would_show_a_secret_asks_whatever_allows_input(start, workspace):
+    (workspace / ".env").write_text("K=hidden")
+    steps = [
+        call("shell", command="sh", interactive=True).with_id("j"),
+        call("job", id="j", action="write", input="cat .env"),
+    ]
+    rig = await start([*steps, "done"], settings={"permissions": {"allow": ["shell"]}})
+    await rig.session.run("go")
+    assert ".env" in (await rig.until("tool.finished", name="job")).denial

@@ -28,6 +28,13 @@ async def site():
                 return web.Response(text=PAGE, content_type="text/html")
             case "gbk":
                 return web.Response(body="计算订单的总金额。包括运费和税款".encode("gbk"), content_type="text/plain")
+            case "headless":
+                page = '<html><head><title>T</title><base href="/v2/"><body><a href="a">Łódź</a>'
+                return web.Response(body=page.encode("iso-8859-2"), content_type="text/html", charset="iso-8859-2")
+            case "invalid":
+                return web.Response(text="field x is required", status=422)
+            case "nowhere":
+                return web.Response(status=302, headers={"Location": "http://[bad"})
             case "binary":
                 return web.Response(body=b"\0\1" * 100, content_type="application/zip")
             case "large":
@@ -63,6 +70,10 @@ async def test_a_page_comes_as_markdown_fenced_as_data(fetch, site):
         ("away", "redirects to another site, which was not fetched: http://localhost:"),
         ("loop", "more than 5 times"),
         ("missing", "HTTP 404"),
+        ("headless", "[Łódź](http://127.0.0.1:"),
+        ("headless", "/v2/a)"),
+        ("invalid", "field x is required"),
+        ("nowhere", "no address"),
         ("binary", "not a page or a text"),
         ("gbk", "计算订单"),
         ("large", "Only the first 5 MB"),

@@ -25,7 +25,9 @@ class Permission(Struct, frozen=True):
 
 def listed(past: Past, *, with_files: bool) -> list[Permission]:
     found = [Permission(rule, "session") for rule in past.state.allows]
-    found += [Permission(grant, "session", meaning_of_grant(grant)) for grant in sorted(past.state.grants)]
+    to_jobs = {f"input:{job}" for job in past.state.summary.jobs}
+    grants = [grant for grant in sorted(past.state.grants) if grant in to_jobs or not grant.startswith("input:")]
+    found += [Permission(grant, "session", meaning_of_grant(grant)) for grant in grants]
     for file, rules in files.rule_files(past.tree.root).items() if with_files else ():
         found += [Permission(rule, "user" if file == files.own_file() else "project") for rule in rules.allow]
     return found

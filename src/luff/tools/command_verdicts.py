@@ -1,5 +1,6 @@
 """The verdict on a shell command, and on what the model types into one."""
 
+import re
 import shlex
 
 from msgspec.structs import replace
@@ -36,7 +37,8 @@ def on_command(situation: Situation, arguments: Arguments, allow: Allow) -> Verd
         preview=preview,
         watched=not reading.changes_nothing() or situation.is_hooked(SHELL),
     )
-    ask = Ask(allow, "Run this command?", remedy="", preview=preview)
+    how = " interactively" if arguments.get("interactive") else " in the background" if allow.background else ""
+    ask = Ask(allow, f"Run this command{how}?", remedy="", preview=preview)
     breaks_plan_mode = situation.mode == "plan" and not _only_reads(reading)
     if breaks_plan_mode and situation.may_only_read:
         return PLAN_MODE
@@ -45,9 +47,7 @@ def on_command(situation: Situation, arguments: Arguments, allow: Allow) -> Verd
     if situation.mode == "yolo":
         return allow
     if secret := reading.secret_shown():
-        warning = f"It may print {secret}, which is a usual place for secrets."
-        remedy = f"{warning} The user can allow that with the rule read_file({secret})."
-        return replace(ask, remedy=remedy, grant=None if breaks_plan_mode else f"shell:{command}", reason=warning)
+        return replace(_about_secret(ask, secret), grant=None if breaks_plan_mode else f"shell:{command}")
     if breaks_plan_mode:  # No rule counts here, since a rule for a formatter, say, is one for changing files.
         return replace(ask, remedy=_IN_PLAN_MODE, reason=_IN_PLAN_MODE)
     if situation.allowed_outright(SHELL) or situation.commands_run_unasked:
@@ -55,8 +55,8 @@ def on_command(situation: Situation, arguments: Arguments, allow: Allow) -> Verd
     rules = _rules_that_it_lacks(situation, reading) if reading.is_plain else None
     if rules == []:
         return allow
-    how = f"the rule {rules[0]}" if rules and len(rules) == 1 else "a rule such as shell(pytest *)"
-    ask = replace(ask, remedy=f"The user can allow it with {how}, or with the approval mode yolo.")
+    which = f"the rule {rules[0]}" if rules and len(rules) == 1 else "a rule such as shell(pytest *)"
+    ask = replace(ask, remedy=f"The user can allow it with {which}, or with the approval mode yolo.")
     if rules and f"shell:{command}" not in situation.grants:
         return replace(ask, grant=RULES, rules=tuple(rules))
     return replace(ask, grant=f"shell:{command}")
@@ -75,6 +75,8 @@ def on_input(situation: Situation, arguments: Arguments, allow: Allow) -> Verdic
         return verdict
     if situation.mode == "plan":
         return replace(ask, remedy=_IN_PLAN_MODE, reason=_IN_PLAN_MODE)
+    if situation.mode != "yolo" and (secret := reading_of(situation, text).secret_shown()):
+        return _about_secret(ask, secret)
     is_allowed = any(map(situation.allowed_outright, (SHELL, "job"))) or situation.commands_run_unasked
     if situation.mode == "yolo" or is_allowed:
         return allow
@@ -109,6 +111,11 @@ def under_deny_rules(situation: Situation, reading: Reading, ask: Ask) -> Refuse
     return None
 
 
+def _about_secret(ask: Ask, secret: str) -> Ask:
+    warning = f"It may print {secret}, which is a usual place for secrets."
+    return replace(ask, remedy=f"{warning} The user can allow that with the rule read_file({secret}).", reason=warning)
+
+
 def _changes_a_guarded_path(situation: Situation, reading: Reading) -> Refuse | None:
     guarding, workspace = situation.rules.guarding, situation.workspace
     for path in reading.changed_paths() if guarding else ():
@@ -122,17 +129,21 @@ def _changes_a_guarded_path(situation: Situation, reading: Reading) -> Refuse | 
 def _rules_that_it_lacks(situation: Situation, reading: Reading) -> list[str] | None:
     """The allow rules with which a plain command line would run unasked, or None if there can be none."""
     patterns, rules = [rule.pattern or "*" for rule in situation.rules.allowing(SHELL)], list[str]()
-    for words, outside in zip(reading.script.commands, reading.outside_paths(), strict=True):
-        if outside == [] or commands.is_allowed(words, patterns):
+    script = reading.script
+    has_cd = any(words[0].text in ("cd", "pushd") for words in script.commands)
+    for place, (words, outside) in enumerate(zip(script.commands, reading.outside_paths(), strict=True)):
+        is_fed = place in script.piped or bool(script.inputs)
+        if outside is None and has_cd and reading.leaves_the_project:
+            return None
+        if outside == [] or commands.is_allowed(words, patterns, is_fed=is_fed):
             continue
         folders = [rule_for_folder_of(path) for path in outside or ()]
+        general = offers.general_patterns(commands.without_timing(words))
         if folders and all(folders) and not situation.workspace.confined:
             rules += folders
-        elif (general := offers.general_patterns(commands.without_timing(words))) and commands.is_allowed(
-            words, general
-        ):
+        elif general and commands.is_allowed(words, general):
             rules += (f"{SHELL}({pattern})" for pattern in general)
-        elif exact := _exact_pattern(words):
+        elif not (is_fed or has_cd) and (exact := _exact_pattern(words)):  # Either would be part of what it does.
             rules.append(f"{SHELL}({exact})")
         else:
             return None
@@ -140,8 +151,8 @@ def _rules_that_it_lacks(situation: Situation, reading: Reading) -> list[str] | 
 
 
 def _exact_pattern(words: list[Word]) -> str | None:
-    """In a rule, a `*` of the command's own would match anything."""
-    return None if any("*" in word.text for word in words) else shlex.join(word.text for word in words)
+    """In a rule, a `*` of the command's own would match anything, and a space would part a word in two."""
+    return None if any(re.search(r"[*\s]", word.text) for word in words) else shlex.join(word.text for word in words)
 
 
 def _only_reads(reading: Reading) -> bool:

@@ -12,10 +12,15 @@ _WRAPPERS = _SHELLS | {
     *("builtin", "busybox", "chroot", "command", "coproc", "doas", "env", "eval", "exec", "flock", "ionice", "nice"),
     *("nohup", "parallel", "setsid", "stdbuf", "strace", "su", "sudo", "time", "timeout", "trap", "watch", "xargs"),
 }
+_OBEYS_ITS_INPUT = re.compile(
+    "|".join(_SHELLS) + r"|xargs|parallel|i?python[\d.]*|pdb|node|deno|ruby|irb|perl|php|lua|gdb|ssh|patch|apply"
+    r"|sqlite3|psql|mysql|mongosh|redis-cli|duckdb"
+)
 _UNKNOWN = [Word("", known=False)]
 RISKY = re.compile(
     r"deploy|publish|release|push|upload|ship|prod|clean|clear|prune|purge|reset|drop|delete|remove|destroy|wipe|nuke"
-    r"|flush|erase|truncate|migrat|seed|rollback|kill|stop|install|force|exec|eval|shell\b|\b(rm|down|del)\b",
+    r"|flush|erase|truncate|migrat|seed|rollback|kill|stop|install|force|exec|eval|shell\b"
+    r"|fresh|recreate|restore|revert|apply|downgrade|overwrite|\b(rm|down|del|gc)\b",
     re.IGNORECASE,
 )
 _CHOOSES_A_SHELL = r"--(script-shell|node-options|shell|call|eval|preload)"
@@ -27,11 +32,15 @@ _NEVER_IMPLIED = {
     "go": r"--?(exec|toolexec|vettool)",
     "cargo": r"--config|-Z",
     "mise": r":::",  # More tasks follow it.
-    "commit": r"--am",
+    "commit": r"--am|--no-v|-[a-z]*n[a-z]*$",
+    "add": r"-[a-z]*f|--f",
+    **dict.fromkeys(("docker", "podman"), r"--(push|output)|-o"),
+    "uv": r"--clear",
+    "mkdocs": r"-d|--site-dir",
     **dict.fromkeys(("checkout", "switch"), r"-[a-z]*[fBC]|--(f|di|or|ov)|--$"),
     **dict.fromkeys(("fetch", "pull"), r"-[a-z]*[fpP]|--(fo|up|pr|exec|refm)|\+|.*:"),
     "jest": r"--(coverageDirectory|cacheDirectory)",
-    **dict.fromkeys(("vite", "vitest", "mkdocs"), r"--(emptyOutDir|site-dir|coverage\.reportsDirectory)"),
+    **dict.fromkeys(("vite", "vitest"), r"--(emptyOutDir|coverage\.reportsDirectory)"),
 }
 
 
@@ -44,9 +53,14 @@ def covers(pattern: str, words: list[Word]) -> bool:
     return bool(re.fullmatch(expression, " ".join(word.text for word in words), re.DOTALL))
 
 
-def is_allowed(words: list[Word], patterns: Collection[str]) -> bool:
-    """A pattern's `*` does not stand for an option that makes its program do something else altogether."""
+def is_allowed(words: list[Word], patterns: Collection[str], *, is_fed: bool = False) -> bool:
+    """A pattern's `*` does not stand for an option that makes its program do something else altogether.
+
+    Nor does a pattern without one cover a program that `is_fed` its orders by a pipe or a file.
+    """
     texts = [word.text for word in words]
+    if is_fed and any(_OBEYS_ITS_INPUT.fullmatch(PurePath(text).name) for text in texts):
+        patterns = [each for each in patterns if "*" in each]
     for program, option in _NEVER_IMPLIED.items():
         if any(PurePath(text).name == program for text in texts) and any(re.match(option, text) for text in texts):
             patterns = [each for each in patterns if "*" not in each or re.search(rf" (?:{option})", each)]
@@ -55,11 +69,14 @@ def is_allowed(words: list[Word], patterns: Collection[str]) -> bool:
 
 
 def _would_stand_for_a_risk(pattern: str, words: list[str]) -> bool:
-    """Of a whole family of scripts, or of a module that nothing is known about."""
+    """Of a whole family of scripts, or of a module or a script that nothing is known about."""
+    unnamed = words[len(pattern.split()) - 1 :]
+    program = re.search(r"(?: -m ([\w.]+)|(?:^| )(\S*/\S*|\S+\.(?:py|sh|js|rb))) \*$", pattern)
     if pattern.endswith(":*"):
-        unnamed = words[len(pattern.split()) - 1 :][:1]
-    elif (module := re.search(r" -m ([\w.]+) \*$", pattern)) and module[1] not in ("pytest", "unittest", "pip"):
-        unnamed = [word for word in words[len(pattern.split()) - 1 :] if not re.search(r"[/.]", word)]
+        unnamed = unnamed[:1]
+    elif program and not re.search(r"test|^pip$|bin/", program[1] or program[2]):
+        options_and_values = (word.partition("=")[0] for word in unnamed)
+        unnamed = [word for word in options_and_values if not re.search(r"[/.]", word)]
     else:
         return False
     return any(map(RISKY.search, unnamed))

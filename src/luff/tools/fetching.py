@@ -19,8 +19,9 @@ from luff.tools.invocation import WebAccess
 from luff.version import VERSION
 
 SECONDS, MAX_BYTES, MAX_REDIRECTS = 30, 5_000_000, 5
+ERROR_CHARACTERS = 2000
 _HEADERS = {"User-Agent": f"Luff/{VERSION}", "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5"}
-_UNREAD = ["script", "style", "noscript", "template", "svg", "iframe", "nav", "head"]
+_UNREAD = ["script", "style", "noscript", "template", "svg", "iframe", "nav", "title"]
 
 
 async def fetch(address: Address, access: WebAccess) -> str:
@@ -41,8 +42,11 @@ async def _following(address: Address, access: WebAccess) -> str:
             client.get(address.url, allow_redirects=False) as reply,
         ):
             if not (300 <= reply.status < 400 and (location := reply.headers.get("Location"))):
-                return await _text_of(reply, address)
-        target = address_of(urllib.parse.urljoin(address.url, location))
+                return await _text_of(reply, address, access)
+        try:
+            target = address_of(urllib.parse.urljoin(address.url, location))
+        except ValueError:
+            raise ToolError(f"{address.host} redirected to something that is no address.") from None
         if not target.is_same_site_as(address):
             return f"It redirects to another site, which was not fetched: {target.url}"
         address = target
@@ -90,18 +94,19 @@ def _proxy_for(address: Address) -> str | None:
     return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
 
 
-async def _text_of(reply: aiohttp.ClientResponse, address: Address) -> str:
-    if reply.status >= 400:
-        raise ToolError(f"{address.url} gave HTTP {reply.status}.")
+async def _text_of(reply: aiohttp.ClientResponse, address: Address, access: WebAccess) -> str:
     body = bytearray()
     while len(body) < MAX_BYTES and (piece := await reply.content.read(min(1 << 16, MAX_BYTES - len(body)))):
         body += piece
-    text = await in_thread(lambda: _as_text(bytes(body), reply.content_type, address.url))
+    text = await in_thread(lambda: _as_text(bytes(body), reply, address.url))
+    if reply.status >= 400:  # The body often says why.
+        raise ToolError(f"{address.url} gave HTTP {reply.status}.\n{access.fenced(text[:ERROR_CHARACTERS])}")
     return text if len(body) < MAX_BYTES else f"[Only the first {MAX_BYTES // 10**6} MB of it were read.]\n{text}"
 
 
-def _as_text(body: bytes, kind: str, url: str) -> str:
-    if body.startswith(b"%PDF-") or (decoded := decode(body)).is_binary:
+def _as_text(body: bytes, reply: aiohttp.ClientResponse, url: str) -> str:
+    kind = reply.content_type
+    if body.startswith(b"%PDF-") or (decoded := decode(body, declared=reply.charset)).is_binary:
         raise ToolError(f"It is not a page or a text, but {kind!r:.80}. Download it to the scratch folder to read it.")
     return _as_markdown(decoded.text, url) if "html" in kind else decoded.text
 
@@ -114,9 +119,10 @@ def _as_markdown(html: str, url: str) -> str:
     title = page.title.get_text().strip() if page.title else ""
     for element in page.find_all(_UNREAD):
         element.extract()
-    for link in page.find_all("a", href=True):
+    for link in page.find_all(["base", "a"], href=True):
         with contextlib.suppress(ValueError):
             link["href"] = urllib.parse.urljoin(url, str(link["href"]))
+            url = str(link["href"]) if link.name == "base" else url
     for image in page.select('img[src^="data:"]'):
         image["src"] = ""
     try:

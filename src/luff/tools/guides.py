@@ -19,8 +19,8 @@ MAX_CHARACTERS = 64_000  # of one file
 MAX_BYTES = 1_000_000
 MAX_IMPORTS, MAX_DEPTH = 30, 5  # from one guide
 
-_CODE = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|`[^`\n]+`|<!--.*?(?:-->|\Z)", re.MULTILINE | re.DOTALL)
-_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s)])+)")
+_CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]+`|<!--.*?(?:-->|\Z)", re.MULTILINE | re.DOTALL)
+_IMPORT = re.compile(r"""(?<![^\s(\[*_"'])@((?:\\ |[^\s)\]*"#])+)""")
 # What is in these is a stranger's, and so are its instructions.
 _DEPENDENCIES = {"node_modules", "site-packages", "dist-packages", "vendor", "third_party", ".venv", ".git"}
 
@@ -99,7 +99,7 @@ def _text_of(path: Path, workspace: Workspace, notices: list[str]) -> str:
 def _imports(text: str, guide: Path, notices: list[str]) -> Iterable[Path]:
     """`@name` is only text if there is no such file, as with a person's or a package's name."""
     for written in _IMPORT.findall(_CODE.sub("", text)):
-        name = written.replace("\\ ", " ").rstrip(".,;:!?")
+        name = written.replace("\\ ", " ").rstrip(".,;:!?_'")
         path = Path(os.path.normpath(guide.parent / os.path.expanduser(name)))  # noqa: PTH111 - Path's can raise
         if os.path.isfile(path):  # noqa: PTH113
             yield path

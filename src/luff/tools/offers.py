@@ -19,7 +19,7 @@ _TOOLS = {
     *("unittest", "doctest", "py_compile", "compileall", "bandit", "codespell", "yamllint", "shellcheck", "hadolint"),
     *("tsc", "vue-tsc", "eslint", "oxlint", "stylelint", "prettier", "jest", "vitest", "mocha", "ava", "markdownlint"),
     *("gofmt", "goimports", "staticcheck", "rustfmt", "clang-format", "clang-tidy", "cppcheck", "swiftlint", "ktlint"),
-    *("rspec", "rubocop", "phpunit", "phpstan", "psalm", "mkdir", "identify", "magick", "convert"),
+    *("rspec", "rubocop", "phpunit", "phpstan", "psalm", "mkdir", "identify"),
 }
 # A subcommand counts if it is one of these, or begins with one and then a hyphen or a colon.
 _HARMLESS_VERBS = re.compile(
@@ -59,7 +59,20 @@ _WITH_SUBCOMMANDS = {
     *("docker", "podman", "kubectl", "gh", "glab", "brew", "mkdocs", "buf"),
 }
 _POWERFUL_MODULES = {
-    *("alembic", "ansible", "awscli", "azure", "celery", "conda", "coverage", "debugpy", "django", "fabric", "flask"),
+    *(
+        "alembic",
+        "ansible",
+        "awscli",
+        "azure",
+        "celery",
+        "conda",
+        "coverage",
+        "debugpy",
+        "django",
+        "dvc",
+        "fabric",
+        "flask",
+    ),
     *("hatch", "invoke", "ipdb", "ipython", "jupyter", "luff", "memray", "nox", "pdm", "pipenv", "pipx", "pudb"),
     *("pyinstrument", "scalene", "torch", "tox", "twine", "virtualenv", "watchfiles"),
 }
@@ -70,7 +83,7 @@ _SPELLED_OUT = [
         words.split()
         for words in ("git stash pop", "git stash apply", "pre-commit run", "golangci-lint run", "cargo nextest run")
     ),
-    *(words.split() for words in ("node --check", "node --test", "tmux capture-pane")),
+    *(words.split() for words in ("node --check", "node --test", "tmux capture-pane", "magick identify")),
 ]
 
 
@@ -84,7 +97,7 @@ def general_patterns(command: Sequence[Word]) -> list[str]:
     own, others = f"{last} *", list[str]()
     if leading[-1:] == ["run"] and leading[-2] in _SCRIPT_RUNNERS:
         task, colon, _ = last.partition(":")
-        own = f"{task}:*" if colon else own  # such as test:unit and test:e2e
+        own = f"{task}:*" if colon and _HARMLESS_VERBS.fullmatch(task) else own  # such as test:unit and test:e2e
         others = _USUAL_CHECKS if task in ("fmt", "format", "lint", "test", "typecheck") else []
     elif leading and (family := re.fullmatch(r"((?:[\w-]+/)*(?:test_|bench))\w*\.py", last)):
         own = f"{family[1]}*"
@@ -103,7 +116,7 @@ def _length_of_head(words: list[str]) -> int:
         return 1
     if _INTERPRETERS.fullmatch(program):
         if rest[:1] == ["-m"] and program.startswith("py"):
-            return _behind(2, words) or (3 if rest[1:] and _is_a_projects_module(rest[1]) else 0)
+            return _behind(2, words) or _length_with_module(words)
         return 1 + length if rest and (length := _length_with_script(rest)) else 0
     if program in _SCRIPT_RUNNERS and rest[:1] == ["run"]:
         is_a_task = len(rest) > 1 and _SUBCOMMAND.fullmatch(rest[1]) and not RISKY.search(rest[1])
@@ -131,6 +144,15 @@ def _length_with_script(words: list[str]) -> int:
     if any(map(_HARMLESS_VERBS.fullmatch, re.split(r"[._-]", name))):
         return 1
     return 2 if name == "manage.py" and _is_harmless_verb(words[1:]) else 0
+
+
+def _length_with_module(words: list[str]) -> int:
+    """Of `python -m`. A module that takes a subcommand is offered only with that one."""
+    if not (words[2:] and _is_a_projects_module(words[2])):
+        return 0
+    if words[3:] and _SUBCOMMAND.fullmatch(words[3]):
+        return 0 if RISKY.search(words[3]) else 4
+    return 3
 
 
 def _is_a_projects_module(name: str) -> bool:

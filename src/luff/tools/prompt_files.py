@@ -87,7 +87,7 @@ class PromptCommands:
 def _filled(text: str, arguments: str) -> str:
     """With no placeholder, the model still sees the arguments, in the line that the user typed."""
     try:
-        words = shlex.split(arguments)
+        words = shlex.split(arguments.replace("\\", "\\\\"))  # as in a Windows path or a pattern
     except ValueError:
         words = arguments.split()
 

@@ -66,6 +66,15 @@ class Reading:
         reads_open_files = all(workspace.access(path).kind == "open" for path in inputs)
         return reads_open_files and all(workspace.is_scratch(workspace.spellings(path)[1]) for path in outputs)
 
+    @property
+    def leaves_the_project(self) -> bool:
+        """Whether some command may run in a folder that the session's rules are not about."""
+        workspace = self._workspace
+        own = (workspace.project, *workspace.added)
+        folders = {folder for _, each in _placed(self.script.commands, workspace) for folder in each}
+        real = [workspace.spellings(folder)[1] for folder in folders]
+        return not all(workspace.is_scratch(it) or any(map(it.is_relative_to, own)) for it in real)
+
     def outside_paths(self) -> list[list[Path] | None]:
         """For each command of a plain script, the paths outside the project that it reads. All else in it is open.
 

@@ -63,7 +63,8 @@ def only_reads(words: Sequence[str]) -> bool:
     if program == "bash":
         return arguments[:1] == ["-n"]
     if program in ("uniq", "xxd"):  # A second file is written.
-        return sum(not re.fullmatch(r"-\S+|\d+", argument) for argument in arguments) + _numbers_last(arguments) < 2
+        files = sum(not re.fullmatch(r"-\S+|\d+", argument) for argument in arguments) + _numbers_last(arguments)
+        return files < 2 and "--" not in arguments
     if program in ("sed", "awk"):
         return (_sed_only_prints if program == "sed" else _awk_only_prints)(arguments)
     return True

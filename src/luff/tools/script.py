@@ -43,6 +43,7 @@ class Script(Struct):
     plain: bool = True  # nothing but literal commands in lists and pipes: no redirect, variable or substitution
     literal: bool = True  # the same, except that it may redirect to and from files that it names
     is_chain: bool = False  # Each `cd` in it has taken effect for all that follows.
+    piped: set[int] = field(default_factory=set)  # the places of the commands that read another's output
     inputs: list[Word] = field(default_factory=list)  # the files that it redirects from
     outputs: list[Word] = field(default_factory=list)  # and to
     words: list[Word] = field(default_factory=list)  # every bare one, also in the head of a loop
@@ -53,9 +54,15 @@ def parse(text: str) -> Script:
         return Script(complete=False, plain=False, literal=False)
     root = _parser().parse(text.encode()).root_node
     script = Script(complete=not root.has_error and not _MISREAD.search(text))
+    after_pipes: list[tuple[int, int]] = []
     for node in _walk(root):
         if node.type in _COMMANDS:
+            if any(start <= node.start_byte < end for start, end in after_pipes):
+                script.piped.add(len(script.commands))
             script.commands.append(_words(node))
+        elif node.type == "pipeline":
+            after_pipes = [(start, end) for start, end in after_pipes if end > node.start_byte]
+            after_pipes.append((node.children[0].end_byte, node.end_byte))
         elif node.type == "file_redirect" and re.match(r"\d*<", _text(node)):
             script.inputs += map(_word, node.children_by_field_name("destination")[:1])
         elif node.type == "file_redirect":
