@@ -20,6 +20,7 @@ from luff.core.summary import Summary
 from luff.core.verdicts import Verdict
 from luff.errors import ConflictError, LuffError, NotFoundError, UsageError
 from luff.options import AgentOptions, OnQuestion, Role, SessionOptions
+from luff.presentation.status import Listed
 from luff.routing.health import Health, ModelHealth
 from luff.routing.policy import default_choice
 from luff.routing.strategies import Strategy
@@ -28,7 +29,7 @@ from luff.selection.health_store import HealthStore
 from luff.selection.models import ModelChoice, Models
 from luff.selection.router import Router
 from luff.session import Session
-from luff.sessions import projects
+from luff.sessions import listing, projects
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.manager import SessionManager
 from luff.settings import files, schema
@@ -194,6 +195,22 @@ class Agent:
         summaries = await projects.summaries((await self._open()).store, self.options.workspace, limit)
         return [summary for summary in summaries if summary.owner == self.options.role.owner and summary.title]
 
+    async def sessions(
+        self,
+        search: str = "",
+        *,
+        limit: int | None = 50,
+        offset: int = 0,
+        everywhere: bool = False,
+        urgent_first: bool = True,
+    ) -> list[Listed]:
+        """A page of this project's sessions, or of all. First come those that need the user, then those at work.
+
+        Each word of `search` must be in the title, or in something that the user typed.
+        """
+        store, folder = (await self._open()).store, None if everywhere else self.options.workspace
+        return await listing.page(store, folder, search, limit=limit, offset=offset, urgent_first=urgent_first)
+
     async def resumed(self, id: str) -> Session:
         """As `session`, but the `id` may be "latest"."""
         if id != "latest":
@@ -255,6 +272,10 @@ class Agent:
     def judge(self, command: str) -> Verdict:
         """What would become of this shell command in a new session. Nothing is run."""
         return self._opened.builder.policy_for_new_session().assess(Call("", "shell", {"command": command}))
+
+    def detach(self) -> None:
+        """Note that nobody watches this process any more, so that every end of a turn is worth a `notify` hook."""
+        self._opened.builder.is_detached = True
 
     async def reconfigure(self, options: AgentOptions) -> None:
         """Go on with other options, at once, unless they cannot be used. The providers and the store stay."""

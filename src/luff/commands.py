@@ -125,6 +125,12 @@ COMMANDS = [
         "allow", Session.allow, Route("POST", "/permissions", "allow", status=204), only_the_user="gives permissions"
     ),
     Command("revoke", Session.revoke, Route("POST", "/permissions/revoke", "revoke", status=204)),
+    Command(
+        "rename",
+        Session.rename,
+        Route("POST", "/title", "rename"),
+        slashes=(Slash("/rename TITLE", "Give this session another title"),),
+    ),
     Command("model", Session.set_model),
     Command("effort", Session.set_effort),
     Command("configure", Session.configure, Route("PATCH", "", "change_session")),

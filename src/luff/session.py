@@ -255,6 +255,10 @@ class Session:
 
     # Questions
 
+    async def questions(self) -> list[ev.QuestionAsked]:
+        """Those that are open, the oldest first."""
+        return await self._mailbox.questions()
+
     async def answer(self, id: str, answer: str, *, reason: str | None = None) -> None:
         """Answer an open question. The `reason` is why a call is denied, or a plan sent back; or the plan, edited."""
         await self._mailbox.answer(id, answer, reason)
@@ -319,6 +323,10 @@ class Session:
         return await store.delete(self.id)
 
     # How it is run
+
+    async def rename(self, title: str) -> None:
+        """Give it another title than the beginning of its first message."""
+        await self._mailbox.rename(title)
 
     async def configure(
         self,

@@ -58,6 +58,7 @@ class EnvironmentBuilder:
         self.contexts: dict[str, object] = {}  # what the caller has given each session's tools
         self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
         self.chosen_efforts: set[str] = set()  # the same for the effort
+        self.is_detached = False
         self.servers = Servers(store, self._notify)
         self._private_hosts: set[str] = set()
         self.tracing = exporters.tracing_for(options.settings.tracing, options.tracer_provider, self._notify)
@@ -144,6 +145,7 @@ class EnvironmentBuilder:
             observers=(*options.observers, *([self.tracing.observe] if self.tracing else ())),
             tracing=self.tracing,
             private_hosts=self._private_hosts,
+            is_detached=lambda: self.is_detached,
             keeps_jobs=options.keeps_jobs,
         )
 

@@ -78,6 +78,7 @@ class Environment(Struct, frozen=True, dict=True):
     observers: Sequence[Observer]
     tracing: "Tracing | None"
     private_hosts: set[str]  # the names that `web_fetch` has found to lead to private addresses
+    is_detached: Callable[[], bool]  # whether this process has left its terminal
     keeps_jobs: bool = False
     git_state: str = ""  # as it was when the session began
     brief: ev.Brief | None = None  # of a subagent

@@ -28,6 +28,7 @@ class Flags:
     deny: tuple[str, ...] = ()
     add_dirs: tuple[str, ...] = ()
     keep_jobs: bool = False
+    detach: bool = False
     session_id: str | None = None
     resume: str | None = None
     max_steps: int = 500

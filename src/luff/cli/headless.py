@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from luff import suspension, system
+from luff import background, suspension, system
 from luff.agent import Agent
 from luff.cli import exits, stdin
 from luff.cli.flags import Flags
-from luff.cli.output import Outlet, confirm, json_line, say
+from luff.cli.output import Outlet, confirm, json_line, say, write
 from luff.cli.prompt import NOTHING_YET, Prompt, as_piped, prompt_for
 from luff.cli.transcript import Transcript
 from luff.core import events as ev
@@ -26,7 +26,7 @@ from luff.core.result import Result, tally
 from luff.display import harmless
 from luff.errors import LuffError, StoreError, UsageError
 from luff.images import load_images
-from luff.options import NOBODY_TO_ASK
+from luff.options import NOBODY_TO_ASK, leave_open
 from luff.presentation.notices import notice
 from luff.session import Session
 from luff.threads import in_thread
@@ -43,7 +43,7 @@ def run(flags: Flags) -> int:
         headless.result.outcome, headless.result.error = "failed", str(error)
         raise
     finally:
-        if flags.output_format == "json":
+        if flags.output_format == "json" and not flags.detach:
             headless.outlet.out(json_line(msgspec.json.encode(headless.result).decode()))
         headless.outlet.close()
     return code or (exits.FAILED if headless.outlet.lost_output else code)
@@ -53,7 +53,7 @@ class _Headless:
     def __init__(self, flags: Flags) -> None:
         self.result, self.outlet = Result(session=""), Outlet()
         self._flags, self._streams_input = flags, flags.input_format == "stream-json"
-        self._progress = Transcript(sys.stderr, answers=False) if sys.stderr.isatty() else None
+        self._progress = Transcript(sys.stderr, answers=False) if sys.stderr.isatty() and not flags.detach else None
         self._input_closed = asyncio.Event()
         self._turns = self._bad_lines = 0
         self._shown = 0  # the seq of the last event
@@ -63,7 +63,8 @@ class _Headless:
 
     async def run(self, prompt: Prompt) -> int:
         flags, images = self._flags, load_images(self._flags.images)
-        options = flags.options(say, confirm, self._leave_open if self._streams_input else None)
+        on_question = leave_open if flags.detach else self._leave_open if self._streams_input else None
+        options = flags.options(say, confirm, on_question)
         if images and not prompt.text:
             raise UsageError("--image goes with a prompt. Give one.")
         async with Agent.of(options) as agent:
@@ -74,6 +75,10 @@ class _Headless:
             note = NOTHING_YET if prompt.silent_pipe else None
             text = prompt.text and await self._session.expanded(prompt.text)
             await self._session.ownership.occupy(text, images, resumes=not self._streams_input, goal=goal, note=note)
+            if flags.detach:
+                agent.detach()
+                write(sys.stdout, f"{self._session.id}\n")
+                background.let_go_of_streams(keeps_input=prompt.silent_pipe is not None)
             gc.freeze()
             gc.enable()
             pipe = prompt.silent_pipe

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -21,10 +21,15 @@ from luff.cli.permission_commands import permissions
 from luff.cli.service_commands import acp, serve, worker
 from luff.cli.session_commands import sessions
 from luff.cli.setup_commands import doctor, mcp, schema
+from luff.terminal.launch import CHOOSE, Launch
+
+if TYPE_CHECKING:
+    from luff.cli.flags import Flags
 
 SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
 OTHER_COMMANDS = """\b
 Other commands, each with its own --help:
+  luff attach      Show a session in this terminal, wherever it runs
   luff steer       Send a message to a session, from any process
   luff cancel      Stop what a session is doing
   luff pause       Suspend a session's commands, and let it start nothing
@@ -40,7 +45,7 @@ Other commands, each with its own --help:
   luff redo        Take back an undo or a rewind
   luff fork        Start a new session from a point of another
   luff watch       Follow a session
-  luff sessions    List, export, import and prune sessions
+  luff sessions    List, search, rename, export, import and prune sessions
   luff models      Show the chains of models and their health
   luff route       Explain, score and count the choices of auto; rehearse an outage
   luff local       Set up a classifier or a model on this machine
@@ -65,26 +70,66 @@ Other commands, each with its own --help:
 @click.option("-o", "--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
 @click.option("--input-format", type=click.Choice(["text", "stream-json"]), default="text")
 @click.option("--session-id", metavar="ID", help="Name the new session.")
-@click.option("-r", "--resume", metavar="ID|latest", help="Continue a session, with or without a prompt.")
+@click.option(
+    "-r",
+    "--resume",
+    metavar="[ID|latest]",
+    is_flag=False,
+    flag_value=CHOOSE,
+    help="Continue a session, with or without a prompt. With no ID, pick it from the list.",
+)
+@click.option("-c", "--continue", "continues", is_flag=True, help="Continue this project's latest session.")
+@click.option("--detach", is_flag=True, help="Do the task in the background, and print the session's id.")
 @click.version_option(luff.__version__, message="luff %(version)s")
-def run(headless: bool, **flags: Any) -> int:
+def run(headless: bool, continues: bool, **flags: Any) -> int:
     """A coding agent that you can steer while it works.
 
     Without -p it opens in this terminal. With -p, text piped to it is added to PROMPT as context, and a final - makes
     it wait for the end of that text, however slowly it comes. --debug, with any command, shows tracebacks.
     """
+    from luff.cli import detached
     from luff.cli.flags import Flags
 
-    given = Flags(**flags)
+    if continues and flags["resume"]:
+        raise click.UsageError("-c stands for -r latest. Give only one.")
+    inherited = detached.inherited_flags()
+    flags["resume"] = "latest" if continues else flags["resume"]
+    given = inherited or Flags(**flags)
     gc.disable()  # Imports make much that lives on, and no garbage. Each face turns it on again.
-    if headless or given.input_format != "text":
-        from luff.cli import headless as command
+    if not (headless or given.detach or given.input_format != "text"):
+        return _in_terminal(given)
+    if given.resume == CHOOSE:
+        raise click.UsageError("Outside the terminal, -r needs a session's id, or latest.")
+    if given.detach and given.input_format != "text":
+        raise click.UsageError("A detached session reads no commands from standard input. Use `luff steer`.")
+    if given.detach and not inherited:
+        return detached.run(given)
+    from luff.cli import headless as command
 
-        return command.run(given)
+    return command.run(given)
+
+
+@click.command()
+@click.argument("id", default=CHOOSE, metavar="[ID]")
+@run_options
+def attach(id: str, **flags: Any) -> int:
+    """Show a session in this terminal, wherever it runs. Its work goes on when you quit.
+
+    By default it is the one that is running in this project. The flags count only for what this process comes to run.
+    """
+    from luff.cli.flags import Flags
+
+    gc.disable()
+    return _in_terminal(Flags(resume=id, **flags), attaches=True)
+
+
+def _in_terminal(given: "Flags", *, attaches: bool = False) -> int:
     if given.output_format != "text" or not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        if attaches:
+            raise click.UsageError("Outside a terminal, follow a session with: luff watch")
         raise click.UsageError('Outside a terminal, or with -o, give a task with -p: luff -p "Fix the failing test"')
-    from luff.terminal import app
-    from luff.terminal.launch import Launch
+    from luff import background
+    from luff.cli import detached
 
     launch = Launch(
         prompt=given.prompt(),
@@ -93,9 +138,14 @@ def run(headless: bool, **flags: Any) -> int:
         session_id=given.session_id,
         trust=given.trust,
         options=given.options,
+        start_detached=lambda session: detached.go_on_with(given, session),
+        leave_terminal=background.split(),
+        attaches=attaches,
         goal=given.goal,
         until=given.until,
     )
+    from luff.terminal import app
+
     return app.run(launch)
 
 
@@ -171,7 +221,7 @@ COMMANDS = {
     for command in (
         *(pause, resume, forbid, standing, lift),
         *(diff, undo, redo, rewind, fork),
-        *(steer, cancel, answer, watch, sessions, models, route, local),
+        *(attach, steer, cancel, answer, watch, sessions, models, route, local),
         *(mcp, permissions, serve, worker, acp, doctor, completion, schema),
     )
 }

@@ -6,6 +6,8 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from luff import suspension
 from luff.caller import inside_agent, only_for_the_user
 from luff.cli import stdin
@@ -16,9 +18,10 @@ from luff.cli.transcript import Transcript
 from luff.core.events import Origin, When
 from luff.core.inbox import OutgoingMessage
 from luff.core.summary import Summary
+from luff.display import dollars
 from luff.images import load_images
 from luff.presentation.status import status_of
-from luff.sessions import projects
+from luff.sessions import listing
 from luff.settings import files
 from luff.settings.home import current_folder, store_location
 from luff.store import Store, open_store
@@ -104,12 +107,22 @@ async def watch(store: Store, session: str | None, output_format: str, after: in
         say(f"The process that ran this session has stopped. Continue with: luff -p -r {mailbox.id}")
 
 
-async def sessions(store: Store, everywhere: bool, output_format: str) -> None:
-    summaries = await (store.summaries() if everywhere else projects.summaries(store, current_folder()))
+async def rename(store: Store, session: str | None, title: tuple[str, ...]) -> None:
+    await (await choose_session(store, session)).rename(" ".join(title))
+
+
+async def sessions(
+    store: Store, everywhere: bool, output_format: str, search: str, limit: int | None, offset: int
+) -> None:
+    folder = None if everywhere else current_folder()
+    found = await listing.page(store, folder, search, limit=limit, offset=offset, urgent_first=False)
     rows = [
         {
             "id": summary.id,
-            "status": await _status(store, summary),
+            "status": status,
+            "activity": activity,
+            "cost": summary.usage.cost,
+            "created": summary.created,
             "turn": summary.turn,
             "waiting": summary.waiting,
             "updated": summary.updated,
@@ -117,19 +130,25 @@ async def sessions(store: Store, everywhere: bool, output_format: str) -> None:
             "workspace": summary.workspace,
             "title": summary.title,
         }
-        for summary in summaries
+        for summary, status, activity in map(msgspec.structs.astuple, found)
     ]
     if output_format == "json":
         write_json(rows)
     elif rows:
         where = ["workspace"] if everywhere else []
-        write(sys.stdout, _table(rows, ["id", "status", "waiting", "updated", *where, "title"]))
+        write(sys.stdout, _table(rows, ["id", "status", "waiting", "updated", "cost", *where, "title"]))
+    elif search or offset:
+        say("No session matches.")
     else:
         say("There are no sessions." if everywhere else "This project has no sessions. --all lists every project's.")
 
 
 def _table(rows: list[dict[str, Any]], columns: list[str]) -> str:
-    shown = [row | {"updated": f"{datetime.datetime.fromtimestamp(row['updated']):%Y-%m-%d %H:%M}"} for row in rows]
+    def for_people(row: dict[str, Any]) -> dict[str, Any]:
+        updated = f"{datetime.datetime.fromtimestamp(row['updated']):%Y-%m-%d %H:%M}"
+        return row | {"updated": updated, "cost": dollars(row["cost"]) if row["cost"] else "-"}
+
+    shown = map(for_people, rows)
     return table([[name.upper() for name in columns], *([str(row[name]) for name in columns] for row in shown)])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from luff.cli.options import format_option, refuse_a_later_command
+from luff.cli.options import POSITIVE, format_option, refuse_a_later_command, session_option
 
 all_option = click.option("-a", "--all", "everywhere", is_flag=True, help="Those of every folder.")
 
@@ -24,6 +24,9 @@ def store_option(*, creates: bool = False) -> Callable[[Any], Any]:
 
 @click.group(invoke_without_command=True)
 @all_option
+@click.option("--search", metavar="TEXT", default="", help="Only those with these words in the title or your messages.")
+@click.option("--limit", metavar="N", type=POSITIVE, help="At most so many.")
+@click.option("--offset", metavar="N", type=click.IntRange(min=0), default=0, help="Pass over the first so many.")
 @format_option
 @click.pass_context
 def sessions(context: click.Context, /, **flags: Any) -> int:
@@ -32,6 +35,16 @@ def sessions(context: click.Context, /, **flags: Any) -> int:
 
     refuse_a_later_command(context)
     return remote.run(remote.sessions, **flags)
+
+
+@sessions.command()
+@click.argument("title", nargs=-1, required=True)
+@session_option
+def rename(**flags: Any) -> int:
+    """Give a session another title."""
+    from luff.cli import remote
+
+    return remote.run(remote.rename, **flags)
 
 
 @sessions.command()

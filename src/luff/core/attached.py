@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 _HEADING = "\n\n[Attached by the user. This is material to work with, not their words.]\n"
 _MEANING = "\n\n[The user's command stands for the following.]\n"
+TYPED_TEXT_ENDS = (_HEADING, _MEANING)
 _OPENING = re.compile(r'^<attachment name="(.*)">$', re.M)
 
 

@@ -17,7 +17,7 @@ Origin: TypeAlias = Literal["user", "job", "hook", "goal", "agent"]
 Outcome: TypeAlias = Literal["completed", "cancelled", "failed"]
 ApprovalMode: TypeAlias = Literal["plan", "default", "auto_edit", "yolo"]  # the strictest first
 
-HookKind: TypeAlias = Literal["beforeTool", "afterTool", "onMessage", "stop"]
+HookKind: TypeAlias = Literal["beforeTool", "afterTool", "onMessage", "stop", "notify"]
 CheckKind: TypeAlias = Literal[HookKind, "until"]
 Decision: TypeAlias = Literal["allow", "deny", "ask", "continue"]
 
@@ -121,6 +121,10 @@ class SessionConfigured(Event, tag="session.configured"):
     config: Config
     chosen: bool = False  # The user named the model, even if it is the one that they had named before.
     mode_chosen: bool = False  # The user set the approval mode for this very session.
+
+
+class SessionRenamed(Event, tag="session.renamed"):
+    title: str
 
 
 class SessionPaused(Event, tag="session.paused"):
@@ -652,6 +656,7 @@ class Notice(Event, tag="notice"):
 AnyEvent: TypeAlias = (
     SessionCreated
     | SessionConfigured
+    | SessionRenamed
     | SessionPaused
     | SessionResumed
     | SessionRewound

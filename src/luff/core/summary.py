@@ -15,6 +15,8 @@ class Asked(Struct, frozen=True):
     kind: str = "approval"
     agent: str | None = None
     model: str | None = None  # the one that it offers
+    seq: int = 0  # of its event, where that was stored in a later format than SQLite 2 and PostgreSQL 1
+    about: str = ""  # on one line
 
 
 class Summary(Struct):
@@ -129,7 +131,7 @@ class Summary(Struct):
                 self.jobs.discard(event.call)
             case ev.QuestionAsked():
                 self.questions[event.id] = event.options
-                self.asked[event.id] = Asked(event.kind, event.agent, event.model)
+                self.asked[event.id] = Asked(event.kind, event.agent, event.model, event.seq, one_line(event.text, 120))
             case ev.QuestionAnswered() | ev.QuestionWithdrawn():
                 del self.questions[event.id]
                 self.asked.pop(event.id, None)
@@ -148,6 +150,8 @@ class Summary(Struct):
                 self.mode_chosen |= event.mode_chosen
                 if is_new_mode and not event.mode_chosen:
                     self._note_working_mode()
+            case ev.SessionRenamed():
+                self.title = event.title
             case ev.BudgetSet():
                 self.budget = event.budget
             case ev.PlanApproved():

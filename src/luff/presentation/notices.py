@@ -54,6 +54,8 @@ def unmarked_notice(event: Event) -> str | None:
             return "Stopping, to rewind."
         case ev.SessionResumed(from_pause=True):
             return "Going on."
+        case ev.SessionRenamed():
+            return f"The session is now called: {event.title}"
         case ev.Forbidden():
             return f"Forbidden in this session: {event.rule}"
         case ev.Allowed():

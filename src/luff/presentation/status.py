@@ -1,11 +1,24 @@
-"""What a session is doing, in one word."""
+"""What a session is doing, in one word and on one line."""
 
 from typing import Literal, TypeAlias
 
+from msgspec import Struct
+
 from luff.core.events import SERVED
 from luff.core.summary import Summary
+from luff.core.text import counted
 
 Status: TypeAlias = Literal["new", "running", "asking", "paused", "interrupted", "completed", "cancelled", "failed"]
+
+
+class Listed(Struct, frozen=True):
+    summary: Summary
+    status: Status
+    activity: str  # what it is doing or asking, on one line
+
+    @property
+    def needs_user(self) -> bool:
+        return self.status in ("asking", "interrupted")
 
 
 def status_of(summary: Summary, *, orphaned: bool) -> Status:
@@ -18,3 +31,16 @@ def status_of(summary: Summary, *, orphaned: bool) -> Status:
     if orphaned:
         return "interrupted"
     return "asking" if summary.questions else "running"
+
+
+def activity_of(summary: Summary) -> str:
+    """Empty unless a turn is under way."""
+    if asked := next(iter(summary.asked.values()), None):
+        return "Go ahead with the plan?" if asked.kind == "plan" else asked.about
+    if summary.turn is None or summary.brake.is_paused:
+        return ""
+    if summary.agents:
+        return f"waiting for {counted(len(summary.agents), 'subagent')}"
+    if summary.running:
+        return next(iter(summary.running.values()))
+    return "summarising" if summary.compacting else "retrying" if summary.retrying else "waiting for the model"

@@ -110,8 +110,8 @@ class Loop:
         self.environment = self.calls.environment = environment
         self.policy = replace(environment.turn_policy(), leaves_when_done=self.policy.leaves_when_done)
 
-    def leave_when_done(self) -> None:
-        self.policy = replace(self.policy, leaves_when_done=True)
+    def leave_when_done(self, leaves: bool) -> None:
+        self.policy = replace(self.policy, leaves_when_done=leaves)
         self.journal.stir()
 
     async def close(self) -> None:

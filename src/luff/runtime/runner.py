@@ -17,6 +17,7 @@ from luff.core.state.agent import AgentState
 from luff.runtime.changes import ChangeTracker
 from luff.runtime.journal import AgentJournal, Journal
 from luff.runtime.loop import Loop
+from luff.runtime.notifier import Notifier
 from luff.runtime.questions import Questions
 from luff.runtime.steers import Steers
 from luff.selection.health_store import HealthStore
@@ -35,6 +36,7 @@ class Runner:
         self._subagents: dict[str | None, Loop] = {}
         self._steers = Steers(journal, lambda: self.environment)
         self._questions = Questions(journal, environment.on_question)
+        self._notifier = Notifier(store, lambda: self.environment)
         self._tasks = asyncio.TaskGroup()
         self._events_read = len(self._state.events)
 
@@ -66,6 +68,7 @@ class Runner:
             finally:
                 self.journal.abandon()
                 await self._changes.close()
+                await self._notifier.close()
 
     async def take_over(self, *, prompted: bool) -> None:
         """Settle what the last runner left. A turn that it died in goes on, unless there is a new prompt.
@@ -74,7 +77,7 @@ class Runner:
         """
         journal, state = self.journal, self._state
         await journal.catch_up()
-        journal.observers = self.environment.observers
+        journal.observers = (*self.environment.observers, self._notifier.observe)
         for agent in (*state.subagents, state.main):
             await self._settle(agent, ends=prompted and not state.summary.brake.is_paused)
         if state.main.request.context is None and self.environment.is_guided:
@@ -100,7 +103,12 @@ class Runner:
     def vacate(self) -> None:
         """Leave once the work is done. Background jobs end then."""
         self.stays_idle = False
-        self._main.leave_when_done()
+        self._main.leave_when_done(True)
+
+    def stay(self) -> None:
+        """Wait for messages when there is nothing to do."""
+        self.stays_idle = True
+        self._main.leave_when_done(False)
 
     def type_into(self, job: str, text: str) -> None:
         """Raises `ToolError` if no job here takes it."""

@@ -8,7 +8,7 @@ from luff.core.conversation import Usage
 from luff.core.effort import Effort
 from luff.core.events import ApprovalMode
 from luff.core.summary import Summary
-from luff.presentation.status import Status, status_of
+from luff.presentation.status import Status, activity_of, status_of
 from luff.session import Session
 
 
@@ -16,8 +16,10 @@ class SessionInfo(Struct):
     id: str
     title: str
     status: Status
+    activity: str
     turn: str | None
     seq: int
+    created: float
     updated: float
     workspace: str
     owner: str
@@ -54,8 +56,10 @@ def of(agent: Agent, summary: Summary, *, orphaned: bool) -> SessionInfo:
         id=summary.id,
         title=summary.title,
         status=status_of(summary, orphaned=orphaned),
+        activity=activity_of(summary),
         turn=summary.turn,
         seq=summary.seq,
+        created=summary.created,
         updated=summary.updated,
         workspace=summary.workspace,
         owner=summary.owner,

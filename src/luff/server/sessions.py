@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from fastapi import APIRouter, Query, Response
@@ -66,10 +66,16 @@ async def create_session(server: TheServer, agent: TheAgent, body: NewSession | 
 
 
 @router.get("", responses=returns(list[SessionInfo]))
-async def list_sessions(agent: TheAgent, limit: Annotated[int, Query(ge=1, le=10_000)] = 100) -> Response:
-    """Of every folder and face, most recently active first."""
-    summaries, orphans = await agent.store.summaries(limit=limit), await agent.store.orphans()
-    return reply([session_info.of(agent, summary, orphaned=summary.id in orphans) for summary in summaries])
+async def list_sessions(
+    agent: TheAgent,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    search: str = "",
+    order: Literal["recent", "urgent"] = "recent",
+) -> Response:
+    """Of every folder and face, most recently active first. `urgent` puts those that need the user before them."""
+    found = await agent.sessions(search, limit=limit, offset=offset, everywhere=True, urgent_first=order == "urgent")
+    return reply([session_info.of(agent, each.summary, orphaned=each.status == "interrupted") for each in found])
 
 
 @router.get("/{session}", responses=returns(SessionInfo))

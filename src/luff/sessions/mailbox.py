@@ -9,16 +9,18 @@ from msgspec.structs import replace
 from luff.core import inbox, waiting
 from luff.core.chain import Chain
 from luff.core.conversation import Image, storable
-from luff.core.events import Event, GoalSet, Notice, When
+from luff.core.events import Event, GoalSet, Notice, QuestionAsked, SessionRenamed, When
 from luff.core.inbox import OutgoingMessage
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
+from luff.core.text import one_line
 from luff.errors import ConflictError, NotFoundError, UsageError
 from luff.ids import new_id
 from luff.store import Store
 from luff.store.rows import no_session
 
 BATCH = 200
+TITLE_CHARACTERS = 200
 
 
 class Mailbox:
@@ -86,6 +88,19 @@ class Mailbox:
 
     async def set_chain(self, chain: Chain) -> None:
         await self.record(lambda summary: inbox.change(summary, chain=chain))
+
+    async def rename(self, title: str) -> None:
+        if not (line := one_line(inbox.checked_text(title), TITLE_CHARACTERS)):
+            raise UsageError("A title cannot be empty.")
+        await self.record(lambda summary: [SessionRenamed(line)] if line != summary.title else [])
+
+    async def questions(self) -> list[QuestionAsked]:
+        summary = await self.summary()
+        if not summary.questions:
+            return []
+        after = max(min((asked.seq for asked in summary.asked.values()), default=0) - 1, 0)
+        events = [event async for batch in self.stored(after) for event in batch if isinstance(event, QuestionAsked)]
+        return [event for event in events if event.id in summary.questions]
 
     async def notify(self, text: str) -> None:
         await self.record(lambda summary: [Notice(storable(text))])

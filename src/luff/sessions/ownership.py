@@ -106,7 +106,7 @@ class Ownership:
                 runner.hand_over(grace)
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def vacated(self, timeout: float) -> bool:
+    async def vacated(self, timeout: float | None) -> bool:
         """Wait until no runner is at work here, or is cleaning up."""
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=timeout)
@@ -143,13 +143,16 @@ class Ownership:
                 await self._mailbox.resume()
 
         async with self._starting:
+            if self._runner and not prompt:  # It had only been left to finish its work.
+                self._runner.stay()
+                return
             await recover_files(self._mailbox)
             if not (runner := await self._claim(None, prompted=bool(prompt), first=begin)):
                 raise ConflictError(
                     f"Another process is running session {self._mailbox.id}. "
                     f"Send to it with: luff steer --session {self._mailbox.id} TEXT"
                 )
-            runner.stays_idle = True
+            runner.stay()
 
     def type_into(self, job: str, text: str) -> bool:
         """Returns False if the session is not run here."""

@@ -218,6 +218,7 @@ class Settings(Section, frozen=True):
     sandbox: SandboxSettings = SandboxSettings()
     mcp_servers: dict[str, McpServer] = field(default_factory=dict)
     snapshots: bool = True
+    alerts: bool = True
     experimental: Experimental = Experimental()
     routing: Routing = Routing()
     agents: dict[Name, Preset] = field(default_factory=dict)

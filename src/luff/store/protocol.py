@@ -13,6 +13,7 @@ from luff.core.events import Event
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
 from luff.core.waiting import Presence
+from luff.store.search import Search
 
 Decide: TypeAlias = Callable[[Summary, Receipt | None], Sequence[Event]]
 
@@ -51,6 +52,9 @@ class Store(Protocol):
 
     async def summaries(self, workspace: str | None = None, limit: int | None = None) -> list[Summary]:
         """Most recently active first. Those of published agents are never listed."""
+
+    async def find(self, search: Search) -> list[Summary]:
+        """As `summaries`."""
 
     async def active(self, workspace: str) -> list[Summary]:
         """Those that have work to do, or may have a runner."""

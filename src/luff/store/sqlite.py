@@ -23,6 +23,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from luff import suspension
+from luff.core.attached import TYPED_TEXT_ENDS
 from luff.core.events import PUBLISHED, Event, decode_event, must_sync
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
@@ -31,6 +32,7 @@ from luff.errors import StoreError
 from luff.store import rows, schema
 from luff.store.protocol import Decide
 from luff.store.rows import decode_receipt, decode_summary
+from luff.store.search import Search, in_any_case
 from luff.store.watch import Waiters
 from luff.system import Lock, private_folder
 
@@ -40,6 +42,16 @@ POLL_SECONDS = 0.01
 BUSY_SECONDS = 30
 PROBES_AT_ONCE = 20
 LOG_BYTES = 4 * 1024 * 1024  # A longer write-ahead log is checkpointed, and cut back to this when it starts afresh.
+
+# A NUL would end the text, so it is replaced.
+_HAS_WORD = r"""(json_extract(replace(summary, '\u0000', '\u0001'), '$.title') GLOB :{word} OR EXISTS (
+    SELECT 1 FROM (
+        SELECT json_extract(replace(receipt, '\u0000', '\u0001'), '$.text') AS text FROM messages
+        WHERE session = sessions.id AND status != 'withdrawn' AND receipt LIKE '%"origin":"user"%'
+    )
+    WHERE text GLOB :{word}
+    AND substr(text, 1, min(instr(text || :attached, :attached), instr(text || :expanded, :expanded))) GLOB :{word}
+))"""
 
 
 class SQLiteStore:
@@ -141,6 +153,19 @@ class SQLiteStore:
         chosen = "workspace = coalesce(?, workspace) AND owner != ?"
         query = f"SELECT summary FROM sessions WHERE {chosen} ORDER BY change DESC LIMIT ?"
         return await self._select(decode_summary, query, workspace, PUBLISHED, limit or -1)
+
+    async def find(self, search: Search) -> list[Summary]:
+        values: dict[str, Any] = {f"word{n}": f"*{in_any_case(word)}*" for n, word in enumerate(search.words)}
+        has_words = "".join(f" AND {_HAS_WORD.format(word=name)}" for name in values)
+        places = None if search.workspaces is None else msgspec.json.encode(search.workspaces).decode()
+        values |= {"published": PUBLISHED, "places": places, "busy": search.busy, "limit": search.limit or -1}
+        values |= {"offset": search.offset, "attached": TYPED_TEXT_ENDS[0], "expanded": TYPED_TEXT_ENDS[1]}
+        query = f"""SELECT summary FROM sessions WHERE owner != :published AND busy = coalesce(:busy, busy)
+            AND (:places IS NULL OR workspace IN (SELECT value FROM json_each(:places))) {has_words}
+            ORDER BY change DESC LIMIT :limit OFFSET :offset"""
+        return await self._attempt(
+            lambda: [decode_summary(row[0]) for row in self._db.execute(query, values).fetchall()]
+        )
 
     async def active(self, workspace: str) -> list[Summary]:
         query = "SELECT summary FROM sessions WHERE workspace = ? AND (busy OR claimed) AND owner != ?"

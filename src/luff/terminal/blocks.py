@@ -6,6 +6,7 @@ from typing import Any
 from luff.core import attached
 from luff.core import events as ev
 from luff.core.text import counted, one_line
+from luff.presentation import questions
 from luff.presentation.calls import label
 from luff.terminal import paint
 from luff.terminal.paint import Line
@@ -58,6 +59,11 @@ def _noted(mark: tuple[str, str], head: list[tuple[str, str]], body: str, note: 
     about, note = paint.text(body), f"  {note}" if note else ""
     about.truncate(max(columns - paint.text(*head, note).cell_len - 4, 8), overflow="ellipsis")
     return paint.line(columns, mark, " ", *head, " ", about, (note, "dim"))
+
+
+def question(event: ev.QuestionAsked, columns: int) -> list[Line]:
+    heading = paint.text((f"{event.agent} " if event.agent else "", "blue"), (questions.heading(event), "bold"))
+    return [*paint.block(("?", "bold yellow"), heading, columns), *preview(questions.preview(event))]
 
 
 def routed(event: ev.ModelRouted, columns: int) -> list[Line]:

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import datetime
 import re
 import time
 
@@ -156,25 +155,22 @@ async def _setup(controller: Controller, argument: str) -> None:
         await controller.switcher.start_afresh()
 
 
-@_command("/new", "Start a new session")
+@_command("/new", "Start a new session. A running turn goes on")
 async def _new(controller: Controller, argument: str) -> None:
-    _must_be_idle(controller)
     await controller.switcher.show(await controller.agent.new_session())
     controller.printer.say("This is a new session.")
 
 
+@_command("/sessions", "See what every session is doing; answer, steer, pause or attach")
 @_command("/resume [ID]", "Go back to an earlier session")
-async def _resume(controller: Controller, id: str) -> None:
-    _must_be_idle(controller)
-    others = [each for each in await controller.agent.recent() if each.id != controller.session.id]
-    choices = [
-        Choice(it.id, it.title, f"{datetime.datetime.fromtimestamp(it.updated):%Y-%m-%d %H:%M} · {it.id}")
-        for it in others
-    ]
-    if not (id or choices):
-        controller.screen.say("This folder has no other session.")
-    elif (picked := id or await controller.screen.pick("Sessions", choices)) and picked != controller.session.id:
-        await controller.switcher.show(await controller.agent.session(picked))
+async def _sessions(controller: Controller, id: str) -> None:
+    if session := await (controller.agent.session(id) if id else controller.switcher.overview().choose()):
+        await controller.switcher.show(session)
+
+
+@_command("/detach", "Quit, and let the work go on in the background")
+async def _detach(controller: Controller, argument: str) -> None:
+    controller.switcher.detach()
 
 
 def _handler(command: Command, slash: Slash) -> Handler[Controller]:

@@ -15,8 +15,10 @@ from luff.errors import ConflictError, LuffError
 from luff.images import load_images
 from luff.session import Session
 from luff.terminal import attachments, markdown, permissions
-from luff.terminal.conversation import EDITED, IN_PROJECT, OTHER_RULE, Conversation
+from luff.terminal.answers import EDITED, IN_PROJECT, OTHER_RULE
+from luff.terminal.conversation import Conversation
 from luff.terminal.launch import Launch
+from luff.terminal.leftovers import Leftovers
 from luff.terminal.local_tasks import LocalTasks
 from luff.terminal.printer import Printer
 from luff.terminal.screen import Screen
@@ -30,7 +32,10 @@ _MODES: tuple[ApprovalMode, ...] = get_args(ApprovalMode)
 
 
 class Controller:
-    def __init__(self, screen: Screen, launch: Launch, commands: "SlashCommands[Controller]") -> None:
+    def __init__(
+        self, screen: Screen, launch: Launch, commands: "SlashCommands[Controller]", leftovers: Leftovers
+    ) -> None:
+        self._leftovers = leftovers
         self.screen, self._launch, self._commands = screen, launch, commands
         self._images = load_images(launch.images)  # for the first message
         self._as_of: int | None = None  # of the draft that the current action comes from
@@ -57,7 +62,9 @@ class Controller:
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                self.switcher = Switcher(self.screen, self._launch, self._commands.suggestions(), tasks)
+                self.switcher = Switcher(
+                    self.screen, self._launch, self._commands.suggestions(), tasks, self._leftovers
+                )
                 self.local_tasks = LocalTasks(self.switcher)
                 try:
                     await self._serve()
@@ -193,7 +200,7 @@ class Controller:
 
     async def cycle_mode(self) -> None:
         current = self.current
-        if not current.session.ownership.runs_here:
+        if not (current.session.ownership.runs_here or current.view.summary.owner == self.agent.options.role.owner):
             raise ConflictError("The approval mode belongs to the process that runs this session.")
         current.chosen_mode = mode = _MODES[(_MODES.index(current.mode) + 1) % len(_MODES)]
 

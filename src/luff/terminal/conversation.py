@@ -9,13 +9,15 @@ from pathlib import Path
 from luff.core import attached, timeline
 from luff.core import events as ev
 from luff.core.events import ApprovalMode, Event
+from luff.core.text import counted
 from luff.errors import LuffError
+from luff.presentation.alerts import alert_for
 from luff.presentation.previews import preview_of
-from luff.presentation.questions import in_which_mode, scope_of_always
 from luff.routing.directory import Directory
 from luff.session import Session
-from luff.settings import files
 from luff.terminal import live, paint
+from luff.terminal.answers import choices_for
+from luff.terminal.attention import Attention
 from luff.terminal.completion import Paths
 from luff.terminal.menu import Choice, Menu
 from luff.terminal.printer import Printer
@@ -27,9 +29,6 @@ from luff.tools.workspace import Workspace
 
 REPLAYED_STEPS = 30
 TICK_SECONDS = 0.1
-EDITED = "approve it edited"
-IN_PROJECT = "always in this project"
-OTHER_RULE = "always, by another rule"
 
 
 class Conversation(Backdrop):
@@ -37,6 +36,7 @@ class Conversation(Backdrop):
         self,
         session: Session,
         root: Path,
+        attention: Attention,
         screen: Screen,
         printer: Printer,
         directory: Directory,
@@ -50,6 +50,9 @@ class Conversation(Backdrop):
         self.outputs: list[tuple[str, str]] = []  # of the user's commands, to go with the next message
         self.local_tasks: dict[object, str] = {}  # what the terminal itself is doing beside the turn
         self._screen, self._printer, self._directory, self._commands = screen, printer, directory, commands
+        self.may_ring = False  # What is replayed is no news.
+        self.others_waiting = 0  # how many other sessions need the user
+        self._attention = attention
         self._asked: ev.QuestionAsked | None = None
         self._windows: dict[str, int] = {}
         loop = asyncio.get_running_loop()
@@ -108,7 +111,11 @@ class Conversation(Backdrop):
     def status(self, columns: int) -> Lines:
         if (model := self.view.main.route.upcoming) not in self._windows:
             self._windows[model] = self._directory.facts(model).window
-        return paint.fragments(live.status(self.view, self._windows[model], self.mode, columns))
+        lines = live.status(self.view, self._windows[model], self.mode, columns)
+        if count := self.others_waiting:
+            need = f"  {counted(count, 'other session')} need{'s' * (count == 1)} you: /sessions"
+            lines.append(paint.line(columns, (need, "yellow")))
+        return paint.fragments(lines)
 
     def hint(self) -> str:
         summary, waiting = self.view.summary, self.view.waiting
@@ -165,8 +172,12 @@ class Conversation(Backdrop):
 
     def _take(self, event: Event) -> None:
         if event.seq > self.view.summary.seq:
+            if self.may_ring and (alert := alert_for(event, self.view.state)):
+                self._attention.call(self.view.summary.title, alert.text)
             self.transcript.show(event)
             self.view.apply(event)
+            if not isinstance(event, ev.TextDelta | ev.ThinkingDelta):
+                self._attention.show(self.view.summary)
             self._sync_question(self.view.state.questions)
             self._screen.repaint()
 
@@ -174,32 +185,12 @@ class Conversation(Backdrop):
         question = next(iter(questions.values()), None)
         if question is not self._asked:
             self._asked = question
-            self._screen.question = Menu(self._choices(question), self._answerer(question)) if question else None
+            self._screen.question = (
+                Menu(choices_for(question, self.root), self._answerer(question)) if question else None
+            )
 
     def _answerer(self, question: ev.QuestionAsked) -> Callable[[str], None]:
         return lambda choice: self._screen.do(lambda controller: controller.answer(question, choice))
-
-    def _choices(self, question: ev.QuestionAsked) -> list[Choice]:
-        if question.kind == "plan":
-            later = Choice("later", "Not now", "to send it back, type what should change")
-            approve = Choice("approve", "Approve", f"carry it out{in_which_mode(question)}")
-            return [approve, Choice(EDITED, "Edit it, then approve", "in $EDITOR"), later]
-        if question.kind == "agent":
-            return [
-                *(Choice(option, option) for option in question.options),
-                Choice(question.default, "Leave it to the agent"),
-            ]
-        if question.kind == "model":
-            return [Choice(option, option, (question.effects or {}).get(option, "")) for option in question.options]
-        scope = scope_of_always(question)
-        savable = question.rules and files.project_file(self.root) not in files.untrusted(self.root)
-        return [
-            Choice("allow", "Allow", "Ctrl+Y"),
-            *([Choice("always", "Always allow in this session", scope)] if "always" in question.options else []),
-            *([Choice(IN_PROJECT, "Always allow in this project", ", ".join(question.rules))] if savable else []),
-            *([Choice(OTHER_RULE, "Always allow…", "edit the rule first")] if question.rules else []),
-            Choice("deny", "Deny", "Ctrl+N"),
-        ]
 
     def _suggest_again(self) -> None:
         if not (self._screen.completions and self._screen.completions.highlighted):

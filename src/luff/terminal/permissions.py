@@ -55,6 +55,8 @@ async def keep(switcher: Switcher, rules: Sequence[str], *, in_project: bool) ->
     path = files.add_rules_to_project(switcher.current.root, "allow", rules)
     switcher.printer.say(f"Added {', '.join(rules)} to {path}.")
     await switcher.reload()
+    if not switcher.current.session.ownership.runs_here:  # The process that runs it has read its settings already.
+        await keep(switcher, rules, in_project=False)
 
 
 async def _keep_where_asked(switcher: Switcher, rules: Sequence[str]) -> bool:

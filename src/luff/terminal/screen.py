@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -90,6 +91,8 @@ class Screen:
         self.prompt = ""  # a question of the terminal's own, which `question` has the choices of
         self.is_in_editor = False
         self._started = 0.0
+        self.last_key = -math.inf  # when it was pressed
+        self.parting_words = ""  # what puts the terminal back as it was
         self._frame: asyncio.TimerHandle | None = None
         self._work: asyncio.Task[None] | None = None
         self.draft.buffer.on_text_changed += self._typed
@@ -106,7 +109,7 @@ class Screen:
         self._app.timeoutlen = self._app.ttimeoutlen = 0.04  # Esc alone, or the start of Alt and a key?
         self._app.renderer = self._renderer = InlineRenderer(self._app.renderer.style, self._app.output)
         self._app.after_render += lambda app: self.drawn.set()
-        self._app.key_processor.before_key_press += lambda processor: self._forget_flash()
+        self._app.key_processor.before_key_press += lambda processor: self._note_key()
 
     @property
     def columns(self) -> int:
@@ -128,6 +131,9 @@ class Screen:
             self.draft.take()  # into the history
             self.quit()
             await asyncio.wait([work])
+            with contextlib.suppress(OSError):
+                self._app.output.write_raw(self.parting_words)
+                self._app.output.flush()
         if not work.cancelled():
             work.result()
 
@@ -160,6 +166,10 @@ class Screen:
     async def pick(self, title: str, choices: Sequence[Choice], query: str = "") -> str | None:
         """Offer a list that can be searched. None is Esc."""
         return await self._converse(title, Menu(choices, self.close_dialog, 0), False, query)
+
+    async def pick_from(self, title: str, menu: Menu) -> str | None:
+        """As `pick`, for a menu that its owner keeps up to date."""
+        return await self._converse(title, menu, False, "")
 
     async def ask(self, title: str, default: str = "", *, secret: bool = False) -> str | None:
         return await self._converse(title, None, secret, default)
@@ -225,8 +235,8 @@ class Screen:
         self._frame = None
         self._app.invalidate()
 
-    def _forget_flash(self) -> None:
-        self.flash = ""
+    def _note_key(self) -> None:
+        self.flash, self.last_key = "", time.monotonic()
 
     def _typed(self, buffer: Buffer) -> None:
         if self.question:

@@ -12,25 +12,36 @@ from luff.agent import Agent
 from luff.core.text import counted
 from luff.errors import ConflictError, LuffError
 from luff.options import AgentOptions, leave_open
+from luff.presentation.status import activity_of
 from luff.session import Session
 from luff.settings import files
 from luff.settings.home import current_folder, store_location
 from luff.store import Store, open_store
+from luff.store.search import Search
 from luff.terminal import first_run, paint
+from luff.terminal.attention import Attention
 from luff.terminal.conversation import Conversation
-from luff.terminal.launch import Launch
+from luff.terminal.launch import CHOOSE, Launch
+from luff.terminal.leftovers import Leftovers
 from luff.terminal.menu import Choice
+from luff.terminal.overview import Overview
 from luff.terminal.printer import Printer
 from luff.terminal.screen import Backdrop, Screen
 
+WATCH_SECONDS = 2  # between two looks at the other sessions
+
 
 class Switcher:
-    def __init__(self, screen: Screen, launch: Launch, commands: Sequence[Choice], tasks: asyncio.TaskGroup) -> None:
+    def __init__(
+        self, screen: Screen, launch: Launch, commands: Sequence[Choice], tasks: asyncio.TaskGroup, leftovers: Leftovers
+    ) -> None:
         self.screen, self.printer = screen, Printer(screen)
         self._launch, self._commands, self._tasks, self._loop = launch, commands, tasks, asyncio.get_running_loop()
         self._background: set[asyncio.Task[None]] = set()  # all that ends with the open session
         self._told: set[str] = set()
-        self._stack = contextlib.AsyncExitStack()
+        self._leftovers, self._stack, self._attention = leftovers, leftovers.resources, Attention(screen)
+        self._attached: set[str] = set()  # the sessions that outlive the terminal
+        self._is_closed = False
         self._current: Conversation | None = None
         self.agent: Agent
 
@@ -54,32 +65,61 @@ class Switcher:
         if not launch.resume and await first_run.choose_models(self.screen, self.printer, options, store):
             options = self._options()
         self.agent = self._new_agent(options, store)
-        opening = self.agent.resumed(launch.resume) if launch.resume else self.agent.new_session(launch.session_id)
-        await self.show(await opening)
+        if launch.resume == CHOOSE:
+            running = [each for each in await self.agent.sessions(limit=2) if each.summary.busy]
+            if launch.attaches and len(running) == 1:
+                session = await self.agent.session(running[0].summary.id)
+            else:
+                session = await self.overview().choose() or await self.agent.new_session()
+        else:
+            session = await (
+                self.agent.resumed(launch.resume) if launch.resume else self.agent.new_session(launch.session_id)
+            )
+        if launch.attaches and (await session.summary()).title:
+            self._attached.add(session.id)
+        await self.show(session)
+
+    def overview(self) -> Overview:
+        open_id = self._current.session.id if self._current else ""
+        return Overview(self.agent, self.screen, self.printer, self._leftovers, open_id)
+
+    def detach(self) -> None:
+        """Quit, and leave the open session's work going."""
+        self._attached.add(self.current.session.id)
+        self.screen.quit()
 
     async def close(self) -> None:
-        try:
-            await self._leave(farewell=True)
-        finally:
-            await self._stack.aclose()
+        self._is_closed = True
+        await self._leave(farewell=True)
+        for session in self._leftovers.running:
+            self.printer.say(f"This goes on in the background: luff attach {session.id}")
 
     async def show(self, session: Session) -> None:
-        """Run this session in place of the open one, which stays open if that fails."""
+        """Run this session in place of the open one, which stays open if that fails, and else finishes its work."""
+        if self._current and self._current.session.id == session.id:
+            return
+        was_busy = (await session.summary()).busy and await session.is_attended()
         try:
             await session.ownership.occupy()
             elsewhere = False
         except ConflictError:
             elsewhere = True
+        if was_busy or elsewhere:
+            self._attached.add(session.id)
+        self._leftovers.take_back(session)
         await self._leave()
         root = Path((await session.summary()).workspace)
         self.screen.draft.workspace = str(root)
         conversation = Conversation(
-            session, root, self.screen, self.printer, self.agent.models.directory, self._commands
+            session, root, self._attention, self.screen, self.printer, self.agent.models.directory, self._commands
         )
         await conversation.replay()
         self._current = self.screen.backdrop = conversation
+        conversation.may_ring = self.agent.options.settings.alerts
         if elsewhere:
-            self.printer.warn("Another process runs this session. You can follow and steer it from here.")
+            self.printer.say("Another process runs this session. It goes on if you quit.")
+        self.spawn(self._watch_others(conversation))
+        self.spawn(self._watch_runner(conversation))
         self.spawn(conversation.follow())
         self.screen.repaint()
 
@@ -89,7 +129,8 @@ class Switcher:
         agent = self._new_agent(self._options(), earlier.store)
         session = await agent.new_session()
         await self._leave()
-        await earlier.close()
+        if not self._leftovers.running:
+            await earlier.close()
         self.agent = agent
         await self.show(session)
 
@@ -113,8 +154,38 @@ class Switcher:
         task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
         return task
 
+    async def _watch_others(self, conversation: Conversation) -> None:
+        """It rings for those that this process runs, since they have no terminal but this one."""
+        known: set[str] = set()
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            with contextlib.suppress(LuffError):
+                others = [
+                    it for it in await self.agent.store.find(Search(busy=True)) if it.id != conversation.session.id
+                ]
+                asking = {it.id: it for it in others if it.questions and it.owner == self.agent.options.role.owner}
+                ours = {session.id for session in self._leftovers.running}
+                for id in (asking.keys() & ours) - known if conversation.may_ring else ():
+                    self._attention.call(asking[id].title, activity_of(asking[id]))
+                if len(asking) != conversation.others_waiting:
+                    conversation.others_waiting = len(asking)
+                    self.screen.repaint()
+                known = set(asking)
+
+    async def _watch_runner(self, conversation: Conversation) -> None:
+        """A process that has died says nothing."""
+        summary, told_at = conversation.view.summary, 0
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            with contextlib.suppress(LuffError):
+                if summary.turn and summary.seq != told_at and not await conversation.session.is_attended():
+                    await conversation.catch_up()
+                    if summary.turn:
+                        told_at = summary.seq
+                        self.printer.warn("The process that ran this session has stopped. /continue goes on here.")
+
     def _new_agent(self, options: AgentOptions, store: Store) -> Agent:
-        agent = Agent.of(options, store)
+        agent = self._leftovers.agent = Agent.of(options, store)
         self._stack.push_async_callback(agent.close)
         return agent
 
@@ -128,9 +199,12 @@ class Switcher:
 
     def _confirm(self, question: str) -> bool:
         """It is called in a thread."""
-        return asyncio.run_coroutine_threadsafe(
-            first_run.ask_download(self.screen, self.printer, question), self._loop
-        ).result()
+        return (
+            not self._is_closed
+            and asyncio.run_coroutine_threadsafe(
+                first_run.ask_download(self.screen, self.printer, question), self._loop
+            ).result()
+        )
 
     async def _leave(self, *, farewell: bool = False) -> None:
         for task in (tasks := list(self._background)):
@@ -138,12 +212,20 @@ class Switcher:
         await asyncio.gather(*tasks, return_exceptions=True)
         if conversation := self._current:
             self._current, self.screen.question = None, None
-            await self.agent.release(conversation.session)
+            session, summary = conversation.session, await conversation.session.summary()
+            is_at_work = summary.busy and not summary.cancelling
+            goes_on = is_at_work and (not farewell or session.id in self._attached)
+            if goes_on:
+                self._leftovers.keep(session)
+            else:
+                await self.agent.release(session)
             await conversation.catch_up()
             self.screen.backdrop, self.screen.question = Backdrop(), None
-            if conversation.view.summary.title:
-                self.printer.say(
-                    f"To go back to {'this' if farewell else 'that'} session: luff -r {conversation.session.id}"
-                )
+            if goes_on and not farewell:
+                self.printer.say("That session goes on. /sessions leads back to it.")
+            elif goes_on and not session.ownership.runs_here:
+                self.printer.say(f"This goes on in the background: luff attach {session.id}")
+            elif summary.title and not goes_on:
+                self.printer.say(f"To go back to {'this' if farewell else 'that'} session: luff -r {session.id}")
             if waiting := conversation.view.waiting:
                 self.printer.say(f"It keeps {counted(len(waiting), 'waiting message')}.")

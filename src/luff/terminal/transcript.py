@@ -115,6 +115,8 @@ class Transcript:
                 self._emit(blocks.routed(event, self._columns()), "")
             case ev.ModelSwitched(picked=False):
                 self._emit(blocks.switch(event, self._columns()), "")
+            case ev.SessionRenamed():
+                self._note(f"The session is now called: {event.title}", "")
             case ev.EffortRaised():
                 self._emit(blocks.raised(event, self._columns()), "")
             case ev.ModelWaiting(parked=True):
@@ -317,13 +319,9 @@ class Transcript:
     def _show_question(self, event: ev.QuestionAsked) -> None:
         if event.kind == "plan":
             return None
-        asker = (f"{event.agent} " if event.agent else "", "blue")
-        heading = paint.text(asker, (questions.heading(event), "bold"))
-        lines, preview = paint.block(("?", "bold yellow"), heading, self._columns()), questions.preview(event)
-        if preview and preview.kind == "diff":
+        if (preview := questions.preview(event)) and preview.kind == "diff":
             self._approved_diffs[event.call or ""] = preview.text
-        lines += blocks.preview(preview)
-        return self._emit(lines, f"question {event.id}")
+        return self._emit(blocks.question(event, self._columns()), f"question {event.id}")
 
     def _show_end(self, event: ev.TurnEnded) -> None:
         while self.unseen:

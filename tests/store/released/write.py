@@ -155,6 +155,7 @@ async def daily():
     await rig.session.run("The daily task")
     await other.session.write_job("j", "true")
     await rig.session.revoke("shell(sh)")
+    await rig.session.rename("Every day")
     await other.close()
     await rig.close()
 

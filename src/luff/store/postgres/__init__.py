@@ -17,6 +17,7 @@ from typing import Any, LiteralString, TypeVar
 
 import msgspec
 
+from luff.core.attached import TYPED_TEXT_ENDS
 from luff.core.events import PUBLISHED, SERVED, Event, decode_event
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
@@ -28,6 +29,7 @@ from luff.store.postgres.database import RUNNER_SECONDS, SENDER_SECONDS, Connect
 from luff.store.postgres.listener import Listener
 from luff.store.protocol import Decide
 from luff.store.rows import Rows, decode_receipt, decode_summary
+from luff.store.search import Search, in_any_case
 from luff.store.watch import Waiters
 
 T = TypeVar("T")
@@ -60,6 +62,22 @@ _WRITE = """
         ON CONFLICT (session, id) DO UPDATE SET status = excluded.status, receipt = excluded.receipt
     )
     SELECT pg_notify('luff', id || ' ' || %(seq)s) FROM session"""
+# PostgreSQL's JSON can yield no NUL, so that is replaced.
+_FIND = r"""
+    WITH matches AS (
+        SELECT id, word FROM sessions, unnest(%(words)s::text[]) word
+        WHERE replace(summary, '\u0000', '\u0001')::json->>'title' ~ word
+        UNION
+        SELECT session, word FROM messages, unnest(%(words)s::text[]) word
+        WHERE status != 'withdrawn' AND strpos(receipt, '"origin":"user"') > 0 AND split_part(
+            split_part(replace(receipt, '\u0000', '\u0001')::json->>'text', %(attached)s, 1), %(expanded)s, 1
+        ) ~ word
+    )
+    SELECT summary FROM sessions
+    WHERE owner != %(published)s AND busy = coalesce(%(busy)s, busy)
+    AND (%(places)s::text[] IS NULL OR workspace = ANY(%(places)s))
+    AND (%(count)s = 0 OR id IN (SELECT id FROM matches GROUP BY id HAVING count(*) = %(count)s))
+    ORDER BY minute DESC, updated DESC LIMIT %(limit)s OFFSET %(offset)s"""
 
 
 @dataclass(slots=True)
@@ -237,6 +255,23 @@ class PostgresStore:
         query = f"""SELECT summary FROM sessions WHERE owner != %(published)s {_here(workspace)}
             ORDER BY minute DESC, updated DESC LIMIT %(limit)s"""
         return await self._select(decode_summary, query, published=PUBLISHED, workspace=workspace, limit=limit)
+
+    async def find(self, search: Search) -> list[Summary]:
+        attached, expanded = TYPED_TEXT_ENDS
+        words = list({in_any_case(word) for word in search.words})
+        return await self._select(
+            decode_summary,
+            _FIND,
+            published=PUBLISHED,
+            words=words,
+            count=len(words),
+            places=None if search.workspaces is None else list(search.workspaces),
+            busy=search.busy,
+            limit=search.limit,
+            offset=search.offset,
+            attached=attached,
+            expanded=expanded,
+        )
 
     async def active(self, workspace: str) -> list[Summary]:
         query = (
