@@ -39,6 +39,7 @@ from luff.store import Store, open_store
 from luff.tools import toolbox
 from luff.tools.base import Tool
 from luff.tools.hooks import Hook
+from luff.tools.prompt_files import PromptCommand
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -268,6 +269,10 @@ class Agent:
         builder.router.check(settings)
         builder.hooks(settings)
         builder.rules(settings, self.options.workspace)
+
+    def commands(self) -> list[PromptCommand]:
+        """As `Session.commands`, for a session that has yet to be made."""
+        return self._opened.builder.prompt_commands(Summary("new", workspace=str(self.options.workspace))).listed()
 
     def judge(self, command: str) -> Verdict:
         """What would become of this shell command in a new session. Nothing is run."""

@@ -6,6 +6,8 @@ from typing import Any
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 
+_FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}|~{3,})(.*)")
+
 
 def parser(**options: Any) -> MarkdownIt:
     """Raw HTML is only text, and a line break is kept."""
@@ -21,8 +23,17 @@ def _keep_pipes(state: StateCore) -> None:
     def row(match: re.Match[str]) -> str:
         return re.sub(r"`[^`]*`", lambda span: re.sub(r"(?<!\\)\|", r"\\|", span[0]), match[0])
 
-    if "```" not in state.src:
-        state.src = re.sub(r"^\|.*\|$", row, state.src, flags=re.M)
+    lines, fence = state.src.split("\n"), ""
+    for index, line in enumerate(lines):
+        mark = _FENCE.match(line)
+        if fence:
+            if mark and mark[1].startswith(fence) and not mark[2].strip():
+                fence = ""
+        elif mark and "`" not in mark[2]:
+            fence = mark[1]
+        else:
+            lines[index] = re.sub(r"^\|.*\|$", row, line)
+    state.src = "\n".join(lines)
 
 
 def _keep_names(state: StateCore) -> None:

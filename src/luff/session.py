@@ -180,9 +180,14 @@ class Session:
         when: When | None = None,
         images: Sequence[ImageSource] | None = None,
         as_of: int | None = None,
+        expect_text: str | None = None,
     ) -> Receipt:
-        """Change a waiting message, which keeps its place. Raises `ConflictError` if it is too late."""
-        return await self._mailbox.edit(id, text, when, None if images is None else load_images(images), as_of)
+        """Change a waiting message, which keeps its place.
+
+        Raises `ConflictError` if it is too late, or if the message's text is no longer `expect_text`.
+        """
+        loaded = None if images is None else load_images(images)
+        return await self._mailbox.edit(id, text, when, loaded, as_of, expect_text)
 
     async def withdraw(self, id: str) -> Receipt:
         """Take back a waiting message. Raises `ConflictError` if it is too late."""
@@ -198,14 +203,14 @@ class Session:
 
     # The brake
 
-    async def typing(self, *, done: bool = False, writer: str = "") -> bool:
+    async def typing(self, *, done: bool = False, writer: str = "", editing: bool = False) -> bool:
         """Say that the user is writing a message, so that no change starts for `steering.typingHold` seconds.
 
         Say it again every second or so while keys come, and with `done` when the draft is gone. Sending a message
         also ends the hold, unless it has a `writer`, by which several faces keep theirs apart. Returns whether
-        there was anything to hold or to let go.
+        there was anything to hold or to let go. With `editing`, changes go on, and no follow-up starts for 30 s.
         """
-        return await self._mailbox.typing(writer, done=done)
+        return await self._mailbox.typing(writer, done=done, editing=editing)
 
     async def hurry(self) -> bool:
         """Make the waiting steers land now, which suspends running commands.

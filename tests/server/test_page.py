@@ -1,71 +1,13 @@
-"""The web page, in Chromium."""
+"""The web page, in Chromium: steering, the brake, questions and taking things back."""
 
-import contextlib
-import json
-import shutil
-
-import msgspec
 import pytest
-from playwright.async_api import async_playwright, expect
+from browsing import another_tab, button, from_menu, send, session_of, shows
+from playwright.async_api import expect
 from projects import run, tree, write
 from serving import TOKEN
-from support import (
-    PATIENT,
-    ROOT,
-    SPENT,
-    Cast,
-    eventually,
-    everything,
-    is_stopped,
-    last,
-    missing,
-    posix_only,
-    recorded_pids,
-    said,
-)
+from support import PATIENT, SPENT, Cast, eventually, everything, is_stopped, last, posix_only, recorded_pids, said
 
-from luff.core.events import decode_event
-from luff.core.summary import Summary
-from luff.server.page_stream import meaning_of
 from luff.testing import Gate, Think, call
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture
-async def visit(server):
-    """Start a server, and open its link. A script error, or anything that the CSP blocks, fails the test."""
-    if not (chromium := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
-        missing("chromium is not installed")
-    faults = []
-    async with async_playwright() as playwright, contextlib.AsyncExitStack() as stack:
-        browser = await stack.enter_async_context(await playwright.chromium.launch(executable_path=chromium))
-
-        async def visit(steps, *arguments, browser_options=None, **options):
-            api = await server(steps, *arguments, **options)
-            context = await browser.new_context(**browser_options or {"locale": "en-GB"})
-            context.on("weberror", lambda error: faults.append(str(error.error)))
-            context.on("console", lambda note: "Content Security" in note.text and faults.append(note.text))
-            page = await context.new_page()
-            await page.goto(api.link)
-            await expect(page.locator("#composer textarea")).to_be_focused()
-            return api, page
-
-        yield visit
-    assert faults == []
-
-
-async def send(page, text, key="Enter"):
-    await page.locator("#composer textarea").fill(text)
-    await page.keyboard.press(key)
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
-
-
-async def shows(page, text, where="#transcript"):
-    await expect(page.locator(where)).to_contain_text(text)
 
 
 async def test_a_steer_follows_its_receipt_and_the_timeline_shows_where_it_landed(visit, workspace):
@@ -84,40 +26,44 @@ async def test_a_steer_follows_its_receipt_and_the_timeline_shows_where_it_lande
     await shows(page, "landed at step 2", "#timeline")
     await button(page, "Stop").click()
     await shows(page, "Stopped.")
+    await expect(page.locator(".call .status").first).to_have_text("stopped")
     assert not (workspace / "f").exists()
 
 
 async def test_waiting_messages_are_edited_withdrawn_and_promoted_and_every_client_agrees(visit):
     api, page = await visit([Gate(), ["Noted.", gate := Gate()], "ok"])
     await send(page, "the task")
-    await expect(button(page, "Later")).to_be_visible()
-    other = await page.context.new_page()
-    await other.goto(page.url)
+    await expect(button(page, "Stop")).to_be_enabled()
+    other = await another_tab(page)
     for text in "ABC":
         await send(page, f"item {text}", "Alt+Enter")
-    await page.locator("#composer textarea").fill("unsent")
+    await page.locator("#message").fill("unsent")
     rows = other.locator("#waiting li")
     await button(rows.nth(2), "Edit").click()
-    await other.keyboard.type(", changed\n")
+    await other.get_by_role("textbox", name="Edit").press_sequentially(", changed\n")
+    await expect(other.locator(".editor")).to_have_count(0)
     await button(rows.nth(0), "Withdraw").click()
     await expect(page.locator("#waiting .text")).to_have_text(["item B", "item C, changed"])
     await button(page.locator("#waiting li").first, "Now").click()
     await shows(other, "item B", ".steer")
     await expect(other.locator("#waiting .text")).to_have_text(["item C, changed"])
-    await expect(page.locator("#composer textarea")).to_have_value("unsent")
+    await expect(page.locator("#message")).to_have_value("unsent")
     await button(rows.first, "Edit").click()
-    await other.keyboard.type(" again")
-    gate.open()  # The edit loses the race.
-    await expect(other.locator("#composer textarea")).to_have_value("item C, changed again")
-    await shows(page, "ok")
+    await other.get_by_role("textbox", name="Edit").press_sequentially(" again")
+    await button(page.locator("#waiting"), "Withdraw").click()  # The edit loses the race.
+    await expect(other.locator("#message")).to_have_value("item C, changed again\nunsent")
+    gate.open()
+    await expect(button(page, "Stop")).to_be_disabled()
     assert "item A" not in everything(api.provider.requests[-1])
 
 
 async def test_only_a_button_answers_an_approval_or_a_question_about_the_model(visit, workspace):
     write = call("write_file", path="f", content="harmless\n")
-    _, page = await visit([write, write, SPENT, "From the small one."], "-m", "loopback:big,loopback:small")
+    api, page = await visit([write, write, SPENT, "From the small one."], "-m", "loopback:big,loopback:small")
     await send(page, "the task")
     await shows(page, "+harmless", ".question")
+    await send(page, "y")
+    await shows(page, "Alt+Y allows", "#problem")
     await page.keyboard.type("yes 1 more thing\n")
     await shows(page, "yes 1 more thing", ".steer")
     assert not (workspace / "f").exists()
@@ -126,7 +72,15 @@ async def test_only_a_button_answers_an_approval_or_a_question_about_the_model(v
     await button(page, "Use loopback:small for now").click()
     await shows(page, "From the small one.")
     await button(page, "loopback:small · fallback").click()
-    await shows(page, "quota until", "#models")
+    await shows(page, "Not tried until", "#models li:has-text('loopback:big')")
+    await expect(page.locator("#models li:has-text('loopback:small')")).to_have_text("loopback:smallin use")
+    await expect(page.locator("#transcript")).not_to_contain_text("retry_once")
+    await page.locator("#models input").fill("loopback:bigg")
+    await page.keyboard.press("Enter")
+    await button(page.locator(".doubt"), "Use loopback:big").click()
+    await api.until(session_of(page), "session.configured", chosen=True)
+    await button(page, "loopback:big").click()
+    await expect(page.locator("#models code")).to_contain_text(["loopback:big", "loopback:small"])
     assert (workspace / "f").read_text() == "harmless\n"
 
 
@@ -135,11 +89,11 @@ async def test_a_reload_in_mid_stream_and_after_a_cancel_shows_the_same_text(vis
     _, page = await visit([["**Bold** start.\n\n", *words[:10], gate := Gate(), *words[10:], Gate()]])
     await send(page, "the task")
     await shows(page, "Bold", ".reply strong")
-    await page.locator("#composer textarea").fill("a draft")
+    await page.locator("#message").fill("a draft")
     await page.reload()
     gate.open()
     await expect(page.locator(".reply")).to_have_text(f"Bold start. {''.join(words)}")
-    await expect(page.locator("#composer textarea")).to_have_value("a draft")
+    await expect(page.locator("#message")).to_have_value("a draft")
     await button(page, "Stop").click()
     await shows(page, "Stopped.")
     await page.reload()
@@ -158,8 +112,8 @@ async def test_a_message_is_sent_once_through_a_lost_answer_a_reload_and_the_end
     await shows(page, "one", ".reply")
 
     async def lose_the_answer(route):
-        response = await route.fetch()
-        await (route.fulfill(response=response) if response.status == 409 else route.abort())
+        await route.fetch()
+        await route.abort()
 
     await page.route("**/messages", lose_the_answer)
     await shows(page, "two")
@@ -212,7 +166,7 @@ async def test_markup_from_users_models_and_tools_stays_text(visit, workspace):
         ".thought",
         ".markdown",
         ".call >> nth=0",
-        ".diff",
+        "#transcript .diff",
         "#waiting",
         "#timeline",
     ):
@@ -224,40 +178,43 @@ async def test_a_session_that_runs_in_a_terminal_is_shown_and_steered(visit, luf
     _, page = await visit([["From the terminal.", Gate()], "Steered."])
     running = await luff.start("-p", "their task")
     await expect(page.get_by_role("link", name="their task")).to_be_visible()
-    await page.get_by_role("link", name="New session").first.focus()
-    for key in ("Tab", "Enter"):
-        await page.keyboard.press(key)
+    await page.get_by_role("link", name="their task").click()
     await shows(page, "From the terminal.")
     await send(page, "from the page", "Control+Enter")
     assert (await running.done()).out == "Steered.\n"
-    page.on("dialog", lambda dialog: dialog.accept())
-    await button(page, "Delete").click()
+    await from_menu(page, "Delete")
+    await button(page.locator("dialog"), "Delete").click()
     await expect(page.locator("#sessions li")).to_have_count(0)
+    await page.go_back()
+    assert "session=" not in page.url
+    await expect(page.locator("#problem")).to_be_hidden()
 
 
 async def test_a_used_link_asks_for_the_token_and_a_refused_message_comes_back(visit):
     api, page = await visit([], "-m", "anthropic:m")
     await page.evaluate("localStorage.clear()")
-    await page.goto(api.link)
+    await page.reload()
+    await expect(page.locator("#sign-in")).to_be_visible()
+    await page.goto(api.link)  # Only its fragment differs.
     await shows(page, "has been used", "#sign-in")
     await page.get_by_label("Token", exact=True).fill(TOKEN)
     await button(page, "Sign in").click()
     await send(page, "not lost")
     await shows(page, "ANTHROPIC_API_KEY", "#problem")
-    await expect(page.locator("#composer textarea")).to_have_value("not lost")
+    await expect(page.locator("#message")).to_have_value("not lost")
 
 
 async def test_a_plan_is_steered_edited_and_approved(visit, workspace):
     steps = [
         [call("update_plan", items=["Read"]), gate := Gate()],
         call("update_plan", items=["Read", "Add tests"], change="ADD_TASK"),
-        call("ask_user", question="Which runner?", options=["pytest", "unittest"]),
+        call("ask_user", question="Which **runner**?", options=["pytest", "unittest"]),
         call("present_plan", plan="Use **pytest**."),
         call("write_file", path="f", content=""),
         "Built.",
     ]
     api, page = await visit(steps, "--approval-mode", "auto_edit")
-    await button(page, "Plan first").click()
+    await page.get_by_label("Approval mode").select_option(label="Plan first")
     await send(page, "the task")
     await gate.reached()
     await send(page, "with tests")
@@ -265,23 +222,26 @@ async def test_a_plan_is_steered_edited_and_approved(visit, workspace):
     gate.open()
     await shows(page, "Added: Add tests", ".steer")
     await expect(page.locator("#plan li")).to_have_text(["Read", "Add tests"])
+    await shows(page, "runner", ".question strong")
     await button(page, "pytest").click()
     await shows(page, "pytest", ".proposal strong")
     await button(page, "Edit").click()
     await page.keyboard.type("Edited! ")
     await button(page, "Approve").click()
     await shows(page, "Built.")
+    await shows(page, "Edited!", ".proposal:has-text('as you approved it')")
+    await expect(page.locator(".proposal:has-text('before your edits') strong")).to_be_hidden()
+    await expect(page.get_by_text("Which runner?")).to_have_count(1)
+    await expect(page.get_by_label("Approval mode")).to_have_value("auto_edit")
     assert ("Edited!" in everything(api.provider.requests[4]), (workspace / "f").exists()) == (True, True)
 
 
 async def test_a_pinned_rule_survives_a_summary(visit):
     api, page = await visit(["Noted.", "NOTES", "Still here."])
-    await button(page, "Pin").click()
-    await send(page, "use tabs")
+    await send(page, "/pin use tabs")
     await shows(page, "Pinned rule")
     await shows(page, "Noted.")
-    await page.locator("#model").click()
-    await button(page, "Summarise the conversation").click()
+    await from_menu(page, "Summarise the conversation")
     await shows(page, "Summarised the earlier")
     await send(page, "next task")
     await shows(page, "Still here.")
@@ -308,6 +268,7 @@ async def test_subagents_are_shown_steered_one_by_one_and_stopped(visit, workspa
     for each in (first, second):
         await each.locator(".halt").click()
     await shows(page, "Both have stopped.")
+    await expect(page.locator(".subagent > details > summary .status")).to_have_text(["stopped", "stopped"])
     await expect(page.locator("#to")).to_be_hidden()
     assert "keep it short" not in everything(cast.requests["beta"][-1])
 
@@ -328,7 +289,7 @@ async def test_a_goal_a_budget_and_undo(visit, workspace):
     await button(page, "Continue").click()
     await shows(page, "The command passes.")
     await expect(page.locator("#goal")).to_be_hidden()
-    await page.locator("#undo").click()
+    await from_menu(page, "Undo")
     await shows(page, "-<b>hello</b>", "#past")
     await button(page.locator("#past"), "Undo").click()
     await shows(page, "Undone: made")
@@ -344,12 +305,12 @@ async def test_changes_a_rewind_of_a_running_turn_its_redo_and_a_fork(visit, wor
     await shows(page, "begun", ".call:last-child .progress")
     await shows(page, "Changed two")
     await button(page, "Changes").click()
-    await shows(page, "+<i>2</i>", "#past")
-    await button(dialog, "Close").click()
+    await shows(page, "+<i>2</i>", "#changes")
 
     await button(page, "Rewind").click()
+    await shows(page, "Left behind: the task", "#past")
     await dialog.get_by_label("Go back to just before").select_option(index=1)
-    await shows(page, "Delete two", "#past")
+    await expect(dialog.locator("summary")).to_have_text(["Delete two"])
     await shows(page, "suspended")
     await dialog.get_by_label("What should it do").fill("not that")
     await button(dialog, "Rewind").click()
@@ -363,12 +324,11 @@ async def test_changes_a_rewind_of_a_running_turn_its_redo_and_a_fork(visit, wor
     await expect(page.locator(".call.left-behind")).to_have_count(0)
     assert len(tree(workspace)) == 2
 
-    await page.locator("#rewind").click()
-    await dialog.get_by_label("Go back to just before").select_option(index=3)
-    await shows(page, "Left behind: the task", "#past")
+    await button(page, "Timeline").click()
+    await button(page, "Fork from before: Prompt").click()
     await button(dialog, "Fork").click()
     await shows(page, "Forked from session")
-    await expect(page.locator("#composer textarea")).to_have_value("the task")
+    await expect(page.locator("#message")).to_have_value("the task")
 
 
 @pytest.mark.parametrize("made", [call("shell", command="touch a"), call("write_file", path="a", content="x\n")])
@@ -377,37 +337,7 @@ async def test_an_approval_shows_a_hooks_reason(visit, made):
     _, page = await visit([made], settings={"hooks": {"beforeTool": [hook]}})
     await send(page, "go")
     await expect(page.locator(".question")).to_contain_text("A hook asks (It is <b>frozen</b>).")
-    await expect(page.locator(".question pre")).to_be_visible()
-
-
-FOLD = """async (events) => {
-  const state = new (await import("./page/state.js")).State();
-  return events.map((event) => {
-    state.apply(event);
-    const ids = [state.running, state.questions, state.agents].map((each) => [...each.keys()]);
-    return [state.turn?.id ?? null, state.halted, state.paused, ...ids];
-  });
-}"""
-
-
-async def test_the_pages_fold_agrees_with_the_runtimes_after_each_event_of_every_type(visit):
-    _, page = await visit([])
-    export = max(ROOT.glob("tests/store/released/format-*/export.jsonl")).read_text("utf-8")
-    events = [decode_event(line) for line in export.splitlines() if not line.startswith('{"type":"export.')]
-    for id in dict.fromkeys(event.session for event in events):
-        summary, expected, given = Summary(id), [], []
-        for event in (event for event in events if event.session == id):
-            summary.apply(event)
-            expected.append(
-                [
-                    summary.turn,
-                    summary.halted,
-                    summary.brake.is_paused,
-                    *map(list, (summary.running, summary.questions, summary.agents)),
-                ]
-            )
-            given.append(json.loads(msgspec.json.encode(msgspec.to_builtins(event) | await meaning_of(event))))
-        assert await page.evaluate(FOLD, given) == expected
+    await expect(page.locator(".question .content")).to_be_visible()
 
 
 async def test_typing_holds_changes_and_the_steer_says_what_it_did(visit, workspace):
@@ -427,6 +357,7 @@ async def test_typing_holds_changes_and_the_steer_says_what_it_did(visit, worksp
     assert [path.name for path in workspace.iterdir()] == ["b.txt"]
     await page.locator('.call[data-status="held"] summary').first.click()
     await expect(page.locator('.call[data-status="held"] .added')).to_have_text("+all of a")
+    await expect(page.locator("#transcript")).not_to_contain_text("run_held")
 
 
 async def test_a_cleared_draft_lets_the_changes_run_and_a_question_can_be_asked_aside(visit, workspace):
@@ -472,7 +403,7 @@ async def test_a_draft_keeps_what_its_writer_had_seen_through_a_reload(visit):
     gate.open()
     await page.reload()
     await expect(page.locator("#question")).to_contain_text("Drop the table too?")
-    await page.locator("#composer textarea").press_sequentially(" add tests")
+    await page.locator("#message").press_sequentially(" add tests")
     await page.keyboard.press("Enter")
     await expect(page.locator("#transcript")).to_contain_text("Noted.")
     assert "Neither answered nor approved" in everything(api.provider.requests[1])
@@ -481,12 +412,12 @@ async def test_a_draft_keeps_what_its_writer_had_seen_through_a_reload(visit):
 async def test_rules_are_given_saved_and_lifted(visit, workspace):
     _, page = await visit(["ok"])
     await send(page, "the task")
-    await page.get_by_role("button", name="Rules").click()
-    await page.locator("#standing input").fill("git push")
+    await from_menu(page, "Rules")
+    await page.get_by_placeholder("tests/").fill("git push")
     await page.keyboard.press("Enter")
-    await expect(page.locator("#standing li")).to_contain_text("shell(git push *)")
+    await expect(page.locator(".standing li")).to_contain_text("shell(git push *)")
     await page.get_by_role("button", name="Save to project").click()
-    await expect(page.locator("#standing .saved")).to_contain_text("settings.json")
+    await expect(page.locator("#rules .saved")).to_contain_text("settings.json")
     await page.get_by_role("button", name="Lift").click()
-    await expect(page.locator("#standing li")).to_have_text("This session has none.")
+    await expect(page.locator(".standing li")).to_have_text("This session has none.")
     assert "git push" in (workspace / ".luff/settings.json").read_text()

@@ -7,6 +7,7 @@ from luff.core import events as ev
 
 class Brake(Struct, omit_defaults=True):
     typing: dict[str, float] = field(default_factory=dict)  # until when each writer holds changes
+    editing: dict[str, float] = field(default_factory=dict)  # until when each writer holds follow-ups
     paused_at: float | None = None
     rewinding: str = ""  # the id of the rewind that the pause is for
     pauses: list[tuple[float, float]] = field(default_factory=list)  # the start and length of this turn's earlier ones
@@ -21,13 +22,16 @@ class Brake(Struct, omit_defaults=True):
     def typing_until(self) -> float:
         return max(self.typing.values(), default=0.0)
 
+    @property
+    def editing_until(self) -> float:
+        return max(self.editing.values(), default=0.0)
+
     def apply(self, event: ev.Event) -> None:
         match event:
+            case ev.UserTyping(editing=True):
+                self.editing = _holds_after(event, self.editing)
             case ev.UserTyping():
-                others = {
-                    who: until for who, until in self.typing.items() if who != event.writer and until > event.time
-                }
-                self.typing = others | {event.writer: event.time + event.seconds} if event.seconds else others
+                self.typing = _holds_after(event, self.typing)
             case ev.MessageAccepted(origin="user"):
                 self.typing.pop("", None)  # A writer with a name says for itself when it has finished.
                 if event.turn and event.when in ("next", "batch"):
@@ -46,3 +50,8 @@ class Brake(Struct, omit_defaults=True):
                 self.outrunning = [call for call in self.outrunning if call != event.call]
             case ev.TurnEnded():
                 self.pauses, self.outrunning = [], []
+
+
+def _holds_after(event: ev.UserTyping, holds: dict[str, float]) -> dict[str, float]:
+    others = {who: until for who, until in holds.items() if who != event.writer and until > event.time}
+    return others | {event.writer: event.time + event.seconds} if event.seconds else others

@@ -164,6 +164,7 @@ class UserTyping(Event, tag="user.typing"):
 
     seconds: float
     writer: str = ""  # It tells apart the faces that are being typed in at once.
+    editing: bool = False  # A follow-up is being edited. It is follow-ups that wait then, and not changes.
 
 
 class BudgetSet(Event, tag="budget.set"):

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_MESSAGE_BYTES = 1024 * 1024
 MAX_WAITING = 1000
 MAX_IMAGES = 8
+EDITING_SECONDS = 30.0
 MAX_PINNED_BYTES = MAX_GOAL_BYTES = 8000
 
 _STEERING_OFF = "Steering is off (experimental.modelSteering), so this is a follow-up: it starts a turn of its own."
@@ -100,9 +101,12 @@ def edit(
     when: When | None,
     images: tuple[Image, ...] | None,
     as_of: int | None = None,
+    expect_text: str | None = None,
 ) -> list[Event]:
     # Once one agent has it, it can still be hurried for the others.
     _must_be_waiting(receipt, "edit", by_all=text is not None or images is not None or when == "later")
+    if expect_text not in (None, receipt.text):
+        raise ConflictError(f"Message {receipt.id} has been edited by someone else meanwhile. Nothing was changed.")
     when, note = _timing(summary, when, receipt.origin, receipt.to) if when else (receipt.when, receipt.note)
     text = receipt.text if text is None else _checked_pin(summary, receipt.id, checked_text(text), receipt.pin)
     edited = ev.MessageEdited(receipt.id, text, when, receipt.origin, note, images, _checked_as_of(summary, as_of))
@@ -126,9 +130,12 @@ def cancel(summary: Summary, turn: str | None, agent: str | None) -> list[Event]
     return [ev.CancelRequested(all_jobs=turn is None)] if applies else []
 
 
-def typing(summary: Summary, writer: str, *, done: bool) -> list[Event]:
+def typing(summary: Summary, writer: str, *, done: bool, editing: bool = False) -> list[Event]:
     """With no work to hold, typing is not recorded."""
     writer = writer and checked_id(writer, "writer")
+    if editing:
+        applies = writer in summary.brake.editing if done else summary.waiting > 0
+        return [ev.UserTyping(0 if done else EDITING_SECONDS, writer, editing=True)] if applies else []
     if done:
         return [ev.UserTyping(0, writer)] if writer in summary.brake.typing else []
     seconds = summary.config.typing_hold if summary.config.steering else 0

@@ -87,6 +87,8 @@ def _check_or_end(state: SessionState, agent: AgentState, policy: TurnPolicy, no
             return out_of_time
         runs_a_command = isinstance(check[0], ev.CheckStarted)
         return Wait(deadline.time) if runs_a_command and steering.delays_changes(state, now) else Record(check)
+    if agent.inbox.waiting and now < state.summary.brake.editing_until:
+        return Wait(state.summary.brake.editing_until)
     # In one append, so that no message can slip in between a turn and its follow-up.
     follow_up = _work_turn(agent, policy) if agent.inbox.waiting else []
     return Record([*_ending(agent, policy, "completed"), *follow_up])

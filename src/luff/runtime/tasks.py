@@ -187,6 +187,7 @@ class CallTasks:
         task.add_done_callback(self._journal.stir)
         reporter = asyncio.create_task(self._report(call.id, capture))
         task.add_done_callback(lambda _: reporter.cancel())
+        task.add_done_callback(lambda _: capture.unpublish())
         return Running(task, capture, invocation.brake, invocation.keyboard, invocation.kept)
 
     def _is_kept(self, call: Call) -> bool:
@@ -210,6 +211,7 @@ class CallTasks:
             while not self._journal.shared.has_left:
                 job = self._agent.calls.jobs.get(id)
                 await asyncio.sleep(JOB_PROGRESS_SECONDS if job and not job.is_interactive else PROGRESS_SECONDS)
+                capture.publish()
                 text = capture.last_lines()
                 if text != shown and await self._journal.append([ToolProgress(id, text)], after=self._journal.seq):
                     shown = text

@@ -14,6 +14,8 @@ from luff.agent import Agent
 from luff.errors import LuffError, UsageError
 from luff.server import commands, files, general, runs, sessions
 from luff.server.deps import TheServer
+from luff.server.for_page import routes as page_routes
+from luff.server.for_page.outline import Outlines
 from luff.server.guard import Guard
 from luff.server.replies import SCHEMAS, Problem, explain, problem, reply, returns
 from luff.server.state import ServerState
@@ -36,12 +38,13 @@ def create_app(agent: Agent | None = None, *, token: str | None = None) -> FastA
 
 def build(server: ServerState) -> FastAPI:
     app = FastAPI(lifespan=server.lifespan, docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.state.server = server
+    app.state.server, app.state.outlines = server, Outlines()
     for kind in (HTTPException, RequestValidationError, LuffError):
         app.add_exception_handler(kind, explain)
     errors = {status: returns(Problem)[200] | {"description": "`detail` names the cause."} for status in ("4XX", "503")}
     for router in (sessions.router, commands.router, files.router, runs.router, general.router, general.unlocked):
         app.include_router(router, prefix="/api/v1", responses=errors)  # type: ignore[arg-type]
+    app.include_router(page_routes.router, prefix="/api/v1", include_in_schema=False)
     app.add_api_route("/healthz", _healthy, tags=["general"], summary="Health")
     app.add_api_route("/readyz", _ready, tags=["general"], summary="Readiness", responses=errors)  # type: ignore[arg-type]
     app.include_router(general.operations, responses=errors)  # type: ignore[arg-type]

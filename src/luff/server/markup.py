@@ -11,6 +11,7 @@ from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
 from luff.markdown import parser
+from luff.server import markup_rules
 
 LONGEST_HIGHLIGHTED = 50_000
 
@@ -37,6 +38,7 @@ def _lexer(language: str) -> Lexer | None:
 
 # An image would have the browser fetch an address of the model's choosing.
 _PARSER = parser(highlight=_highlighted).disable("image")
+_PARSER.core.ruler.push("page", markup_rules.apply)
 
 
 def _render(text: str) -> str:

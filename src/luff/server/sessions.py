@@ -16,7 +16,7 @@ from luff.core.features.undo import Step, Undo
 from luff.core.receipts import Receipt
 from luff.core.result import SideAnswer
 from luff.errors import ConflictError
-from luff.server import page_stream, session_info
+from luff.server import session_info
 from luff.server.deps import Body, LastEventId, Locked, NoContent, TheAgent, TheServer, TheSession, bearer
 from luff.server.replies import frame, reply, returns, stream
 from luff.server.session_info import SessionInfo
@@ -128,7 +128,6 @@ async def stream_events(
     last: LastEventId = None,
     after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
     until_idle: bool = False,
-    html: Annotated[bool, Query(include_in_schema=False)] = False,  # For the page.
 ) -> Response:
     """Server-sent events, from the start or after `Last-Event-ID`. `id:` is the event's `seq`."""
     after = after if last is None else last
@@ -138,9 +137,6 @@ async def stream_events(
     async def frames() -> AsyncIterator[bytes]:
         async with contextlib.aclosing(session.batches(after, until_idle=until_idle)) as batches:
             async for batch in batches:
-                if html:
-                    yield await page_stream.frames(batch, session)
-                else:
-                    yield b"".join(frame(event.seq, msgspec.json.encode(event)) for event in batch)
+                yield b"".join(frame(event.seq, msgspec.json.encode(event)) for event in batch)
 
     return stream(frames())

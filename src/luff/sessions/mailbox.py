@@ -48,8 +48,11 @@ class Mailbox:
         when: When | None,
         images: tuple[Image, ...] | None = None,
         as_of: int | None = None,
+        expect_text: str | None = None,
     ) -> Receipt:
-        return await self._change(id, lambda summary, receipt: inbox.edit(summary, receipt, text, when, images, as_of))
+        return await self._change(
+            id, lambda summary, receipt: inbox.edit(summary, receipt, text, when, images, as_of, expect_text)
+        )
 
     async def withdraw(self, id: str) -> Receipt:
         return await self._change(id, lambda summary, receipt: inbox.withdraw(receipt))
@@ -63,8 +66,8 @@ class Mailbox:
     async def stop_job(self, call: str) -> bool:
         return await self.record(lambda summary: inbox.stop_job(summary, call))
 
-    async def typing(self, writer: str = "", *, done: bool = False) -> bool:
-        return await self.record(lambda summary: inbox.typing(summary, writer, done=done))
+    async def typing(self, writer: str = "", *, done: bool = False, editing: bool = False) -> bool:
+        return await self.record(lambda summary: inbox.typing(summary, writer, done=done, editing=editing))
 
     async def hurry(self) -> bool:
         """Make the waiting steers land now or, if there are none, suspend what an earlier steer has let run."""

@@ -1,20 +1,15 @@
-"""Suggestions for `@path`: any file whose path has the typed characters in order, the closest first."""
+"""Suggestions for `@path`, from a listing that is made in the background."""
 
 import concurrent.futures
 import contextlib
-import heapq
-import itertools
-import re
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from luff.settings.project import project_of
 from luff.terminal.menu import Choice
-from luff.tools import walk
+from luff.tools.path_suggestions import closest, listing_of
 
-MAX_FILES = 30_000
 STALE_SECONDS = 10
 PATIENCE_SECONDS = 2
 
@@ -33,39 +28,13 @@ class Paths:
             threading.Thread(target=self._list, daemon=True).start()
         if patient:
             concurrent.futures.wait([self._listed], PATIENCE_SECONDS)
-        query = typed.casefold().removeprefix("./")
-        # One pass over one string keeps this within a key's time, however many files there are.
-        pattern = "".join(rf"[^\n{re.escape(each)}]*+{re.escape(each)}" for each in query)
-        names = re.findall(rf"^{pattern}.*", self._listing, re.IGNORECASE | re.MULTILINE)
-
-        def distance(name: str) -> tuple[bool, bool, bool, int]:
-            path = name.casefold()
-            base = path.rstrip("/").rpartition("/")[2]
-            return (
-                not (path.startswith(query) or base.startswith(query)),
-                query not in base,
-                query not in path,
-                len(name),
-            )
-
-        best = heapq.nsmallest(
-            20, (name for name in names if name and not (name == typed and name.endswith("/"))), key=distance
-        )
+        best = closest(self._listing, typed)
         return [Choice(_mention(name), name) for name in best]
 
     def _list(self) -> None:
         try:
             with contextlib.suppress(OSError):
-                files = [
-                    path.relative_to(self._root)
-                    for path in itertools.islice(walk.files(self._root, project_of(self._root)), MAX_FILES)
-                ]
-                folders = {
-                    f"{folder.as_posix()}/"
-                    for parent in {each.parent for each in files}
-                    for folder in (parent, *parent.parents)
-                }
-                self._listing = "\n".join([*(each.as_posix() for each in files), *folders - {"./"}])
+                self._listing = listing_of(self._root)
         finally:
             self._listed_at = time.monotonic()
             self._listed.set_result(None)

@@ -14,7 +14,7 @@ from luff.core.inbox import checked_goal
 from luff.errors import ConflictError, LuffError
 from luff.images import load_images
 from luff.session import Session
-from luff.terminal import attachments, markdown, permissions
+from luff.terminal import markdown, permissions
 from luff.terminal.answers import EDITED, IN_PROJECT, OTHER_RULE
 from luff.terminal.conversation import Conversation
 from luff.terminal.launch import Launch
@@ -24,6 +24,7 @@ from luff.terminal.printer import Printer
 from luff.terminal.screen import Screen
 from luff.terminal.slash import SlashCommands
 from luff.terminal.switcher import Switcher
+from luff.tools import attachments
 
 # The cycle of modes passes through `yolo`, so a wider mode only counts once the user has stayed on it.
 MODE_SECONDS = 1.0

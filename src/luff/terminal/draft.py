@@ -13,7 +13,8 @@ from prompt_toolkit.history import History
 from prompt_toolkit.utils import get_cwidth
 
 from luff.settings import prompt_history
-from luff.terminal.mentions import PastedMentions, dropped_images, mentions
+from luff.terminal.mentions import PastedMentions, dropped_images
+from luff.tools.attachments import mentions
 
 # A longer paste stands in the draft as a label, which keeps the region small and the keys quick.
 PASTE_LINES, PASTE_CHARACTERS = 12, 1500

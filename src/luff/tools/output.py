@@ -10,6 +10,8 @@ from luff.tools.redraws import Redraws
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 LAST_BYTES = 600
+MAX_LIVE_BYTES = 1024 * 1024
+LIVE_SUFFIX = ".live"
 
 _COLOURS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
@@ -25,6 +27,7 @@ class Capture:
         self._is_saving = self._is_cut = False
         self._fault: OSError | None = None
         self._progress, self._redraws = "", Redraws()
+        self._unpublished, self._live_room = bytearray(), MAX_LIVE_BYTES
 
     def report(self, progress: str) -> None:
         """For watchers, until there is some output."""
@@ -66,7 +69,22 @@ class Capture:
         lines = _plain(decode((self._last + self._redraws.line)[-LAST_BYTES:]).text).rstrip().split("\n")
         return "\n".join(line.rpartition("\r")[2] for line in lines[-5:]) or self._progress
 
+    def publish(self) -> None:
+        """Add what is new to a file, so that a watcher in any process can read more than the last lines."""
+        if self._unpublished:
+            with contextlib.suppress(OSError):
+                private_folder(self._path.parent)
+                with self._path.with_suffix(LIVE_SUFFIX).open("ab") as file:
+                    file.write(self._unpublished)
+            self._unpublished.clear()
+
+    def unpublish(self) -> None:
+        with contextlib.suppress(OSError):
+            self._path.with_suffix(LIVE_SUFFIX).unlink()
+
     def _keep(self, data: bytes) -> None:
+        self._unpublished += data[: self._live_room]
+        self._live_room = max(self._live_room - len(data), 0)
         self._size += len(data)
         self._last = (self._last + data[-LAST_BYTES:])[-LAST_BYTES:]
         if self._size > self.room and not self._fault:

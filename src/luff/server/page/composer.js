@@ -1,152 +1,205 @@
-// The input box. It is always live, and a question never takes its focus or its keys.
+// The input box. It is always live, a question never takes its focus, and its controls never move or change meaning.
 
-import { $, h, isComposing, reconcile, setText } from "./dom.js";
-import { Unattended } from "./unattended.js";
+import { Attachments } from "./attachments.js";
+import { $, complain, h, isComposing, reconcile, reporting, setText, setValue } from "./dom.js";
+import { drafts } from "./drafts.js";
+import { Options } from "./options.js";
+import { Suggestions } from "./suggestions.js";
 import { t } from "./words.js";
 
-const keyOf = (session) => `luff.draft.${session ?? ""}`;
+const MENTIONS = /(?<!\S)@(?:"([^"\n]+)"|(\S+))/g;
+export const mentionsIn = (text) => [...text.matchAll(MENTIONS)].map((match) => match[1] ?? match[2]);
 
 export class Composer {
-  #box = $("#composer textarea");
-  #key = "";
-  #asOf = null; // the last event that had been shown when the draft's first key was pressed
-  #busy = false;
-  unattended = new Unattended();
+  session = null;
+  draft = drafts.get(null);
+  #box = $("#message");
 
-  constructor({ onSend, onStop, onPlan, onPause, onHurry, onAside, onKey, lastShown }) {
-    const send = (when) => {
-      if (!this.unattended.isValid) return;
-      const text = this.#box.value.trim() ? this.#box.value : this.unattended.prompt;
-      if (text) {
-        const about = { pin: $("#pin").ariaPressed === "true", to: $("#to").value || null, as_of: this.#asOf };
-        this.#set("");
-        onSend({ text, when, ...about, ...this.unattended.take() });
-        $("#to").value = "";
-        $("#pin").ariaPressed = false;
-      } else if (this.#busy) {
-        onHurry();
-      }
-      this.#box.focus();
-    };
-    this.#box.oninput = () => {
-      this.#asOf ??= lastShown();
-      this.#set(this.#box.value);
-      onKey();
-    };
-    $("#pause").onclick = () => {
-      onPause();
-      this.focus();
-    };
-    $("#aside").onclick = () => {
-      onAside(this.take());
-      this.focus();
-    };
-    this.#box.onkeydown = (event) => {
-      if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
-      event.preventDefault();
-      send(event.ctrlKey || event.metaKey ? "now" : event.altKey ? "later" : null);
-    };
+  constructor(app) {
+    this.app = app;
+    this.options = new Options(app, this);
+    this.attachments = new Attachments(this);
+    this.suggestions = new Suggestions(app, () => this.#noteInput());
+    this.#box.oninput = (event) => this.#noteInput(event);
+    this.#box.onkeydown = (event) => this.#onKey(event);
     $("#composer").onsubmit = (event) => {
       event.preventDefault();
-      send(null);
+      this.#enter(null);
     };
-    $("#now").onclick = () => send("now");
-    $("#later").onclick = () => send("later");
-    $("#plan-first").onclick = ({ target }) => {
-      onPlan((target.ariaPressed = target.ariaPressed !== "true"));
-      this.focus();
+    const control = (id, act) => {
+      $(id).onclick = () => {
+        this.focus();
+        reporting(act);
+      };
     };
-    $("#pin").onclick = ({ target }) => {
-      target.ariaPressed = target.ariaPressed !== "true";
-      this.focus();
-    };
-    $("#stop").onclick = () => {
-      onStop();
-      this.focus();
-    };
+    control("#now", () => this.#enter("now"));
+    control("#later", () => this.#enter("later"));
+    control("#stop", () => app.stop());
+    control("#pause", () => app.view.ask("POST", app.view.live.paused ? "/resume" : "/pause"));
+    control("#aside", () => this.#withTextTaken((text) => app.view.askAside(text)));
+    $("#to").onchange = ({ target }) => this.change({ to: target.value });
+    drafts.watch(() => this.reload());
   }
 
-  /** Each session has a draft of its own, which survives a reload. */
   open(session) {
-    this.#key = keyOf(session);
+    this.session = session;
     $("#to").replaceChildren();
-    this.unattended.open(session);
-    this.#asOf = JSON.parse(sessionStorage.getItem(`${this.#key}.asOf`));
-    this.#set(sessionStorage.getItem(this.#key) ?? "");
+    this.options.show(false);
+    this.suggestions.close();
+    this.reload();
   }
 
+  /** After the draft has been changed from elsewhere. */
+  reload() {
+    const before = this.draft;
+    this.draft = drafts.get(this.session);
+    if (this.draft.problem && this.draft.problem !== before.problem) complain(this.draft.problem);
+    setValue(this.#box, this.draft.text);
+    this.#box.style.height = "auto";
+    this.#box.style.height = `${this.#box.scrollHeight}px`;
+    this.render();
+  }
+
+  draftOf(session) {
+    return drafts.get(session);
+  }
+
+  change(changes, session = this.session) {
+    drafts.change(session, changes);
+    this.reload();
+  }
+
+  giveBack(message, session = this.session) {
+    drafts.giveBack(session, message);
+    this.reload();
+  }
+
+  get settings() {
+    return { ...this.app.view.settings, ...this.draft.settings };
+  }
+
+  /** A session gets them at once. For one that does not exist yet, they stay in the draft. */
+  choose(settings) {
+    const kept = { ...this.draft.settings, ...settings };
+    if (this.session) {
+      for (const name of Object.keys(settings)) delete kept[name];
+      this.app.outbox.add("change", this.session, { settings });
+    }
+    this.change({ settings: kept });
+  }
+
+  /** A slash command holds nothing. */
   get isWriting() {
-    return this.#box.value !== "";
+    return this.draft.text !== "" && !/^\/[a-z]*(\s|$)/.test(this.draft.text);
   }
 
   focus() {
     this.#box.focus();
   }
 
-  take() {
+  /** Send the draft, with `fields` in place of its own. Returns whether there was anything to send. */
+  submit(fields = {}) {
+    const { goal, until, files } = this.draft;
+    const implied = goal.trim() || (until.trim() && t("makePass", until.trim())) || (files.length > 0 && t("seeAttached"));
+    const text = fields.text ?? (this.draft.text.trim() ? this.draft.text : implied);
+    if (!text) return false;
+    const message = { ...drafts.take(this.session), goal: goal.trim(), until: until.trim(), ...fields, text };
+    this.options.show(false);
+    this.reload();
+    this.app.send(message);
+    return true;
+  }
+
+  render() {
+    const { view } = this.app;
+    const { isBusy, live } = view;
+    this.attachments.render(this.draft.files);
+    this.options.render(this.draft, this.settings);
+    this.#renderRecipients(view.info?.subagents ?? {});
+    $("#composer").classList.toggle("busy", isBusy);
+    $("#pause").ariaPressed = Boolean(live.paused);
+    $("#pause").disabled = !isBusy && !live.paused && !live.jobs.length;
+    $("#stop").disabled = !isBusy && !live.paused;
+    $("#aside").hidden = !(isBusy && /[?\uff1f]\s*$/.test(this.draft.text.slice(-20)));
+    setText($("#send"), t(isBusy ? "steer" : "send"));
+    this.#box.placeholder = t(isBusy ? "correct" : "describe");
+  }
+
+  #noteInput(event) {
     const text = this.#box.value;
-    this.#set("");
-    return text;
+    const before = new Set(mentionsIn(this.draft.text));
+    const added = mentionsIn(text).filter((mention) => !before.has(mention));
+    const isPaste = /^insertFrom/.test(event?.inputType ?? "");
+    const pasted = isPaste ? [...this.draft.pasted, ...added] : this.draft.pasted;
+    this.change({ text, pasted, as_of: this.draft.as_of ?? this.app.view.shownSeq });
+    this.app.typing.noteKey();
+    if (isPaste) this.suggestions.close();
+    else this.suggestions.update();
   }
 
-  /** Put text before the draft of a session: by default, the open one. It keeps its address, and what its writer had seen. */
-  giveBack(text, session, to, asOf = null) {
-    const key = session === undefined ? this.#key : keyOf(session);
-    if (to && key === this.#key) this.#address(to);
-    const joined = (draft) => [text, draft].filter(Boolean).join("\n");
-    if (key === this.#key && asOf !== null) this.#asOf = Math.min(asOf, this.#asOf ?? asOf);
-    if (key === this.#key) this.#set(joined(this.#box.value));
-    else sessionStorage.setItem(key, joined(sessionStorage.getItem(key)));
+  #onKey(event) {
+    if (this.suggestions.takeKey(event) || event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
+    event.preventDefault();
+    if (event.ctrlKey || event.metaKey) this.#enter("now");
+    else this.#enter(event.altKey ? "later" : null);
   }
 
-  /** A session that does not exist yet has no mode, so `planning` is left as the user set it. */
-  render(busy, planning, paused) {
-    this.#busy = busy;
-    this.#offerAside();
-    $("#pause").hidden = !busy && !paused;
-    setText($("#pause"), t(paused ? "resume" : "pause"));
-    if (planning !== undefined) $("#plan-first").ariaPressed = planning;
-    $("#plan-first").hidden = busy;
-    for (const id of ["#now", "#later", "#stop"]) $(id).hidden = !busy;
-    setText($("#send"), t(busy ? "steer" : "send"));
-    setText($("#composer .hint"), t(busy ? "busyHint" : "idleHint"));
-    this.#box.placeholder = t(busy ? "correct" : "describe");
+  async #enter(when) {
+    const { view, slash } = this.app;
+    this.suggestions.close();
+    if (!this.options.isValid) return;
+    this.focus();
+    complain("");
+    await this.attachments.adding;
+    if (view !== this.app.view) return;
+    const command = slash.find(this.draft.text);
+    if (command) return reporting(() => this.#run(command, when));
+    if (this.#mustAskForLimit()) return;
+    if (view.live.questions.some(({ kind }) => kind === "approval") && /^(y|n|yes|no)$/i.test(this.draft.text.trim())) {
+      this.change({ text: "" });
+      return complain(t("loneYes"));
+    }
+    if (!this.submit({ when }) && view.isBusy && when !== "later") reporting(() => view.ask("POST", "/hurry"));
+  }
+
+  /** The command's own text leaves the draft, and the rest of the draft goes with any message that it gives. */
+  async #run(command, when) {
+    const { session, draft } = this;
+    await this.#withTextTaken(async (text) => {
+      const fields = await command();
+      if (!fields?.text) return;
+      if (session !== this.session || this.#mustAskForLimit()) return this.giveBack({ text }, session);
+      const typedSince = this.draft.text;
+      this.submit({ when, as_of: draft.as_of, pasted: draft.pasted, ...fields });
+      if (typedSince) this.giveBack({ text: typedSince });
+    });
+  }
+
+  async #withTextTaken(act) {
+    const { session, draft } = this;
+    this.change({ text: "" });
+    try {
+      await act(draft.text);
+    } catch (error) {
+      this.giveBack({ text: draft.text, as_of: draft.as_of, pasted: draft.pasted }, session);
+      throw error;
+    }
+  }
+
+  #mustAskForLimit() {
+    const input = $("#question .limit input");
+    input?.focus();
+    return Boolean(input);
   }
 
   /** The one that is chosen stays on offer when it ends, so that a message never changes its address unasked. */
-  renderRecipients(agents) {
-    const select = $("#to");
-    const chosen = select.selectedOptions[0];
+  #renderRecipients(subagents) {
+    const { to } = this.draft;
     const offered = [{ id: "", label: t("toAll") }, { id: "main", label: t("toMain") }];
-    for (const [id, { title }] of agents) offered.push({ id, label: `${id} · ${title}` });
-    if (chosen && !offered.some(({ id }) => id === chosen.value)) offered.push({ id: chosen.value, label: chosen.text });
-    reconcile(select, offered, ({ id, label }) => h("option", { value: id }, label), () => {});
-    select.value = chosen?.value ?? "";
-    select.hidden = !agents.size && !select.value;
-  }
-
-  #offerAside() {
-    $("#aside").hidden = !(this.#busy && /[?\uff1f]\s*$/.test(this.#box.value.slice(-20)));
-  }
-
-  #address(to) {
-    const select = $("#to");
-    if (![...select.options].some(({ value }) => value === to)) select.append(h("option", { value: to }, to));
-    select.value = to;
-    select.hidden = false;
-  }
-
-  #set(text) {
-    if (this.#box.value !== text) this.#box.value = text;
-    if (!text) this.#asOf = null;
-    this.#offerAside();
-    this.#box.style.height = "auto";
-    this.#box.style.height = `${this.#box.scrollHeight}px`;
-    try {
-      sessionStorage.setItem(`${this.#key}.asOf`, JSON.stringify(this.#asOf));
-      sessionStorage.setItem(this.#key, text);
-    } catch {
-      // It is too large to keep. It is still in the box.
-    }
+    for (const [id, title] of Object.entries(subagents)) offered.push({ id, label: `${id} · ${title}` });
+    if (!offered.some(({ id }) => id === to)) offered.push({ id: to, label: to });
+    reconcile($("#to"), offered, ({ id, label }) => h("option", { value: id }, label));
+    setValue($("#to"), to);
+    $("#to").hidden = offered.length === 2 && !to;
   }
 }

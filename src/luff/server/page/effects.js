@@ -1,6 +1,6 @@
 // What a steer did, in a sentence.
 
-import { describe } from "./state.js";
+import { describe } from "./calls.js";
 import { t } from "./words.js";
 
 const NAMED = 2; // With more calls than this, they are only counted.

@@ -1,55 +1,45 @@
-// The model in use and why; and, in a dialog, the health of each model of the chain.
+// The dialog that chooses a model, with how each is doing.
 
-import { call, path } from "./api.js";
-import { $, h, setText } from "./dom.js";
-import { t } from "./words.js";
+import { call, query } from "./api.js";
+import { Dialog, lineForm } from "./dialog.js";
+import { button, fill, h } from "./dom.js";
+import { dateAndTime, t } from "./words.js";
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+/** With a `name` that Luff knows, it chooses that, and shows nothing. */
+export async function showModels(app, name) {
+  const { info } = app.view;
+  const doubtOf = (model) => call("GET", `page/models/doubt${query({ name: model, session: info?.id })}`);
+  const firstDoubt = name && (await doubtOf(name));
+  if (name && !firstDoubt) return app.composer.choose({ model: name });
 
-export function renderModel(summary) {
-  const isStandIn = summary.model !== summary.chain[0] && !summary.model_picked;
-  setText($("#model"), isStandIn ? `${summary.model} · ${t("fallback")}` : summary.model);
-  $("#model").classList.toggle("stand-in", isStandIn);
-  $("#model").title = summary.model_reason ?? "";
-  const { cost } = summary.usage;
-  const context = t("context", `${Math.round((100 * summary.tokens) / summary.window)}%`, compact.format(summary.window));
-  const dollars = cost === null ? null : `$${cost.toFixed(cost > 0 && cost < 0.1 ? 3 : 2)}`;
-  setText($("#meters"), [summary.approval_mode, summary.sandbox && t("sandbox"), context, dollars].filter((part) => part && part !== "default").join(" · "));
-}
-
-export async function showModels(summary, onChanged) {
-  const dialog = $("#models");
-  const reporting = (work) => work.catch((error) => setText($(".error", dialog), error.message));
-  const use = async (model) => {
-    await call("PATCH", path("sessions", summary.id), { model });
+  const current = app.composer.settings.model ?? info?.model;
+  const [list, question] = [h("ul.rows"), h("div.doubt", { role: "status" })];
+  const use = (model) => {
+    app.composer.choose({ model });
     dialog.close();
-    onChanged();
   };
-  const fill = async () => {
-    const rows = await call("GET", `models?session=${path(summary.id)}`);
-    $("ul", dialog).replaceChildren(...rows.filter(({ chain }) => chain !== "utility").map(row));
+  const ask = (model, { unknown, closest }) => {
+    const instead = closest && button("button.primary", t("useModel", closest), () => use(model.replace(unknown, closest)));
+    fill(question, h("p", {}, t("unknownModel", unknown)), h("div.actions", {}, instead, button("button", t("useAnyway"), () => use(model))));
   };
-  const row = (model) =>
-    h(
-      "li",
-      {},
-      h("div", {}, h("code", {}, model.model), h(model.state === "healthy" ? "p.healthy" : "p.ill", {}, health(model))),
-      model.model === summary.model ? h("span", {}, t("inUse")) : h("button", { onclick: () => reporting(use(model.model)) }, t("use")),
-    );
-  setText($(".why", dialog), [summary.model, summary.model_reason].filter(Boolean).join(": "));
-  setText($(".error", dialog), "");
-  $("form", dialog).onsubmit = (event) => {
-    event.preventDefault();
-    reporting(use($("input", dialog).value));
+  const submit = async ({ value }) => {
+    const doubt = await doubtOf(value);
+    if (doubt) ask(value.trim(), doubt);
+    else use(value.trim());
   };
-  $(".reset", dialog).onclick = () => reporting(call("POST", "models/reset").then(fill));
-  $(".compact", dialog).onclick = () => reporting(call("POST", path("sessions", summary.id, "compact")).then(() => dialog.close()));
-  $(".close", dialog).onclick = () => dialog.close();
-  await reporting(fill());
-  dialog.showModal();
-}
+  const row = ({ model, trouble, until, help }) => {
+    const state = [trouble, until && t("notUntil", dateAndTime(until))].filter(Boolean).join(" ");
+    const choice = model === current ? h("span.note", {}, t("inUse")) : button("button", t("use"), () => use(model), { "aria-label": t("useModel", model) });
+    return h("li", {}, h("div", {}, h("code", {}, model), state && h("p.ill", {}, state), help && h("p.note", {}, help)), choice);
+  };
+  const refresh = async () => {
+    const offers = await call("GET", `page/models${query({ session: info?.id })}`);
+    fill(list, [...offers, { model: "auto", help: t("autoHelp") }].map(row));
+  };
 
-function health({ state, kind, reason, until }) {
-  if (until) return t("until", kind, new Date(until * 1000).toLocaleString(document.documentElement.lang));
-  return kind ? t("oncePerTurn", kind) : (reason ?? t(state));
+  const why = info?.model_picked && info.model_reason && h("p.note", {}, t("routed", info.model, info.model_reason));
+  const dialog = new Dialog("models", t("models"), why, list, lineForm(t("anotherModel"), t("anotherModel"), t("use"), submit), question);
+  dialog.offer(button("button", t("resetHealth"), () => call("POST", "models/reset").then(refresh)));
+  if (firstDoubt) ask(name, firstDoubt);
+  await refresh();
 }

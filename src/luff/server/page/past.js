@@ -1,27 +1,35 @@
-// The dialogs that show what has changed, or what would be taken back, and then do exactly that.
+// The dialogs that show what would be taken back, and then do exactly that.
 
 import { call, path } from "./api.js";
-import { $, complain, diff, h, harmless, setText } from "./dom.js";
+import { inWords, someOf } from "./calls.js";
+import { checkbox, Dialog, labelled } from "./dialog.js";
+import { diff } from "./diffs.js";
+import { complain, fill, h, harmless, reporting } from "./dom.js";
 import { t } from "./words.js";
 
 const OPEN_FILES = 12; // Of more files than this, each diff is opened by hand.
-const PATIENCE = 150; // in seconds
+export const PATIENCE = 150; // in seconds
 
-/** The one dialog. It offers some choices, and shows a preview of the one that is chosen. */
-class Dialog {
-  element = $("#past");
-  #select = $("select", this.element);
+export const turnsOf = (session) => call("GET", path("page", "sessions", session, "timeline"), undefined, PATIENCE);
+
+export function turnName(turns, id) {
+  const index = turns.findIndex((turn) => turn.id === id);
+  return index < 0 ? t("turnLeftBehind") : [t("turn", index + 1), turns[index].prompt.slice(0, 40)].filter(Boolean).join(" · ");
+}
+
+export const stepInWords = ({ calls, call_count, said }) =>
+  calls.map(inWords).join(t("comma")) + (call_count > calls.length ? ` +${call_count - calls.length}` : "") || said;
+
+/** It offers some choices, and shows a preview of the one that is chosen. */
+class Preview {
+  #select = h("select", { onchange: () => this.refresh() });
+  #shown = h("div.preview");
+  #choices = [];
   #asked = 0;
 
-  constructor(session, title, label) {
+  constructor(session, title, label, ...more) {
     this.session = session;
-    setText($("h2", this.element), t(title));
-    setText($("label span", this.element), t(label));
-    setText($(".error", this.element), "");
-    for (const part of [".files", ".notes", ".actions .more"]) $(part, this.element).replaceChildren();
-    $(".rewinding", this.element).hidden = title !== "rewind";
-    $(".close", this.element).onclick = () => this.element.close();
-    this.element.onclose = null;
+    this.dialog = new Dialog("past", t(title), labelled(t(label), this.#select), this.#shown, ...more);
   }
 
   ask(method, route, body) {
@@ -29,132 +37,152 @@ class Dialog {
   }
 
   /** Each choice has a `label`, and a `preview` that gives what the server says and the buttons that go with it. */
-  async offer(choices, none) {
-    this.choices = choices;
-    this.#select.replaceChildren(...choices.map(({ label }) => h("option", {}, harmless(label))));
+  async offer(choices, chosen, none) {
+    this.#choices = choices;
+    fill(this.#select, choices.map(({ label }) => h("option", {}, harmless(label))));
+    this.#select.selectedIndex = Math.max(chosen, 0);
     this.#select.parentElement.hidden = !choices.length;
-    this.#select.onchange = () => this.refresh();
     if (choices.length) await this.refresh();
-    else $(".files", this.element).replaceChildren(t(none));
-    this.element.showModal();
+    else fill(this.dialog.body, h("p", {}, t(none)));
   }
 
   async refresh() {
     const asked = ++this.#asked;
-    for (const button of this.element.querySelectorAll(".more button")) button.disabled = true;
-    try {
-      const [shown, buttons] = await this.choices[this.#select.selectedIndex].preview();
-      if (asked === this.#asked) this.#show(shown, buttons);
-    } catch (error) {
-      setText($(".error", this.element), error.message);
-    }
+    this.dialog.offer();
+    const answer = await reporting(() => this.#choices[this.#select.selectedIndex].preview());
+    if (answer && asked === this.#asked) this.#show(...answer);
   }
 
+  /** If it fails, the files may have changed, so they are shown again. */
   button(kind, label, act, disabled = false) {
-    const onclick = async ({ target }) => {
-      target.disabled = true;
-      try {
-        await act();
-        this.element.close();
-      } catch (error) {
-        setText($(".error", this.element), error.message);
+    const actOrRefresh = async () => {
+      complain("");
+      await act().catch((error) => {
         this.refresh();
-      }
+        throw error;
+      });
     };
-    return h(kind, { type: "button", onclick, disabled }, t(label));
+    return this.dialog.action(kind, t(label), actOrRefresh, { disabled });
   }
 
   #show({ files, notes, left_behind = [] }, buttons) {
-    $(".files", this.element).replaceChildren(...(files.length ? files.map((file) => shownFile(file, files.length <= OPEN_FILES)) : [t("noFiles")]));
-    $(".notes", this.element).replaceChildren(
-      ...left_behind.map((text) => h("p", {}, t("leftBehind"), h("q", {}, text.slice(0, 200)))),
-      ...notes.map((note) => h("p.notice", {}, harmless(note))),
-      h("p.why", {}, t("undoLimits")),
+    fill(
+      this.#shown,
+      files.length ? files.map((file) => shownFile(file, files.length <= OPEN_FILES)) : h("p.note", {}, t("noFiles")),
+      left_behind.map((text) => h("p", {}, t("leftBehind"), h("q", {}, text.slice(0, 200)))),
+      notes.map((note) => h("p.notice", {}, harmless(note))),
+      h("p.note", {}, t("undoLimits")),
     );
-    $(".actions .more", this.element).replaceChildren(...buttons);
+    this.dialog.offer(buttons);
   }
 }
 
-function shownFile(file, open) {
-  const size = file.status && file.diff ? ` +${file.added} -${file.removed}` : "";
-  const summary = h("summary", {}, h("b", {}, t(`file_${file.action ?? file.status}`, harmless(file.path))), size);
-  const body = () => [file.reason && h("p.ill", {}, file.reason), file.remark && h("p.why", {}, harmless(file.remark)), file.diff && diff(file.diff)];
-  const fill = () => element.replaceChildren(summary, ...body().filter(Boolean));
-  const element = h("details", { open: open || Boolean(file.reason), ontoggle: () => element.children.length === 1 && fill() }, summary);
-  if (element.open) fill();
+function shownFile(file, isOpen) {
+  const summary = h("summary", {}, h("b", {}, t(`file_${file.action}`, harmless(file.path))));
+  const body = () => [file.reason && h("p.ill", {}, file.reason), file.remark && h("p.note", {}, harmless(file.remark)), file.diff && diff(file.diff)];
+  const fillOnce = () => element.children.length === 1 && element.append(...body().filter(Boolean));
+  const element = h("details.file", { open: isOpen || Boolean(file.reason), ontoggle: fillOnce }, summary);
+  if (element.open) fillOnce();
   return element;
 }
 
-const turnName = (turns, turn) => t("turn", turns.findIndex(({ id }) => id === turn) + 1);
-export const named = (files) => files.slice(0, 4).join(", ") + (files.length > 4 ? ` +${files.length - 4}` : "");
 const isAllRefused = ({ files, rewinds }) => !rewinds && files.length > 0 && files.every(({ action }) => action === "refuse");
 
-export async function showDiff(session, turns) {
-  const dialog = new Dialog(session, "changes", "changesOf");
-  const changing = new Set((await dialog.ask("GET", "undo/steps")).map(({ turn }) => turn));
-  const choice = (label, query) => ({ label, preview: async () => [await dialog.ask("GET", `diff${query}`), []] });
-  const ofTurns = [...changing].map((turn) => choice(turnName(turns, turn), `?turn=${path(turn)}`));
-  await dialog.offer([choice(t("wholeSession"), ""), ...ofTurns]);
-}
-
-function redoChoice(dialog) {
-  const preview = async () => {
-    const shown = await dialog.ask("POST", "redo", { preview: true });
-    return [shown, [dialog.button("button.primary", "redo", () => dialog.ask("POST", "redo", { digest: shown.digest }), isAllRefused(shown))]];
-  };
-  return { label: t("lastTakenBack"), preview };
-}
-
-export async function showUndo(session, turns) {
-  const dialog = new Dialog(session, "undo", "undoFrom");
-  const steps = await dialog.ask("GET", "undo/steps");
+/** It opens on the whole of `turn`, which is by default the last that changed a file; or on the first, or the last step. */
+export async function showUndo(session, { turn: wanted, everything, lastStep } = {}) {
+  const preview = new Preview(session, "undo", "undoFrom");
+  const [steps, turns] = await Promise.all([preview.ask("GET", "undo/steps"), turnsOf(session)]);
   const choice = (label, turn, step) => ({
-    label: `${turnName(turns, turn)} · ${label}`,
+    label,
+    turn,
+    step,
     async preview() {
-      const shown = await dialog.ask("POST", "undo", { turn, step, preview: true });
-      const act = () => dialog.ask("POST", "undo", { turn, step, digest: shown.digest });
-      return [shown, [dialog.button("button.primary", "undo", act, isAllRefused(shown))]];
+      const shown = await preview.ask("POST", "undo", { turn, step, preview: true });
+      const act = () => preview.ask("POST", "undo", { turn, step, digest: shown.digest });
+      return [shown, [preview.button("button.primary", "undo", act, isAllRefused(shown))]];
     },
   });
-  const choices = steps.flatMap(({ turn, step, files }, index) => {
-    const endsSeveral = steps[index - 1]?.turn === turn && steps[index + 1]?.turn !== turn;
-    return [choice(`${t("step", step)} · ${named(files)}`, turn, step), ...(endsSeveral ? [choice(t("wholeTurn"), turn, null)] : [])];
+  const choices = [...new Set(steps.map(({ turn }) => turn))].flatMap((turn) => {
+    const own = steps.filter((each) => each.turn === turn);
+    const whole = choice(`${turnName(turns, turn)} · ${someOf([...new Set(own.flatMap(({ files }) => files))].sort())}`, turn, null);
+    const parts = own.map(({ step, files }) => choice(`\u2003${t("step", step)} · ${someOf(files)}`, turn, step));
+    return own.length > 1 ? [whole, ...parts] : [whole];
   });
-  await dialog.offer(choices, "nothingToUndo");
+  let chosen = choices.findIndex(({ turn }) => turn === (everything ? choices.at(-1).turn : wanted));
+  if (lastStep) chosen = choices[1]?.step ? 1 : 0;
+  await preview.offer(choices, chosen, "nothingToUndo");
 }
 
 export async function showRedo(session) {
-  const dialog = new Dialog(session, "redo", "takeBack");
-  await dialog.offer([redoChoice(dialog)]);
+  const preview = new Preview(session, "redo", "takeBack");
+  const choice = {
+    label: t("lastTakenBack"),
+    async preview() {
+      const shown = await preview.ask("POST", "redo", { preview: true });
+      const act = () => preview.ask("POST", "redo", { digest: shown.digest });
+      return [shown, [preview.button("button.primary", "redo", act, isAllRefused(shown))]];
+    },
+  };
+  await preview.offer([choice], 0);
+}
+
+/** The places to go back to, the latest first. A step of null is the turn's prompt. */
+function pointsOf(turns) {
+  const ofTurn = ({ id, prompt, steps }, index) => [
+    ...(prompt ? [{ turn: id, step: null, label: `${t("turn", index + 1)} · ${t("prompt")} · ${prompt.slice(0, 60)}` }] : []),
+    ...steps.map((each) => ({ turn: id, step: each.step, label: `${t("turn", index + 1)} · ${t("step", each.step)} · ${stepInWords(each).slice(0, 60)}` })),
+  ];
+  return turns.flatMap(ofTurn).reverse();
+}
+
+function indexOf(points, { turn, step = null }) {
+  return points.findIndex((point) => point.step === step && (turn === undefined || point.turn === turn));
 }
 
 /** A running turn is paused while the user chooses, so that what they are shown still holds. */
-export async function showRewind(session, state, { onPrompt, onFork }) {
-  const dialog = new Dialog(session, "rewind", "rewindTo");
-  const [keeps, worktree, message] = ["[name=keep]", "[name=worktree]", "textarea"].map((it) => $(it, dialog.element));
-  keeps.checked = worktree.checked = false;
-  keeps.onchange = () => dialog.refresh();
-  const points = (await dialog.ask("GET", "points")).filter(({ text, step }) => text || !step);
-  let mustResume = Boolean(state.turn) && (await dialog.ask("POST", "pause")).paused;
-  dialog.element.onclose = () => mustResume && state.paused && dialog.ask("POST", "resume").catch((error) => complain(error.message));
-  const choice = ({ turn, step, text, files }) => ({
-    label: [turnName(state.turns, turn), step ? t("step", step) : t("prompt"), text.slice(0, 60), named(files)].filter(Boolean).join(" · "),
+export async function showRewind(app, wanted) {
+  const { view } = app;
+  const message = h("textarea", { rows: 2, value: wanted.text ?? "" });
+  const keeps = h("input", { type: "checkbox", onchange: () => preview.refresh() });
+  const preview = new Preview(view.id, "rewind", "rewindTo", labelled(t("rewindMessage"), message), checkbox(t("keepFiles"), keeps));
+  let mustResume = view.isBusy && (await preview.ask("POST", "pause")).paused;
+  preview.dialog.closed.then(async () => {
+    const isStillPaused = mustResume && (await reporting(() => view.ask("GET", "")))?.status === "paused";
+    if (isStillPaused) await reporting(() => preview.ask("POST", "resume"));
+  });
+  const choice = ({ turn, step, label }) => ({
+    label,
     async preview() {
       const place = { turn, step, keep_files: keeps.checked };
-      const shown = await dialog.ask("POST", "rewind", { ...place, preview: true });
+      const shown = await preview.ask("POST", "rewind", { ...place, preview: true });
       const rewind = async () => {
         const text = message.value.trim() ? message.value : null;
-        await dialog.ask("POST", "rewind", { ...place, text, digest: shown.digest });
-        [mustResume, message.value] = [false, ""];
-        if (!text && shown.prompt) onPrompt(shown.prompt);
+        await preview.ask("POST", "rewind", { ...place, text, digest: shown.digest });
+        mustResume = false;
+        if (!text && shown.prompt) app.composer.giveBack({ text: shown.prompt }, view.id);
       };
-      const fork = async () => {
-        const { id } = await dialog.ask("POST", "fork", { turn, step, worktree: worktree.checked });
-        onFork(id, message.value || shown.prompt);
-        message.value = "";
-      };
-      return [shown, [dialog.button("button", "fork", fork), dialog.button("button.primary", "rewind", rewind)]];
+      return [shown, [preview.button("button.primary", "rewind", rewind)]];
     },
   });
-  await dialog.offer(points.map(choice), "nothingToRewind");
+  const points = pointsOf(await turnsOf(view.id));
+  await preview.offer(points.map(choice), indexOf(points, wanted), "nothingToRewind");
+}
+
+export async function showFork(app, wanted) {
+  const { view } = app;
+  const points = [{ label: t("upToNow") }, ...pointsOf(await turnsOf(view.id))];
+  const select = h("select", {}, points.map(({ label }) => h("option", {}, harmless(label))));
+  select.selectedIndex = wanted.turn ? Math.max(indexOf(points, wanted), 0) : 0;
+  const worktree = h("input", { type: "checkbox" });
+  const dialog = new Dialog("past", t("fork"), h("p.note", {}, t("forkHelp")), labelled(t("forkFrom"), select), checkbox(t("inWorktree"), worktree));
+  const fork = async () => {
+    const { turn, step } = points[select.selectedIndex];
+    const isBeforePrompt = turn && !step;
+    const { prompt } = isBeforePrompt ? await view.ask("POST", "/rewind", { turn, keep_files: true, preview: true }, PATIENCE) : {};
+    const { id } = await view.ask("POST", "/fork", { turn, step, worktree: worktree.checked }, PATIENCE);
+    dialog.close();
+    app.go(id);
+    if (prompt) app.composer.giveBack({ text: prompt });
+  };
+  dialog.offer(dialog.action("button.primary", t("fork"), fork));
 }

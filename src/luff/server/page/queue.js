@@ -1,95 +1,123 @@
-// The waiting messages, each with what it waits for.
+// The waiting messages, each with what it waits for, and then those that the server does not have yet.
 
 import { call, path } from "./api.js";
-import { $, complain, h, isComposing, reconcile, setText } from "./dom.js";
-import { acknowledgement } from "./transcript.js";
+import { $, button, complain, editorKeys, h, reconcile, setText } from "./dom.js";
 import { t } from "./words.js";
 
-export function renderQueue(session, state, pending, composer) {
-  const messages = [...state.waiting.values(), ...pending];
-  for (const row of $("#waiting").children) {
-    const editor = $("textarea", row);
-    if (editor && !editor.disabled && !messages.some(({ id }) => id === row.dataset.key)) rescue(editor, composer);
+export class Queue {
+  #editor = null;
+
+  constructor(app) {
+    this.app = app;
   }
-  reconcile($("#waiting"), messages, (message) => makeRow(session, state, message.id, composer), (row, message) => {
-    const isStored = state.waiting.has(message.id);
-    row.dataset.when = message.when ?? "next";
-    setText($(".text", row), message.text.slice(0, 500));
-    setText($(".receipt", row), isStored ? state.waitsFor(message) : t(message.delayed ? "resending" : "sending"));
-    setText($(".acknowledgement", row), message.note ?? (message.acknowledgement ? acknowledgement(message.acknowledgement) : ""));
-    $(".actions", row).hidden = !isStored;
-    for (const button of row.querySelectorAll(".actions :not(.promote)")) button.hidden = Boolean(message.landed);
-    $(".promote", row).hidden = message.when === "now" || !state.turn;
-  });
-}
 
-/** Put any edit that is under way into the composer. */
-export function leaveQueue(composer) {
-  for (const editor of $("#waiting").querySelectorAll("textarea")) {
-    if (editor.value !== editor.defaultValue) composer.giveBack(editor.value, undefined, editor.dataset.to, Number(editor.dataset.asOf));
+  /** The message that is being edited, if one is. */
+  get editing() {
+    return this.#editor?.message;
   }
-  $("#waiting").replaceChildren();
-}
 
-function makeRow(session, state, id, composer) {
-  const route = path("sessions", session, "messages", id);
-  const act = (method, body) => (event) => {
-    if (event.detail > 1) return; // By the second click of a double one, another message may be under the pointer.
-    call(method, route, body).catch((error) => complain(error.message));
-    composer.focus();
-  };
-  const row = h(
-    "li",
-    {},
-    h("div.about", {}, h("p.text"), h("p.receipts", {}, h("span.receipt"), h("span.acknowledgement"))),
-    h(
-      "div.actions",
-      {},
-      h("button.promote", { onclick: act("PATCH", { when: "now" }), title: t("nowHelp") }, t("now")),
-      h("button", { onclick: () => edit(row, route, state.waiting.get(id), state.seq, composer) }, t("edit")),
-      h("button", { onclick: act("DELETE") }, t("withdraw")),
-    ),
-  );
-  return row;
-}
+  render() {
+    const { view, outbox } = this.app;
+    const leaving = new Set(view.pending("withdraw").map(({ message }) => message));
+    const stored = view.live.waiting.filter(({ id }) => !leaving.has(id));
+    const unsent = view.pending("message").filter(({ id }) => !view.live.waiting.some((each) => each.id === id));
+    const messages = [...stored, ...unsent];
+    if (this.#editor?.isOpen && !messages.some(({ id }) => id === this.editing.id)) this.#rescue(t("tooLate"));
+    const isDelayed = outbox.isDelayed || !this.app.connection.isConnected;
+    reconcile($("#waiting"), messages, (message) => this.#row(message.id), (row, message) => {
+      const isStored = stored.includes(message);
+      const names = message.attached ?? message.files?.map(({ name }) => name) ?? [];
+      row.dataset.when = message.when ?? "next";
+      setText($(".text", row), [message.text.slice(0, 500), ...names].join(" · "));
+      setText($(".receipt", row), isStored ? t(`behind_${message.behind}`, message.behind_what) : t(isDelayed ? "resending" : "sending"));
+      setText($(".acknowledgement", row), message.remark ?? "");
+      $(".promote", row).disabled = !isStored || message.when === "now" || !view.isBusy;
+      $(".edit", row).disabled = !isStored || message.landed;
+      $(".withdraw", row).disabled = Boolean(message.landed);
+    });
+  }
 
-function edit(row, route, { text, to }, as_of, composer) {
-  const close = () => {
-    form.remove();
-    composer.focus();
-  };
-  const save = async () => {
-    editor.disabled = true;
+  /** Put any edit that is under way into the composer. */
+  leave() {
+    if (this.#editor) this.#rescue("");
+    $("#waiting").replaceChildren();
+  }
+
+  #row(id) {
+    const { view, outbox, composer } = this.app;
+    const promote = () => {
+      composer.focus();
+      return view.ask("PATCH", `/messages/${path(id)}`, { when: "now" });
+    };
+    const withdraw = () => {
+      composer.focus();
+      outbox.withdraw({ id, session: view.id });
+    };
+    const about = h("div.about", {}, h("p.text"), h("p.receipts", {}, h("span.receipt"), h("span.acknowledgement")));
+    const actions = [
+      button("button.quiet.promote", t("now"), promote, { title: t("nowHelp") }),
+      button("button.quiet.edit", t("edit"), () => this.#edit(row, id)),
+      button("button.quiet.withdraw", t("withdraw"), withdraw),
+    ];
+    const row = h("li", {}, about, h("div.actions", {}, actions));
+    return row;
+  }
+
+  async #edit(row, id) {
+    const { view, typing } = this.app;
+    const route = path("page", "sessions", view.id, "messages", id);
+    if (this.#editor) this.#rescue("");
+    const message = view.live.waiting.find((each) => each.id === id);
+    const box = h("textarea", { rows: 2, "aria-label": t("edit"), oninput: () => typing.noteKey() });
+    const editor = { message, route, box, session: view.id, as_of: view.shownSeq, conflict: h("p.conflict", { role: "alert" }) };
+    const [save, close] = [() => this.#save(editor), () => this.#close()];
+    box.onkeydown = editorKeys(save, close);
+    editor.form = h("div.editor", {}, editor.conflict, box, button("button", t("back"), close), button("button.primary", t("save"), save));
+    this.#editor = editor;
     try {
-      await call("PATCH", route, { text: editor.value, as_of });
-      close();
+      await typing.holdFollowUps();
+      editor.was = box.defaultValue = (await call("GET", route)).text;
     } catch (error) {
-      editor.disabled = false;
-      if (error.status === 409 || !row.isConnected) rescue(editor, composer);
-      else complain(error.message);
+      this.#close();
+      throw error;
     }
-  };
-  const onkeydown = (event) => {
-    if (isComposing(event)) return;
-    if (event.key === "Escape") close();
-    if (event.key === "Enter" && !event.shiftKey) {
-      event.preventDefault();
-      save();
-    }
-  };
-  const editor = h("textarea", { defaultValue: text, rows: 2, "aria-label": t("edit"), onkeydown });
-  const form = h("div.editor", {}, editor, h("button", { onclick: close }, t("back")), h("button.primary", { onclick: save }, t("save")));
-  Object.assign(editor.dataset, { to: to ?? "", asOf: as_of });
-  row.append(form);
-  editor.focus();
-  editor.selectionStart = text.length;
-}
+    if (this.#editor !== editor) return;
+    editor.isOpen = true;
+    row.append(editor.form);
+    box.focus();
+    box.selectionStart = box.value.length;
+    this.app.render();
+  }
 
-/** The message has gone while it was being edited. */
-function rescue(editor, composer) {
-  editor.parentElement.remove();
-  if (editor.value === editor.defaultValue) return;
-  composer.giveBack(editor.value, undefined, editor.dataset.to, Number(editor.dataset.asOf));
-  composer.focus();
-  complain(t("tooLate"));
+  async #save(editor) {
+    const { route, box, was, as_of } = editor;
+    editor.isOpen = false;
+    try {
+      await call("PATCH", route, { text: box.value, was, as_of });
+      if (this.#editor === editor) this.#close();
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      const now = await call("GET", route);
+      if (now.status !== "waiting" || now.text === was) return this.#rescue(t("tooLate"));
+      editor.was = now.text;
+      setText(editor.conflict, t("editedElsewhere", now.text.slice(0, 500)));
+    } finally {
+      editor.isOpen = true;
+    }
+  }
+
+  #close() {
+    this.#editor?.form.remove();
+    this.#editor = null;
+    this.app.composer.focus();
+  }
+
+  /** The message cannot be edited any more, so the new text goes to the composer. */
+  #rescue(why) {
+    const { box, message, session, as_of } = this.#editor ?? {};
+    this.#close();
+    if (!box || box.value === box.defaultValue) return;
+    this.app.composer.giveBack({ text: box.value, to: message.to, as_of }, session);
+    complain(why);
+  }
 }

@@ -1,20 +1,25 @@
 // Events as the transcript. Each touches only the element that it is about.
+//
+// A long session is shown from some step on, so an event may be about something that is not there.
 
 import { call, path } from "./api.js";
-import { $, complain, diff, h, harmless, setText, trusted } from "./dom.js";
+import { CallLine, inWords } from "./calls.js";
+import { $, block, button, copyButton, h, harmless, icon, setText, trusted } from "./dom.js";
 import { effectInWords } from "./effects.js";
-import { named, showRedo, showUndo } from "./past.js";
+import { goalInWords, modelAnswer, notesFor } from "./notes.js";
+import { showRedo, showUndo } from "./past.js";
 import { Reply } from "./reply.js";
-import { describe } from "./state.js";
-import { described } from "./unattended.js";
-import { duration, t } from "./words.js";
-
-export const acknowledgement = (event) => (event.model ? event.text : t("understood"));
+import { t } from "./words.js";
 
 export class Transcript {
+  lastAnswer = "";
+  #isOpening = false; // What is delivered now is a prompt, and not a steer.
   #reply = null;
   #redo = null;
+  #proposal = null;
   #rewinds = [];
+  #messages = new Map(); // what is known of each before it is delivered
+  #questions = new Map();
   #steers = new Map();
   #calls = new Map();
   #setAside = new Map(); // the events of the calls that were held or moved to the background
@@ -22,142 +27,220 @@ export class Transcript {
   #relayed = new Set(); // messages that a subagent has, and the main agent is only told of
 
   /** A subagent's has the `agent` whose events it shows. */
-  constructor(session, state, element, agent) {
-    Object.assign(this, { session, state, element, agent });
+  constructor(session, element, agent) {
+    Object.assign(this, { session, element, agent });
     element.replaceChildren();
   }
 
-  /** The state must not have applied `event` yet. */
   show(event) {
-    this.#show(event);
+    if (event.agent === this.agent) this.#show(event);
+    else this.#showSubagent(event);
     for (let it = this.element.lastElementChild; it && !it.dataset.seq; it = it.previousElementSibling) it.dataset.seq = event.seq;
   }
 
+  /** The first thing that is shown from that event on. */
+  elementAt(seq) {
+    return [...this.element.children].find((each) => Number(each.dataset.seq) >= seq) ?? this.element.lastElementChild;
+  }
+
   #show(event) {
-    if (event.agent !== this.agent) return this.#showSubagent(event);
-    const steer = this.#steers.get(event.id);
+    const [family] = event.type.split(".");
+    if (family === "message") this.#showMessageEvent(event);
+    else if (family === "tool") this.#showCallEvent(event);
+    else if (family === "question") this.#showQuestion(event);
+    else this.#showOther(event);
+    for (const [kind, text] of notesFor(event)) this.#note(kind, text);
+  }
+
+  #showOther(event) {
     switch (event.type) {
-      case "message.delivered":
-        return this.#relayed.has(event.id) || this.#showMessage(event);
-      case "message.missed":
-        return this.#note("p.notice", t("missed", event.text.slice(0, 80)));
-      case "message.seen":
-        return steer && setText($(".receipt", steer), t("seen"));
-      case "message.acknowledged":
-        return steer?.append(h("p.acknowledgement", {}, acknowledgement(event)));
-      case "message.answered":
-        return steer && setText($(".did", steer), effectInWords(event.effect, this.#setAside));
-      case "standing.forbidden":
-        return this.#note("p.notice", t("forbidden", harmless(event.rule)));
-      case "standing.lifted":
-        return this.#note("p.note", t("lifted", event.text));
-      case "tool.suspended":
-      case "tool.continued":
-        return this.#showSuspension(event);
+      case "turn.started":
+      case "input.added":
+        this.#isOpening = event.type === "turn.started";
+        break;
       case "thinking.delta":
         return this.#openReply().think(event.text);
       case "text.delta":
         return this.#openReply().say(event.text);
       case "reply.finished":
         this.#openReply().finish(event);
-        return (this.#reply = null);
+        this.#reply = null;
+        this.lastAnswer = event.text || this.lastAnswer;
+        break;
       case "reply.discarded":
         this.#reply?.discard();
-        return (this.#reply = null);
+        this.#reply = null;
+        break;
+      case "cancel.requested":
+        return this.#markStopped();
+      case "job.stop_requested":
+        return this.#markStopped(event.call);
       case "plan.updated":
         return this.#showPlanChange(event);
       case "plan.presented":
-        return this.element.append(h("article.proposal", {}, h("header", {}, t("plan")), trusted(h("div.markdown"), event.html)));
+        return this.#showPlan(event, t("plan"));
       case "plan.approved":
-        return this.#note("p.note", t("planApproved"));
+        return this.#showApproval(event);
       case "goal.set":
-        return event.goal && this.#note("p.note", `${t("goal")}: ${described(event.goal)}`);
-      case "goal.reported":
-        return event.status === "met" && this.#note("p.note", t("goalMet", event.text));
+        return event.goal && this.#note("p.note", `${t("goal")}: ${goalInWords(event.goal)}`);
       case "check.finished":
         return event.kind === "until" && event.decision !== "deny" && this.#showCheck(event);
       case "files.restored":
-        if (event.is_of_rewind) return event.paths && this.#note("p.note", t(event.redoes ? "redone" : "undone", harmless(event.paths)));
-        return this.#noteWith("p.notice", t(event.redoes ? "redone" : "undone", harmless(event.paths)), !event.redoes && "redo");
+        return this.#showRestoration(event);
       case "files.changed":
         return event.trespass && this.#showTrespass(event.trespass);
       case "session.rewound":
         return this.#showRewind(event);
       case "session.forked":
-        this.#redo?.remove();
-        return this.#note("p.notice", t("forked", event.source));
-      case "tool.started":
-      case "tool.held":
-      case "tool.backgrounded":
-      case "tool.finished":
-        return this.#showCall(event);
-      case "tool.progress":
-        return this.#calls.has(event.call) && setText($(".progress", this.#calls.get(event.call).element), event.text);
-      case "question.answered":
-        return ["model", "agent"].includes(this.state.questions.get(event.id).kind) && this.#note("p.note", t("answered", event.answer));
-      case "question.asked":
-        return event.kind === "agent" && this.#note("p.text", event.text);
-      case "model.routed":
-        return event.opinions || event.picked ? this.#note("p.note", t("routed", event.model, event.source, event.reason)) : null;
-      case "model.switched":
-        return event.picked || this.#note("p.notice", t("switched", event.model, event.previous, event.reason));
-      case "notice":
-      case "context.rebased":
-        return this.#note("p.notice", event.text ?? event.reason);
-      case "turn.ended":
-        if (event.outcome === "cancelled") this.#note("p.note", t("turnCancelled"));
-        if (event.outcome === "failed") this.#note("p.failure", event.error);
+        return this.#redo?.remove();
     }
+  }
+
+  #showMessageEvent(event) {
+    const steer = this.#steers.get(event.id);
+    const known = this.#messages.get(event.id);
+    switch (event.type) {
+      case "message.accepted":
+      case "message.edited":
+        return this.#messages.set(event.id, { ...known, ...event });
+      case "message.delivered":
+        return this.#relayed.has(event.id) || this.#showMessage({ ...known, ...event });
+      case "message.seen":
+        return steer && setText($(".receipt", steer), t("seen"));
+      case "message.acknowledged": {
+        const acknowledgement = event.model ? event.text : t("understood");
+        if (steer) return setText($(".acknowledgement", steer), acknowledgement);
+        return this.#messages.set(event.id, { ...known, acknowledgement });
+      }
+      case "message.answered":
+        return steer && setText($(".did", steer), effectInWords(event.effect, this.#setAside));
+    }
+  }
+
+  #showMessage({ id, origin, text, step, pin, acknowledgement, attached = [], images = [] }) {
+    if (["job", "goal"].includes(origin)) return;
+    const pictures = images.map(({ media_type, data }) => h("img", { src: `data:${media_type};base64,${data}`, alt: t("attached") }));
+    const names = attached.map((name) => h("span.chip", {}, icon("file"), name));
+    const material = pictures.length + names.length > 0 && h("div.chips", {}, pictures, names);
+    const body = [h("p.text", {}, text), material, pin && h("p.note", {}, t("pinned"))];
+    if (origin !== "user") {
+      this.element.append(h("article.report", {}, h("header", {}, t(`from_${origin}`)), body));
+    } else if (this.#isOpening) {
+      this.element.append(h("article.prompt", {}, body));
+    } else {
+      const head = h("header", {}, t("steerAt", step), h("span.receipt", {}, t("delivered")));
+      this.#steers.set(id, h("article.steer", {}, head, body, h("p.acknowledgement", {}, acknowledgement), h("p.did")));
+      this.element.append(this.#steers.get(id));
+    }
+  }
+
+  #showCallEvent(event) {
+    let line = this.#calls.get(event.call);
+    if (event.type === "tool.progress") return line?.showProgress(event.text);
+    if (["tool.suspended", "tool.continued"].includes(event.type)) return line?.showSuspension(event.type === "tool.suspended");
+    if (["tool.released", "tool.wrote"].includes(event.type)) return;
+    if (event.label.has_own_events && event.type === "tool.finished" && !event.is_error && !line) return;
+    if (["tool.held", "tool.backgrounded"].includes(event.type)) this.#setAside.set(event.call, event);
+    line ??= this.#newCall(event);
+    line.show(event);
+    if (line.isOver) this.#calls.delete(event.call); // A held call that is released later gets a line of its own.
+  }
+
+  #newCall(event) {
+    const line = new CallLine(this.session, event);
+    this.#calls.set(event.call, line);
+    this.element.append(line.element);
+    return line;
+  }
+
+  /** By default all of its calls, and those of its subagents. */
+  #markStopped(only) {
+    for (const [id, line] of this.#calls) line.isStopped ||= only === undefined || id === only;
+    if (only === undefined) for (const { transcript } of this.#subagents.values()) transcript.#markStopped();
+  }
+
+  /** An open question is shown above the composer. It comes into the transcript with its answer. */
+  #showQuestion(event) {
+    if (event.type === "question.asked") return this.#questions.set(event.id, event);
+    const question = this.#questions.get(event.id);
+    const isAnswered = event.type === "question.answered";
+    if (question?.kind === "agent") {
+      const answer = isAnswered && (event.answer === question.default ? t("leftToAgent") : t("answered", event.answer));
+      this.element.append(h("article.asked", {}, trusted(h("div.markdown"), question.html), answer && h("p.note", {}, answer)));
+    }
+    if (!isAnswered || !question) return;
+    if (question.kind === "model") this.#note("p.note", t("answered", modelAnswer(event.answer, question)));
+    if (question.kind !== "approval") return;
+    if (event.answer === "always") this.#note("p.note", t("allowedAlways", harmless(question.scope ?? "")));
+    if (event.answer === "deny" && event.reason) this.#note("p.note", t("deniedBecause", event.reason));
   }
 
   /** Its work goes inside the call that started it. */
   #showSubagent(event) {
-    if (event.type === "agent.started") {
-      const shown = this.#calls.get(event.call);
-      const stop = () => call("POST", path("sessions", this.session, "cancel"), { agent: event.agent }).catch((error) => complain(error.message));
-      const [work, button] = [h("div.work"), h("button.halt", { onclick: stop }, t("stop"))];
-      shown.element.classList.add("subagent");
-      setText($("summary b", shown.element), event.agent);
-      $(".body", shown.element).replaceWith(h("div.inside", {}, h("p.text.task", {}, event.task), work));
-      shown.element.append(button);
-      return this.#subagents.set(event.agent, { shown, button, transcript: new Transcript(this.session, this.state, work, event.agent) });
-    }
     if (event.trespass) return this.#showTrespass(event.trespass);
-    const { shown, button, transcript } = this.#subagents.get(event.agent) ?? {};
-    if (!shown) return;
-    const progress = $(":scope > .progress", shown.element);
-    if (event.type === "tool.started") setText(progress, Object.values(describe(event)).join(" "));
-    if (event.type === "message.forwarded" && this.state.waiting.get(event.id)?.to === event.agent) this.#relayed.add(event.id);
+    const { line, halt, transcript } = this.#subagents.get(event.agent) ?? this.#newSubagent(event);
+    if (event.type === "tool.started") line.showProgress(inWords(event));
+    if (event.type === "message.forwarded" && this.#messages.get(event.id)?.to === event.agent) this.#relayed.add(event.id);
     if (event.type === "message.missed") this.#relayed.delete(event.id);
-    if (event.type === "model.switched" && !event.picked) this.#note("p.notice", `${event.agent}: ${t("switched", event.model, event.previous, event.reason)}`);
+    if (event.type === "model.switched") for (const [kind, text] of notesFor(event)) this.#note(kind, `${event.agent}: ${text}`);
     else transcript.show(event);
     if (event.origin === "user" && ["message.seen", "message.missed"].includes(event.type)) {
       const fate = t(event.type === "message.seen" ? "seen" : "notSeen");
-      button.before(h("p.reached", {}, h("q", {}, event.text.slice(0, 120)), h("span.receipt", {}, fate)));
+      halt.before(h("p.reached", {}, h("q", {}, event.text.slice(0, 120)), h("span.receipt", {}, fate)));
     }
     if (event.type !== "agent.ended") return;
+    line.isStopped = event.outcome === "cancelled";
+    line.showProgress("");
     if (event.error) transcript.#note("p.failure", event.error);
-    button.remove();
-    this.#subagents.delete(event.agent);
+    halt.remove();
   }
 
-  #note(kind, text) {
-    this.element.append(h(kind, {}, text));
+  #newSubagent(event) {
+    const { agent } = event;
+    const standIn = { type: "tool.started", call: agent, name: "delegate", label: { subject: "" }, time: event.time };
+    const line = (event.type === "agent.started" && this.#calls.get(event.call)) || this.#newCall(standIn);
+    const halt = button("button.small.halt", t("stopAgent", agent), () => call("POST", path("sessions", this.session, "cancel"), { agent }));
+    const transcript = new Transcript(this.session, line.becomeSubagent(event), agent);
+    line.element.append(halt);
+    this.#subagents.set(agent, { line, halt, transcript });
+    return this.#subagents.get(agent);
   }
 
-  /** Only the latest undo or rewind has the button that takes it back. */
-  #noteWith(kind, text, action) {
-    const open = () => (action === "redo" ? showRedo(this.session) : showUndo(this.session, this.state.turns));
-    const button = action && h("button", { onclick: () => open().catch((error) => complain(error.message)) }, t(action));
-    if (action !== "undo") {
-      this.#redo?.remove();
-      this.#redo = button || null;
-    }
-    this.element.append(h(kind, {}, text, button));
+  #showPlan({ text, html }, heading) {
+    const element = h("article.proposal", {}, h("header", {}, heading), trusted(h("div.markdown"), html), copyButton(() => text));
+    this.#proposal = { text, element };
+    this.element.append(element);
+  }
+
+  /** The plan that counts is the one that the model got, with the user's edits. */
+  #showApproval(event) {
+    const proposal = this.#proposal;
+    if (proposal?.text.trim() === event.text.trim()) return this.#note("p.note", t("planApproved"));
+    proposal?.element.replaceChildren(h("details", {}, h("summary", {}, t("planBeforeEdits")), $(".markdown", proposal.element)));
+    this.#showPlan(event, t("planAsApproved"));
+  }
+
+  /** Beside the steer that caused it. The list itself is above the composer. */
+  #showPlanChange({ message, change, changes }) {
+    const lines = changes.map(({ what, item }) => h("li", {}, `${t(`task_${what}`)}: ${item.text}`));
+    this.#steers.get(message)?.append(h("div.effect", {}, h("b", {}, t(change ?? "tasks")), h("ul", {}, lines)));
+  }
+
+  #showCheck({ decision, reason }) {
+    const summary = h("summary", {}, h("b", {}, t(decision === "allow" ? "passes" : "failsStill")));
+    const details = h("details", {}, summary, h("div.body", {}, reason && block(reason)));
+    this.element.append(h("div.call", { "data-status": decision === "allow" ? "done" : "error" }, details));
+  }
+
+  #showRestoration({ paths, redoes, is_of_rewind }) {
+    const text = t(redoes ? "redone" : "undone", harmless(paths));
+    if (!is_of_rewind) this.#noteTakenBack(text, !redoes);
+    else if (paths) this.#note("p.note", text);
   }
 
   #showTrespass({ paths, rules, can_be_undone }) {
-    this.#noteWith("p.failure", t("trespass", harmless(paths), harmless(rules)), can_be_undone && "undo");
+    const undo = can_be_undone && button("button.small", t("undo"), () => showUndo(this.session, { lastStep: true }));
+    this.element.append(h("p.failure", {}, t("trespass", harmless(paths), harmless(rules)), undo));
   }
 
   /** What the conversation no longer has stays in sight, greyed out. */
@@ -174,111 +257,27 @@ export class Transcript {
       const seq = Number(element.dataset.seq);
       element.classList.toggle("left-behind", gaps.some(([to, at]) => to < seq && seq < at));
     }
-    if (event.redoes) this.#noteWith("p.notice", t("rewindTakenBack"), event.leaves_work !== false && "redo");
-    else if (event.leaves_work !== false) this.#noteWith("p.notice", event.step ? t("rewoundToStep", event.step) : t("rewoundToPrompt"), "redo");
+    const leavesWork = event.leaves_work !== false;
+    if (event.redoes) this.#noteTakenBack(t("rewindTakenBack"), leavesWork);
+    else if (leavesWork) this.#noteTakenBack(event.step ? t("rewoundToStep", event.step) : t("rewoundToPrompt"), true);
+  }
+
+  /** Only the latest undo or rewind has the button that takes it back. */
+  #noteTakenBack(text, canBeRedone) {
+    this.#redo?.remove();
+    this.#redo = canBeRedone ? button("button.small", t("redo"), () => showRedo(this.session)) : null;
+    this.element.append(h("p.notice", {}, text, this.#redo));
+  }
+
+  #note(kind, text) {
+    this.element.append(h(kind, {}, text));
   }
 
   #openReply() {
-    if (!this.#reply) this.element.append((this.#reply = new Reply()).element);
+    if (!this.#reply) {
+      this.#reply = new Reply();
+      this.element.append(this.#reply.element);
+    }
     return this.#reply;
-  }
-
-  #showMessage(event) {
-    if (["job", "goal"].includes(event.origin)) return;
-    const message = this.state.waiting.get(event.id) ?? {};
-    const images = (message.images ?? []).map(({ media_type, data }) =>
-      h("img", { src: `data:${media_type};base64,${data}`, alt: t("attached") }),
-    );
-    const body = [h("p.text", {}, event.text), ...images, message.pin && h("p.note", {}, t("pinned"))];
-    if (event.origin !== "user") {
-      this.element.append(h("article.report", {}, h("header", {}, t("from", event.origin)), body));
-    } else if (this.state.opening && !this.agent) {
-      this.element.append(h("article.prompt", {}, body));
-    } else {
-      const head = h("header", {}, t("steerAt", event.step), h("span.receipt", {}, t("delivered")));
-      const said = message.acknowledgement && h("p.acknowledgement", {}, acknowledgement(message.acknowledgement));
-      this.#steers.set(event.id, h("article.steer", {}, head, body, said, h("p.did")));
-      this.element.append(this.#steers.get(event.id));
-    }
-  }
-
-  #showCheck({ decision, reason }) {
-    const summary = h("summary", {}, h("b", {}, t(decision === "allow" ? "passes" : "failsStill")));
-    const element = h("div.call", {}, h("details", {}, summary, h("div.body", {}, h("pre", { tabIndex: 0 }, harmless(reason ?? "")))));
-    element.dataset.status = decision === "allow" ? "done" : "error";
-    this.element.append(element);
-  }
-
-  /** Beside the steer that caused it. The list itself is above the composer. */
-  #showPlanChange({ message, change, changes }) {
-    const lines = changes.map(({ what, item }) => h("li", {}, `${t(`task_${what}`)}: ${item.text}`));
-    this.#steers.get(message)?.append(h("div.effect", {}, h("b", {}, t(change ?? "tasks")), h("ul", {}, lines)));
-  }
-
-  #showCall(event) {
-    if (event.label.has_own_events && event.type === "tool.finished" && !event.is_error && !this.#calls.has(event.call)) return;
-    const shown = this.#calls.get(event.call) ?? this.#newCall(event);
-    const { element } = shown;
-    if (["tool.held", "tool.backgrounded"].includes(event.type)) this.#setAside.set(event.call, event);
-    shown.isCommand ||= event.is_command;
-    const outcome = event.denial != null ? "denied" : event.is_error ? "error" : "done";
-    const status = { "tool.started": "running", "tool.held": "held", "tool.backgrounded": "background" }[event.type] ?? outcome;
-    const took = event.time - shown.start;
-    element.dataset.status = status;
-    setText($(".status", element), status === "done" && took >= 1 ? duration(took) : t(status));
-    if (event.steered && !shown.isCommand && !element.matches(".subagent")) setText($(".status", element), t("cannotSuspend"));
-    if (status === "background") this.#markSuspension(shown);
-    $(":scope > .stop", element)?.remove();
-    if (status === "background" && element.matches(".subagent")) return;
-    if (status === "background") {
-      const stop = () => call("DELETE", path("sessions", this.session, "jobs", event.call)).catch((error) => complain(error.message));
-      element.append(h("button.stop", { onclick: stop }, t("stopJob")));
-    } else if (status !== "running") {
-      this.#calls.delete(event.call); // A held call that is released later gets a line of its own.
-      setText($(":scope > .progress", element), "");
-      shown.result = event;
-      if (event.changed && !event.diff) element.append(h("p.changed", {}, t("changed", harmless(named(event.changed)))));
-      $("details", element).open ||= Boolean(event.diff) && event.diff.split("\n").length < 40;
-      this.#fill(shown);
-    }
-  }
-
-  #showSuspension(event) {
-    const shown = this.#calls.get(event.call);
-    if (!shown) return;
-    shown.isSuspended = event.type === "tool.suspended";
-    shown.element.dataset.status = this.#setAside.get(event.call)?.type === "tool.backgrounded" ? "background" : "running";
-    setText($(".status", shown.element), t(shown.element.dataset.status));
-    this.#markSuspension(shown);
-  }
-
-  #markSuspension({ element, isSuspended }) {
-    $(".status", element).title = isSuspended ? t("daemonGoesOn") : "";
-    if (!isSuspended) return;
-    element.dataset.status = "held";
-    setText($(".status", element), t("suspended"));
-  }
-
-  #newCall(event) {
-    const { verb, subject } = describe(event);
-    const summary = h("summary", {}, h("b", {}, verb), h("code", {}, subject), h("span.status"));
-    const details = h("details", { ontoggle: () => this.#fill(shown) }, summary, h("div.body"));
-    const shown = { element: h("div.call", {}, details, h("pre.progress")), start: event.time, result: event };
-    this.#calls.set(event.call, shown);
-    this.element.append(shown.element);
-    return shown;
-  }
-
-  /** Only an open call has its output in the page, so a long session stays light. */
-  async #fill({ element, result }) {
-    if (!$("details", element).open || element.matches(".subagent")) return;
-    const text = (content) => h("pre", { tabIndex: 0 }, harmless(content));
-    if (result.type === "tool.held") {
-      const preview = await call("GET", path("sessions", this.session, "held", result.call)).catch(() => null);
-      if (preview) return $(".body", element).replaceChildren(preview.kind === "diff" ? diff(preview.text) : text(preview.text));
-    }
-    const given = text(String(result.arguments.command ?? JSON.stringify(result.arguments, null, 2)));
-    const parts = result.diff ? [diff(result.diff)] : [given, ...(result.result ? [text(result.result)] : [])];
-    $(".body", element).replaceChildren(...parts);
   }
 }

@@ -1,174 +1,132 @@
-// One open session: it follows the events, and keeps the parts of the page level with them.
+// One open session. It has the events that the transcript shows, and where the session stands, as the server tells it.
 
-import { call, follow, path } from "./api.js";
-import { $, announce, complain, h, reconcile, setText } from "./dom.js";
-import { renderModel } from "./models.js";
-import { renderQuestion } from "./question.js";
-import { leaveQueue, renderQueue } from "./queue.js";
-import { describe, State } from "./state.js";
-import { renderTimeline } from "./timeline.js";
+import { call, path, query } from "./api.js";
+import { $, announce, h, setText, trusted } from "./dom.js";
 import { Transcript } from "./transcript.js";
-import { duration, t } from "./words.js";
+import { t } from "./words.js";
 
-// These change what the server says of the session as a whole.
-const SUMMARISED = /^(turn|session|question|context|goal|budget|check)\.|^model\.(routed|switched)|^reply\.finished|^message\.accepted|^tool\.(suspended|finished)/;
+const EARLIER_STEPS = 100;
 
 export class View {
-  state = new State();
-  summary = null;
-  #closing = new AbortController();
-  #connected = true;
-  #following = false;
-  #frame = null;
-  #refreshing = null;
-  #plan = null;
+  /** `for_page/live.py` says what these are. */
+  live = { info: null, waiting: [], questions: [], tasks: [], unstarted: [], jobs: [] };
+  first = 1; // the seq of the earliest event that it has
+  seq = 0;
+  #events = [];
+  #isWatching = false;
+  #isClosed = false;
+  #loading = Promise.resolve();
 
   /** `id` is null for a session that has no message yet. */
-  constructor(id, { composer, outbox, onSummary, onGone }) {
-    Object.assign(this, { id, composer, outbox, onSummary, onGone });
-    this.transcript = new Transcript(id, this.state, $("#transcript"));
-    this.render();
+  constructor(id, app) {
+    Object.assign(this, { id, app });
+    this.transcript = new Transcript(id, $("#transcript"));
+    app.connection.watch(null);
   }
 
-  async follow() {
-    if (this.#following) return;
-    this.#following = true;
-    const onConnected = (connected) => {
-      this.#connected = connected;
-      this.render();
-    };
-    try {
-      await follow(this.id, this.#closing.signal, (events) => this.#take(events), onConnected);
-    } catch (error) {
-      if (error.status === 409) location.reload(); // It is another session now, under the same id.
-      if (error.status !== 404) return;
-      this.onGone();
-    }
+  get info() {
+    return this.live.info;
+  }
+
+  get isBusy() {
+    return Boolean(this.info?.turn);
+  }
+
+  /** The last event that the user can have seen anything of. */
+  get shownSeq() {
+    return this.info ? Math.max(this.seq, this.info.seq) : null;
+  }
+
+  /** The session's own settings, with the changes that are on their way to it. */
+  get settings() {
+    const { info, chosen_effort } = this.live;
+    const stored = info && { approval_mode: info.approval_mode, effort: chosen_effort, budget: info.budget, sandbox: info.sandbox };
+    const coming = ["create", "change"].flatMap((kind) => this.pending(kind));
+    return Object.assign({}, stored, ...coming.map(({ settings }) => settings));
+  }
+
+  pending(kind) {
+    return this.app.outbox.pending(kind, this.id, this.info?.seq ?? 0);
+  }
+
+  /** It begins once the session has been made. */
+  watch() {
+    if (!this.id || this.#isWatching || this.app.outbox.pending("create", this.id).length) return;
+    this.#isWatching = true;
+    this.app.connection.watch(this.id, (news) => this.#take(news));
   }
 
   close() {
-    leaveQueue(this.composer);
-    this.#closing.abort();
-    cancelAnimationFrame(this.#frame);
+    this.#isClosed = true;
   }
 
-  /** Ask the server for the session's summary: soon, and once however often this is called. */
-  refresh() {
-    this.#refreshing ??= setTimeout(async () => {
-      this.#refreshing = null;
-      const summary = this.#following && (await call("GET", path("sessions", this.id)).catch(() => null));
-      if (!summary || summary.seq < this.summary?.seq || this.#closing.signal.aborted) return;
-      const changed = summary.status !== this.summary?.status || summary.title !== this.summary?.title;
-      this.summary = summary;
-      this.render();
-      if (changed) this.onSummary();
-    }, 100);
+  /** A command of the session. */
+  ask(method, route, body, seconds) {
+    return call(method, `${path("sessions", this.id)}${route}`, body, seconds);
+  }
+
+  showEarlier() {
+    return this.#load(() => ({ steps: EARLIER_STEPS }));
+  }
+
+  async reveal(seq) {
+    await this.#load(() => seq < this.first && { steps: 1, reaching: seq });
+    const element = !this.#isClosed && this.transcript.elementAt(seq);
+    if (element) this.app.scroller.reveal(element);
   }
 
   /** The answer is shown only here, and is not stored. */
   async askAside(text) {
-    const answer = h("p.text", {}, t("working"));
+    const answer = h("div.markdown", {}, t("working"));
     const element = h("article.report", {}, h("header", {}, t("sideQuestion")), h("p.text", {}, h("q", {}, text)), answer);
     $("#transcript").append(element);
+    this.app.scroller.toEnd();
     try {
-      setText(answer, (await call("POST", path("sessions", this.id, "side-questions"), { text }, 300)).text);
+      const said = await this.ask("POST", "/side-questions", { text }, 300);
+      setText(answer, said.text);
+      call("POST", "markdown", { text: said.text }).then(({ html }) => trusted(answer, html), () => {});
     } catch (error) {
       element.remove();
-      this.composer.giveBack(text, this.id);
-      complain(error.message);
+      throw error;
     }
   }
 
-  render() {
-    if (this.#closing.signal.aborted) return;
-    this.#frame ??= requestAnimationFrame(() => {
-      this.#frame = null;
-      this.#draw();
-    });
+  #load(wanted) {
+    const load = async () => {
+      const extent = wanted();
+      if (!extent || this.first <= 1) return;
+      const route = path("page", "sessions", this.id, "earlier") + query({ before: this.first, ...extent });
+      const { first, events } = await call("GET", route, undefined, 150);
+      if (this.#isClosed) return;
+      this.app.scroller.holdPlace(() => this.#showFrom(first, [...events, ...this.#events]));
+      this.app.render();
+    };
+    this.#loading = this.#loading.then(load, load);
+    return this.#loading;
   }
 
-  #take(events) {
-    for (const event of events) {
+  #showFrom(first, events) {
+    [this.first, this.#events] = [first, events];
+    this.transcript = new Transcript(this.id, $("#transcript"));
+    for (const event of events) this.transcript.show(event);
+  }
+
+  #take({ gone, first, seq, events, live }) {
+    if (gone) return this.app.leaveGone();
+    if (first) this.#showFrom(first, events);
+    for (const event of first ? [] : events.filter((each) => each.seq > this.seq)) {
+      this.#events.push(event);
       this.transcript.show(event);
-      this.state.apply(event);
-      if (SUMMARISED.test(event.type)) this.refresh();
-      if (event.seq > this.summary?.seq) this.#announce(event);
+      announceEvent(event);
     }
-    this.render();
+    this.seq = seq;
+    Object.assign(this.live, live);
+    this.app.render();
   }
+}
 
-  #announce(event) {
-    if (event.type === "question.asked") announce(`${t("waitingForYou")}: ${event.text.split("\n")[0]}`);
-    if (event.type === "message.seen") announce(`${t("seen")}: ${event.text.slice(0, 80)}`);
-    if (event.type === "turn.ended") announce(event.error ?? (event.answer.slice(0, 1000) || t("turnCompleted")));
-  }
-
-  #draw() {
-    const { id, state, summary, composer } = this;
-    const title = summary?.title || t("newSession");
-    setText($("#title"), title);
-    document.title = `${state.questions.size ? "● " : ""}${summary?.title ? `${title} · ` : ""}Luff`;
-    $("#welcome").hidden = Boolean(id);
-    $("#tools").hidden = !summary;
-    if (summary) renderModel(summary);
-    composer.render(Boolean(state.turn), id ? summary?.approval_mode === "plan" : undefined, state.paused);
-    composer.renderRecipients(state.agents);
-    composer.unattended.render(summary);
-    renderQueue(id, state, this.outbox.pending(id, state.known), composer);
-    renderQuestion(id, state, composer);
-    this.#drawActivity();
-    this.#drawWaitingCalls();
-    this.#drawPlan();
-    if (!$("#timeline").hidden) renderTimeline($("#timeline"), state);
-  }
-
-  #drawActivity() {
-    const { state } = this;
-    const element = $("#activity");
-    const isOrphan = state.turn && this.summary?.status === "interrupted";
-    const canResume = isOrphan || (state.halted && !state.turn && state.outcome !== "completed");
-    const left = state.wait ? state.wait.until - Date.now() / 1000 : 0;
-    let text = "";
-    if (!this.#connected) text = t("offline");
-    else if (state.paused) text = t("pausedHelp");
-    else if (isOrphan) text = t("noRunner");
-    else if (this.#isHeldByTyping) text = t("typingHolds", Math.ceil(state.typingLeft));
-    else if (left > 0) text = t("retryIn", duration(Math.ceil(left)), state.wait.reason);
-    else if (state.compacting) text = t("compacting");
-    else if (state.check) text = state.check.kind === "until" ? t("checking", state.check.text) : t("hooks", state.check.kind);
-    else if (state.turn) text = t(state.questions.size ? "waitingForYou" : state.replying ? "writing" : "working");
-    element.classList.toggle("busy", Boolean(state.turn) && this.#connected && !isOrphan && !state.questions.size && !state.paused);
-    const canSuspend = Boolean(state.turn && !state.paused && this.summary?.outrunning.length);
-    if (element.dataset.shown === (element.dataset.shown = `${text} ${canResume} ${canSuspend}`)) return;
-    const button = (route, label) => {
-      const onclick = () => call("POST", path("sessions", this.id, route)).catch((error) => complain(error.message));
-      return h("button", { onclick }, t(label));
-    };
-    const parts = [text, canResume && button("resume", "resume"), canSuspend && button("hurry", "suspendRunning")];
-    element.replaceChildren(...parts.filter(Boolean));
-  }
-
-  get #isHeldByTyping() {
-    return Boolean(this.state.turn) && !this.state.questions.size && this.state.typingLeft > 0;
-  }
-
-  #drawWaitingCalls() {
-    const waiting = this.state.paused || this.#isHeldByTyping ? [...this.state.pending.values()] : [];
-    const row = (each) => {
-      const { verb, subject } = describe(each);
-      return h("li", {}, h("b", {}, verb), h("code", {}, subject), h("span", {}, t("waits")));
-    };
-    reconcile($("#waiting-calls"), waiting, row, () => {});
-  }
-
-  #drawPlan() {
-    $("#plan").hidden = !this.state.plan.length || [...this.state.questions.values()].some(({ kind }) => kind === "plan");
-    if (this.#plan === (this.#plan = this.state.plan)) return;
-    const row = (item) => {
-      const element = h("li", {}, item.text);
-      element.dataset.status = item.status;
-      return element;
-    };
-    $("#plan ol").replaceChildren(...this.#plan.map(row));
-  }
+function announceEvent(event) {
+  if (event.type === "question.asked") announce(`${t("waitingForYou")}: ${event.text.split("\n")[0]}`);
+  if (event.type === "message.seen") announce(`${t("seen")}: ${event.text.slice(0, 80)}`);
+  if (event.type === "turn.ended") announce(event.error ?? (event.answer.slice(0, 1000) || t("turnCompleted")));
 }

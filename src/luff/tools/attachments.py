@@ -1,5 +1,6 @@
 """`@path`: a file's text goes after the message, fenced, and an image goes with it."""
 
+import re
 from collections.abc import Container, Iterable
 from pathlib import Path
 
@@ -8,11 +9,28 @@ from luff.core.conversation import Image
 from luff.decoding import decode
 from luff.errors import UsageError
 from luff.images import load_images
-from luff.terminal.mentions import bare, mentions
 from luff.tools import walk
 from luff.tools.workspace import Workspace
 
 MAX_FILE_BYTES = 256 * 1024
+
+_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
+
+
+def mentions(text: str) -> list[str]:
+    """What follows each @, as it is written."""
+    return [match[1] or match[2] for match in _MENTION.finditer(text)]
+
+
+def bare(mention: str) -> str:
+    """Without the punctuation of the sentence around it."""
+    return mention.rstrip(".,;:!?)")
+
+
+def named_paths(typed: str, root: Path, pasted: Container[str]) -> list[str]:
+    """Those that the user typed after an @, and that exist."""
+    own = (mention for mention in mentions(typed) if mention not in pasted)
+    return list(dict.fromkeys(filter(None, (_existing(mention, root) for mention in own))))
 
 
 def attach(
@@ -23,8 +41,7 @@ def attach(
     To type a path is to approve reading it, so only a closed file is refused.
     """
     texts, images = list(extra), list[Path]()
-    own = (mention for mention in mentions(typed) if mention not in pasted)
-    for name in dict.fromkeys(filter(None, (_existing(mention, workspace.root) for mention in own))):
+    for name in named_paths(typed, workspace.root, pasted):
         path = workspace.root / Path(name).expanduser()
         if (access := workspace.access(name)).kind == "closed":
             raise UsageError(f"Cannot attach {name}: {access.reason}.")
