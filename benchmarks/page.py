@@ -2,8 +2,8 @@
 
 Run it with: .venv/bin/python benchmarks/page.py
 
-A session counts as open when its last reply has been painted. Each opening is of a fork that the server has never shown,
-so nothing is cached. One row loads the page at the session's address, and the other goes there from within the page.
+A session counts as open when its last reply has been painted. Each opening is of a fork that the server has never
+shown, so nothing is cached. One row loads the page at the session's address, and the other goes there within the page.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from playwright.async_api import async_playwright
 
 STEPS, RUNS, TOKEN = 1000, 9, "the-token-of-the-benchmark"
 PROSE = (
-    "The parser reads a **line** at a time, so `parse()` has to keep what is left over. I will look at the next part. "
+    "The parser reads a **line** at a time, so `parse()` has to keep what is left over. I will read on. "
 )
 
 # It resolves with the time since `start`, in the frame after the one that has the last reply.

@@ -15,7 +15,10 @@ from luff.testing import Fail, Gate, call
 
 NOTIFICATIONS = """
 window.notified = [];
-window.Notification = class { static permission = "granted"; constructor(title, {body}) { notified.push([title, body]); } };
+window.Notification = class {
+  static permission = "granted";
+  constructor(title, {body}) { notified.push([title, body]); }
+};
 """
 TRANSFER = """(box, [type, name, data]) => {
   const transfer = new DataTransfer();
