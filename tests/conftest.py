@@ -5,6 +5,7 @@ import sys
 import time
 
 import pytest
+from fronts import Front
 from postgres import Postgres, programs
 from serving import Server
 from support import Command, Rig, missing, need
@@ -28,9 +29,13 @@ def pytest_collection_modifyitems(items):
 def home(tmp_path, monkeypatch):
     """No test sees the developer's settings, sessions, keys or endpoints."""
     for name in os.environ:
-        if re.search(r"^PG|_API_KEY$|_BASE_URL$|^LUFF_|^GEMINI_|^OLLAMA_|^OTEL_", name):
+        if re.search(
+            r"^PG|_API_KEY$|_BASE_URL$|^LUFF_|^GEMINI_|^OLLAMA_|^OTEL_|^(ANTHROPIC|AWS|AZURE|GOOGLE|CLOUD_ML)_", name
+        ):
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Each run of the command would compile it afresh.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     monkeypatch.setenv("LUFF_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 
@@ -70,6 +75,13 @@ def use(start):
 def serve():
     with contextlib.ExitStack() as stack:
         yield lambda steps, **options: stack.enter_context(LoopbackProvider(steps, **options))
+
+
+@pytest.fixture
+def front(serve):
+    """A host with a scripted provider behind it."""
+    with contextlib.ExitStack() as stack:
+        yield lambda steps, api="openai-chat", **options: stack.enter_context(Front(serve(steps, api=api), **options))
 
 
 @pytest.fixture

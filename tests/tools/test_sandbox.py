@@ -9,7 +9,7 @@ import pytest
 from support import need
 
 import luff
-from luff.testing import call
+from luff.testing import ScriptedModel, call
 from luff.tools import git
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is for Linux")
@@ -42,7 +42,7 @@ async def test_it_writes_in_the_workspace_and_nowhere_else(run, workspace, tmp_p
 
 async def test_the_home_folder_the_store_and_other_workspaces_are_hidden(run, tmp_path, home, monkeypatch):
     (tmp_path / "other").mkdir()
-    async with luff.Agent("ollama:any", workspace=tmp_path / "other") as agent:
+    async with luff.Agent(ScriptedModel([]), workspace=tmp_path / "other") as agent:
         await agent.session()
     for name in ("user/key", "other/code", "granted"):
         (tmp_path / name).write_text("secret")

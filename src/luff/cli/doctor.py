@@ -1,4 +1,4 @@
-"""`luff doctor`. It asks no hosted model, and downloads nothing."""
+"""`luff doctor`. It downloads nothing, and asks a hosted model only with --online."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,10 @@ from luff.display import harmless
 from luff.errors import LuffError
 from luff.local import embedded, weights
 from luff.options import AgentOptions
+from luff.providers.base import ModelFailure
 from luff.providers.catalogue import is_local
+from luff.providers.target import Target
+from luff.providers.trial import try_out
 from luff.routing import policy
 from luff.routing.health import describe
 from luff.settings import files
@@ -46,9 +49,9 @@ class Finding(Struct):
     text: str
 
 
-def run(output_format: str) -> int:
+def run(output_format: str, *, online: bool = False) -> int:
     async def gathered() -> list[Finding]:
-        return [finding async for finding in _findings()]
+        return [finding async for finding in _findings(online)]
 
     findings = asyncio.run(gathered())
     if output_format == "json":
@@ -59,7 +62,7 @@ def run(output_format: str) -> int:
     return FAILED if any(each.status == "problem" for each in findings) else COMPLETED
 
 
-async def _findings() -> AsyncIterator[Finding]:
+async def _findings(online: bool) -> AsyncIterator[Finding]:
     yield Finding("luff", "ok", f"{VERSION}, on Python {platform.python_version()} and {platform.system()}")
     notices: list[str] = []
     try:
@@ -75,20 +78,22 @@ async def _findings() -> AsyncIterator[Finding]:
         return
     with contextlib.closing(store):
         yield Finding("store", "ok", str(location) if isinstance(location, Path) else "PostgreSQL")
-        for finding in await _with_store(options, store):
+        for finding in await _with_store(options, store, online):
             yield finding
     for notice in dict.fromkeys(notices):
         yield Finding("settings", "note", notice)
 
 
-async def _with_store(options: AgentOptions, store: Store) -> list[Finding]:
+async def _with_store(options: AgentOptions, store: Store, online: bool) -> list[Finding]:
     findings, settings = list[Finding](), options.settings
     try:
         agent = Agent.of(options, store)
         try:
-            findings += await _models(agent)
+            findings += await _models(agent, online)
             agent.check(settings)
             service.check(options, runs=False)
+            if online:
+                findings += await _asked(agent)
         finally:
             await agent.close()
         findings.insert(
@@ -106,7 +111,7 @@ async def _with_store(options: AgentOptions, store: Store) -> list[Finding]:
     return [*findings, _sandbox(settings), *_skills(options.workspace, store), *_others(settings)]
 
 
-async def _models(agent: Agent) -> list[Finding]:
+async def _models(agent: Agent, online: bool) -> list[Finding]:
     settings, models, health = agent.options.settings, agent.models, await agent.health()
     chain = policy.chain_for(policy.default_choice(settings, os.environ), settings.routing, models.catalogue)
     findings = []
@@ -119,10 +124,8 @@ async def _models(agent: Agent) -> list[Finding]:
                 Finding("keys", "note", f"{name}: {describe(mark, time.time())}. To try it again: luff models reset")
             )
         else:
-            target = models.catalogue.target(name)
-            findings.append(
-                Finding("keys", "ok", f"{name}: {'has a key' if target.key else 'needs no key'}. It was not asked.")
-            )
+            access = _access(models.catalogue.target(name))
+            findings.append(Finding("keys", "ok", f"{name}: {access}.{'' if online else ' It was not asked.'}"))
     if not findings:
         variables = ", ".join(models.catalogue.key_variables().values())
         findings.append(Finding("keys", "note", f"No hosted model is in use. For one, set any of: {variables}."))
@@ -135,6 +138,46 @@ async def _models(agent: Agent) -> list[Finding]:
         except LuffError as error:
             findings.append(Finding("classifier", "problem", f"{error} See: luff local setup"))
     return findings
+
+
+def _access(target: Target) -> str:
+    if target.key_command:
+        return "gets its key from a command"
+    if target.signs_in:
+        return "signs in with the cloud's own credentials"
+    if target.key:
+        return "has a key"
+    return "has headers of your own, and no key" if target.headers else "needs no key"
+
+
+async def _asked(agent: Agent) -> list[Finding]:
+    """Of the chain, its helpers' model and the models listed under `providers`. Health is neither read nor written."""
+    settings, models = agent.options.settings, agent.models
+    chain = policy.chain_for(policy.default_choice(settings, os.environ), settings.routing, models.catalogue)
+    helpers = policy.utility_models(settings, models.catalogue, chain.models[0])
+    listed = [f"{provider}:{model}" for provider, each in settings.providers.items() for model in each.models]
+    names = [*chain.models, *(helpers if settings.routing.utility else helpers[:1]), *listed]
+    findings, passed_over = list[Finding](), list[Finding]()
+    for name in (name for name in dict.fromkeys(names) if not is_local(name)):
+        started = time.monotonic()
+        try:
+            warnings = await try_out(await models.get(name), chain.link(name).effort or settings.model.effort)
+        except LuffError as error:
+            findings.append(Finding("online", "problem", f"{name}: not asked. {error}"))
+        except ModelFailure as failure:
+            findings.append(Finding("online", "problem", f"{name}: {failure.reason.rstrip('.')}."))
+            if failure.refused == "access" and chain.auto and not chain.written and name in chain.models:
+                passed_over.append(findings[-1])
+        else:
+            facts = models.directory.facts(name)
+            window = f"{'is' if facts.is_certain else 'is not known, and is taken as'} {facts.window:,} tokens"
+            text = f"{name}: called a tool in {time.monotonic() - started:.1f} s. Its window {window}."
+            findings.append(Finding("online", "ok", text))
+            findings += [Finding("online", "note", warning) for warning in warnings]
+    if len(passed_over) < len(chain.models):
+        for finding in passed_over:
+            finding.status, finding.text = "note", f"{finding.text} `auto` passes over it."
+    return findings or [Finding("online", "problem", "There is no hosted model to ask. Set a provider's key.")]
 
 
 def _local_model(name: str | None) -> Finding:

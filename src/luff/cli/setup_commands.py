@@ -50,11 +50,12 @@ def remove(name: str) -> int:
 
 @click.command()
 @format_option
-def doctor(output_format: str) -> int:
+@click.option("--online", is_flag=True, help="Also send one small request to each model, which may cost money.")
+def doctor(output_format: str, online: bool) -> int:
     """Check the settings, keys, store, sandbox, local model, MCP servers and skills, and say how to fix each."""
     from luff.cli import doctor as command
 
-    return command.run(output_format)
+    return command.run(output_format, online=online)
 
 
 @click.command()

@@ -11,6 +11,9 @@ from luff.providers.target import Target
 from luff.providers.traits import merged
 from luff.providers.wire import Json, Reader, StreamError, Wire
 
+VERSION = "2023-06-01"
+CLOUD_VERSION = "2026-10-21"  # what Anthropic's SDK sends to Azure, Bedrock and Vertex
+
 _CACHED = {"type": "ephemeral"}
 _UPDATES_BETA = "thinking-display-updates-2026-08-18"
 _EFFORT_BETA = "mid-conversation-output-config-2026-07-01"
@@ -109,7 +112,8 @@ class Anthropic(Wire):
         return "/v1/messages"
 
     def headers(self, key: str | None) -> dict[str, str]:
-        headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        version = CLOUD_VERSION if self.target.cloud else VERSION
+        headers = {"anthropic-version": version} | ({"x-api-key": key} if key else {})
         betas = [_UPDATES_BETA] * self._asks_for_updates + [_EFFORT_BETA] * self._has_changed_effort
         return headers | ({"anthropic-beta": ",".join(betas)} if betas else {})
 

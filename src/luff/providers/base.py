@@ -174,6 +174,7 @@ class RequestOptions(Struct, frozen=True):
     is_quick: bool = False  # It has a deadline of a second or two, so thinking is turned off or down.
     only_refreshes: bool = False  # It repeats the last request to keep that in the cache, and nothing is generated.
     prompt_tokens: int = 0  # about
+    output_limit: int | None = None  # in the place of the model's own
 
 
 PLAIN = RequestOptions()

@@ -2,29 +2,32 @@
 
 import asyncio
 import dataclasses
-import re
+import functools
 import time
 import urllib.parse
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 
 import aiohttp
 import msgspec
-from aiohttp.abc import AbstractStreamWriter
+from msgspec.structs import replace
 
-from luff.core.conversation import Context, Entry, Usage, size_of
+from luff.core.conversation import Context, Entry, Usage, estimate_tokens, size_of
 from luff.prompts import Profile
-from luff.providers import certificates, lessons
+from luff.providers import lessons
 from luff.providers.anthropic import Anthropic
 from luff.providers.base import PLAIN, Draft, ModelFailure, RequestOptions, runaway
+from luff.providers.credentials import Credentials
 from luff.providers.failures import classify
 from luff.providers.gemini import Gemini
 from luff.providers.openai_chat import OpenAIChat
 from luff.providers.openai_responses import OpenAIResponses
 from luff.providers.prices import Tariff
-from luff.providers.proxies import proxy_for
+from luff.providers.redaction import redacted
+from luff.providers.sizing import Sizing
 from luff.providers.sse import MAX_EVENT_BYTES, EventStream
 from luff.providers.target import Target
+from luff.providers.transport import CONNECT_SECONDS, Transport, first_bytes
+from luff.providers.vertex import VertexClaude, VertexGemini
 from luff.providers.wire import Reader, StreamError, Wire
 
 WIRES: dict[str, type[Wire]] = {
@@ -33,19 +36,43 @@ WIRES: dict[str, type[Wire]] = {
     "openai-chat": OpenAIChat,
     "openai-responses": OpenAIResponses,
 }
+_WIRES_ON_VERTEX: dict[str, type[Wire]] = {"anthropic": VertexClaude, "gemini": VertexGemini}
 
-CONNECT_SECONDS = 10
 LINGER_SECONDS = 2  # for the usage, after a reply has finished
 MAX_ERROR_BYTES = 64 * 1024
 MAX_STREAM_BYTES = 256 * 1024 * 1024  # Each token comes in a frame of some hundred bytes.
 
 
 class HttpModel:
-    def __init__(self, target: Target) -> None:
-        self.target, self.name, self.window, self.profile = target, target.name, target.window, Profile()
+    def __init__(
+        self, target: Target, credentials: Credentials | None = None, notify: Callable[[str], None] = lambda text: None
+    ) -> None:
+        self.target, self.name, self.window, self.profile = target, target.name, target.working_window, Profile()
         self.warned = False  # of a truncated prompt
-        self._proxy, self._tariff = proxy_for(target), Tariff(target)
-        self._client: aiohttp.ClientSession | None = None
+        self.warned_of_credit = self._warned_of_window = False
+        self._transport, self._tariff = Transport(target, credentials or Credentials(target)), Tariff(target)
+        self._sizing = Sizing(target, self._transport, self._tariff, notify)
+
+    async def measure(self) -> None:
+        """Find the true window, if it is not known yet."""
+        await self._sizing.settle()
+        self._take_window()
+
+    async def check_fit(self, tokens: int) -> None:
+        """Raises `ModelFailure` if the server would cut a prompt of that size in silence."""
+        try:
+            await self._sizing.check_fit(tokens)
+        finally:
+            self._take_window()
+
+    def warn_of_window(self, draft: Draft) -> None:
+        if not self._warned_of_window and (warning := self._sizing.warning):
+            self._warned_of_window = True
+            draft.warn(warning)
+
+    def _take_window(self) -> None:
+        if (target := self._sizing.applied_to(self.target)) is not self.target:
+            self.target, self.window = target, target.working_window
 
     def chat(self, context: Context, cache_key: str | None) -> "HttpChat":
         return HttpChat(self, context, cache_key)
@@ -58,19 +85,28 @@ class HttpModel:
             self.target = dataclasses.replace(self.target, traits=traits)
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.close()
+        await self._sizing.close()
+        await self._transport.close()
 
-    async def post(self, wire: Wire, body: list[bytes], draft: Draft) -> None:
-        target = self.target
+    async def post(self, wire: Wire, body: list[bytes], draft: Draft, options: RequestOptions = PLAIN) -> None:
+        target, proxy = self.target, self._transport.proxy
         host = _host(target.base_url)
-        route = f"{host} through the proxy {_host(self._proxy)}" if self._proxy else host
+        route = f"{host} through the proxy {_host(proxy)}" if proxy else host
         try:
-            async with await self._send(wire, body) as response:
+            response, grant = await self._transport.post(wire.path_for(options), wire.headers, body)
+            async with response:
                 self._tariff.prepare()
-                await _read(response, wire.new_reader(draft))
-        except ModelFailure as failure:
-            raise self._explained(failure) from None
+                try:
+                    await _read(
+                        response, wire.new_reader(draft), functools.partial(redacted, target=target, grant=grant)
+                    )
+                except ModelFailure as failure:
+                    raise self._explained(failure) from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = getattr(error.certificate_error, "verify_message", None) or error.certificate_error
+            advice = "add your company's authority to the system's store, or name its file in SSL_CERT_FILE"
+            reason = f"cannot connect to {route}: its certificate is not trusted: {why} ({advice})"
+            raise ModelFailure("network", reason, scope="provider") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             why = getattr(error, "os_error", None) or f"no answer in {CONNECT_SECONDS} s"
             raise ModelFailure("network", f"cannot connect to {route}: {why}", scope="provider") from None
@@ -82,33 +118,14 @@ class HttpModel:
                 why = f"sent nothing for {target.idle_timeout:g} s" if silent else f"broke off ({type(error).__name__})"
                 raise ModelFailure("network", f"{host} {why}") from None
 
-    async def _send(self, wire: Wire, body: list[bytes]) -> aiohttp.ClientResponse:
-        target, reused = self.target, list[bool]()
-        self._client = self._client or _new_client()
-        if "https:" in f"{target.base_url} {self._proxy}".lower():
-            certificates.wait()
-        try:
-            return await self._client.post(
-                target.base_url.rstrip("/") + wire.path,
-                data=_Pieces(body),
-                headers={"Content-Type": "application/json", **wire.headers(target.key)},
-                timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=target.idle_timeout),
-                proxy=self._proxy,
-                allow_redirects=False,  # A redirect would take the key to a host that the user did not name.
-                trace_request_ctx={"reused": reused},
-            )
-        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
-            # The server had already closed a connection kept from before, as llama.cpp does after each stream.
-            if reused:
-                return await self._send(wire, body)
-            raise
-
     def _explained(self, failure: ModelFailure) -> ModelFailure:
         target = self.target
         if failure.kind == "auth" and failure.scope == "provider":
             failure.reason += f" (the region is refused; providers.{target.provider}.proxy can name a proxy)"
         elif failure.kind == "auth":
             failure.reason += f" (check {target.key_source})"
+            if target.renews_key:  # The next key may well be a good one.
+                failure.scope = "reply"
         elif failure.kind == "not_found" and not failure.refused:
             failure.reason += " (check the model's name and the provider's base URL)"
         return failure
@@ -116,26 +133,37 @@ class HttpModel:
 
 class HttpChat:
     def __init__(self, model: HttpModel, context: Context, cache_key: str | None) -> None:
-        self._model = model
-        self._new_wire: Callable[[], Wire] = lambda: WIRES[model.target.api](model.target, context, cache_key)
+        self._model, self._is_of_turns = model, cache_key is not None
+        wires = _WIRES_ON_VERTEX if model.target.cloud == "vertex" else WIRES
+        self._new_wire: Callable[[], Wire] = lambda: wires[model.target.api](model.target, context, cache_key)
         self._wire = self._new_wire()
         self._counted, self._size = 0, len(context.system)
+        self._size_of_tools = len(msgspec.json.encode(context.tools))
 
     async def reply(self, history: Sequence[Entry], draft: Draft, options: RequestOptions = PLAIN) -> None:
         self._size += sum(map(size_of, history[self._counted :]))
         self._counted = len(history)
+        await self._model.check_fit(options.prompt_tokens or estimate_tokens(self._size + self._size_of_tools))
+        if self._is_of_turns:  # A small window is enough for a helper's request.
+            self._model.warn_of_window(draft)
         if self._wire.target is not self._model.target:
             self._wire = self._new_wire()
         pieces = self._wire.pieces(history, options)
         try:
-            await self._model.post(self._wire, pieces, draft)
+            await self._model.post(self._wire, pieces, draft, options)
         except ModelFailure as failure:
             if draft.begun or options.only_refreshes:
                 raise
             self._model.learn_from(failure, options)
-            if self._wire.target is self._model.target or self._new_wire().body(history, options) == b"".join(pieces):
+            affordable = None if options.output_limit else lessons.affordable(failure)
+            again = replace(options, output_limit=affordable) if affordable else options
+            is_changed = affordable or self._wire.target is not self._model.target
+            if not is_changed or self._new_wire().body(history, again) == b"".join(pieces):
                 raise
-            await self.reply(history, draft, options)
+            if affordable and not self._model.warned_of_credit:
+                self._model.warned_of_credit = True
+                draft.warn(f"Your credit is low, so {self._model.name} is asked for at most {affordable:,} tokens.")
+            await self.reply(history, draft, again)
         # No tokenizer gets eight characters into a token for long, and a cut prompt fills a small window.
         if draft.usage and 1000 < draft.usage.input_tokens < min(self._size / 8, 40_000) and not self._model.warned:
             self._model.warned = True
@@ -146,50 +174,24 @@ class HttpChat:
             )
 
 
-class _Pieces(aiohttp.Payload):
-    _autoclose = True
-
-    def __init__(self, pieces: list[bytes]) -> None:
-        super().__init__(pieces)
-        self._size = sum(map(len, pieces))
-
-    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
-        return b"".join(self._value).decode(encoding, errors)
-
-    async def write(self, writer: AbstractStreamWriter) -> None:
-        for piece in self._value:
-            await writer.write(piece)
-
-
-def _new_client() -> aiohttp.ClientSession:
-    async def note_reuse(client: object, trace: SimpleNamespace, params: object) -> None:
-        trace.trace_request_ctx["reused"].append(True)
-
-    tracing = aiohttp.TraceConfig()
-    tracing.on_connection_reuseconn.append(note_reuse)
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), trace_configs=[tracing]
-    )
-
-
-async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
+async def _read(response: aiohttp.ClientResponse, reader: Reader, redact: Callable[[bytes], bytes]) -> None:
     if response.status != 200:
-        body = await _first_bytes(response, MAX_ERROR_BYTES)
+        body = await first_bytes(response, MAX_ERROR_BYTES)
         headers = {name.lower(): value for name, value in response.headers.items()}
-        raise classify(response.status, _without_key(body, reader.target), headers, time.time())
+        raise classify(response.status, redact(body), headers, time.time())
     if response.content_type == "text/html":
         raise ModelFailure("not_found", "the server answered with a web page")
     if response.content_type == "application/json":  # Some servers ignore the request to stream.
-        if len(body := await _first_bytes(response, MAX_EVENT_BYTES)) > MAX_EVENT_BYTES:
+        if len(body := await first_bytes(response, MAX_EVENT_BYTES)) > MAX_EVENT_BYTES:
             raise runaway(f"the response went past {MAX_EVENT_BYTES >> 20} MiB")
-        _feed(reader, body)
+        _feed(reader, body, redact)
     stream, clock = EventStream(), asyncio.get_running_loop().time
     # Comments keep a socket busy, and are silence all the same.
     async with asyncio.timeout(reader.target.idle_timeout) as silence:
         while True:
             chunk = await response.content.readany()
             for data in (events := stream.feed(chunk)):
-                _feed(reader, data)
+                _feed(reader, data, redact)
             if not chunk:
                 break
             if response.content.total_bytes > MAX_STREAM_BYTES:
@@ -200,15 +202,7 @@ async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
         raise ModelFailure("network", "the stream ended before the reply did")
 
 
-async def _first_bytes(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    """The body or, if it is longer than `limit`, a little more of it than that."""
-    body = bytearray()
-    while len(body) <= limit and (chunk := await response.content.readany()):
-        body += chunk
-    return bytes(body)
-
-
-def _feed(reader: Reader, data: bytes) -> None:
+def _feed(reader: Reader, data: bytes, redact: Callable[[bytes], bytes]) -> None:
     try:
         if data == b"[DONE]":
             reader.done()
@@ -216,17 +210,10 @@ def _feed(reader: Reader, data: bytes) -> None:
             reader.feed(data)
     except StreamError as error:
         body = msgspec.json.encode({"error": error.args[0]})
-        raise classify(200, _without_key(body, reader.target), {}, time.time()) from None
+        raise classify(200, redact(body), {}, time.time()) from None
     except (msgspec.DecodeError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
-        part = _without_key(data, reader.target)[:200]
+        part = redact(data)[:200]
         raise ModelFailure("unknown", f"cannot read this part of the stream: {part!r}") from None
-
-
-def _without_key(data: bytes, target: Target) -> bytes:
-    """Servers quote a key that they refuse, perhaps escaped. A very short one could be any word, and is no secret."""
-    if not target.key or len(target.key) <= 6:
-        return data
-    return re.sub(rb"\\*".join(re.escape(bytes([byte])) for byte in target.key.encode()), b"[key]", data)
 
 
 def _host(url: str) -> str:

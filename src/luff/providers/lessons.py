@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from luff.providers.base import ModelFailure
 from luff.providers.traits import Json, Traits
 
+SHORTEST_USEFUL_REPLY = 1000  # tokens
+
 _ABOUT_ORDER = (
     r"roles? must alternate|alternate (between )?(the )?(user|roles)|unexpected role|expected last role"
     r"|(successive|consecutive) (user|messages)|(user|tool).{1,30}(after|follow).{1,30}(user|tool)"
@@ -33,6 +35,16 @@ def learned(traits: Traits, failure: ModelFailure, *, is_quick: bool) -> Traits:
     if is_quick:
         return replace(traits, quick_fields=_unnamed(traits.quick_fields, reason))
     return replace(traits, optional_fields=_unnamed(traits.optional_fields, reason))
+
+
+def affordable(failure: ModelFailure) -> int | None:
+    """OpenRouter wants credit for the longest reply that a request allows, and says how long a one is covered.
+
+    That holds for one request only, since the credit falls with each and may be topped up.
+    """
+    found = re.search(r"can only afford (\d[\d,]{0,11})", failure.reason) if failure.kind == "quota" else None
+    tokens = int(found[1].replace(",", "")) if found else 0
+    return tokens if tokens >= SHORTEST_USEFUL_REPLY else None
 
 
 def _unnamed(fields: Json, reason: str) -> Json:

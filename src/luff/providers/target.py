@@ -5,14 +5,18 @@ import ipaddress
 import urllib.parse
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from luff.providers.traits import Traits
 from luff.settings.schema import Price
 
 DEFAULT_WINDOW = 128_000
 IDLE_SECONDS = 300.0
+KEY_SECONDS = 300.0
+OLLAMA_PORT = 11434
 PAID = " (paid)"
+
+Cloud = Literal["azure", "bedrock", "vertex"]
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,28 @@ class Target:
     price: Price | str | None = None  # the user's own, or the provider's id in genai-prices
     billing: str | None = None
     streams: bool = True  # Otherwise a Gemini reply is asked for whole.
+    headers: dict[str, str] = field(default_factory=dict, repr=False)  # the user's own, with lower-case names
+    key_headers: tuple[str, ...] = ()  # where the key goes, if not where the wire format puts it
+    key_command: str | None = field(default=None, repr=False)
+    key_seconds: float = KEY_SECONDS  # for how long the command's key is used
+    cloud: Cloud | None = None
+    region: str | None = None
+    signs_in: bool = False  # with the cloud's own library
+    guesses_window: bool = False  # Neither the settings nor the catalogue have it.
+    seems_ollama: bool = False
 
     @property
     def name(self) -> str:
         return f"{self.provider}:{self.model}{PAID * self.paid}"
+
+    @property
+    def working_window(self) -> int:
+        """What a history is kept within, so that it is summarised before its price rises."""
+        return min(self.window, self.traits.price_rises_at or self.window)
+
+    @property
+    def renews_key(self) -> bool:
+        return bool(self.key_command) or self.signs_in
 
     @property
     def is_on_this_machine(self) -> bool:
@@ -55,12 +77,13 @@ class Target:
 
     @cached_property
     def credential(self) -> str:
-        return _digest(self.key or "")
+        """What health is kept under. A key that is renewed stays the same credential."""
+        return _digest((self.key or self.key_command or "") + "".join(self.headers.values()))
 
     @cached_property
     def origin(self) -> str:
-        """Whose signatures and encrypted reasoning this target can read."""
-        return f"{self.api}/{self.provider}:{self.model}@{self.credential}"
+        """Whose signatures and encrypted reasoning this target can read. Headers may change from run to run."""
+        return f"{self.api}/{self.provider}:{self.model}@{_digest(self.key or self.key_command or '')}"
 
 
 def _digest(text: str) -> str:

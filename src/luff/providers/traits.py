@@ -12,6 +12,7 @@ Json = dict[str, Any]
 
 class Traits(Struct, frozen=True, forbid_unknown_fields=True):
     window: int | None = None
+    price_rises_at: int | None = None  # A longer prompt costs more for every token.
     output_limit: int | None = None  # It is sent where the server's own default is lower.
     images: bool = True
     optional_fields: Json = field(default_factory=dict)  # of a turn's requests; dropped if the server refuses them

@@ -145,6 +145,9 @@ class Wire(ABC):
     @abstractmethod
     def path(self) -> str: ...
 
+    def path_for(self, options: RequestOptions) -> str:
+        return self.path
+
     def headers(self, key: str | None) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
 
@@ -191,11 +194,12 @@ class Wire(ABC):
         keeps_first = traits.changes_effort_in_place and self._last_reply is not None
         effort = traits.effort_for(self._first_effort if keeps_first else options.effort)
         room = max(self.target.window - round(options.prompt_tokens * 1.1), self.target.window // 20)
+        limit = options.output_limit or traits.output_limit
         fields = merged(
             self.fields,
             traits.quick_fields if options.is_quick else {},
             self.effort_fields(effort) if effort else {},
-            self.limit_fields(min(traits.output_limit, room)) if traits.output_limit else {},
+            self.limit_fields(min(limit, room)) if limit else {},
             self.target.request,
             self.refresh_fields() if options.only_refreshes else {},
         )

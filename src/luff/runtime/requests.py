@@ -136,7 +136,9 @@ class Requests:
     async def _ask(self, name: str, model: Model, draft: Draft) -> None:
         agent = self._agent
         # Compaction has done what it could. For the user's own model, the provider's verdict is better than ours.
-        if name != agent.route.preferred and (problem := too_small(model.window, agent.tokens(model.window))):
+        if name != agent.route.preferred and (
+            problem := too_small(self._directory.facts(name).window, agent.tokens(model.window))
+        ):
             raise ModelFailure("context_overflow", problem, scope="reply")
         assert agent.request.context, "a runner sets the context when it takes over"
         cache_key = self._journal.state.cache_key(agent)

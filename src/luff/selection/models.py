@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec.structs import replace
 
@@ -11,10 +11,15 @@ from luff.errors import ModelUnavailableError, UsageError
 from luff.providers import certificates
 from luff.providers.base import Model
 from luff.providers.catalogue import Catalogue, is_local
+from luff.providers.credentials import Credentials
+from luff.providers.target import Target
 from luff.routing import policy
 from luff.routing.directory import Directory, Facts
 from luff.settings.schema import Routing
 from luff.threads import in_thread
+
+if TYPE_CHECKING:
+    from luff.providers.http import HttpModel
 
 ModelChoice: TypeAlias = str | Model | Sequence[str | Model]
 
@@ -26,8 +31,10 @@ class Models:
         self.catalogue, self.consent, self.notify = catalogue, consent, notify
         self._open: dict[str, Model] = {}
         self._embedded: dict[str, Facts] = {}
+        self._served: dict[str, HttpModel] = {}
+        self._credentials: dict[tuple[str, str, str], Credentials] = {}
         self._opening = asyncio.Lock()
-        self.directory = Directory(catalogue, self._embedded)
+        self.directory = Directory(catalogue, self._embedded, self._target_of)
 
     def chain(self, choice: ModelChoice, routing: Routing) -> Chain:
         models = choice if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
@@ -40,12 +47,13 @@ class Models:
         """The chain under its models' full names, and those of them that can be asked.
 
         All are opened now, so that a missing key or download shows at the start, and not in the middle of an outage.
+        Only the first is measured now, since that may make a server load it.
         """
         usable: dict[str, Model] = {}
         problems: dict[str, ModelUnavailableError] = {}
         for name in chain.models:
             try:
-                usable[name] = await self.get(name)
+                usable[name] = await (self._unmeasured(name) if usable else self.get(name))
             except ModelUnavailableError as error:
                 problems[name] = error
         if not usable:
@@ -56,6 +64,13 @@ class Models:
         return replace(chain, links=tuple(links)), list(usable.values())
 
     async def get(self, name: str) -> Model:
+        """With its true window, if that can be found."""
+        model = await self._unmeasured(name)
+        if name in self._served:
+            await self._served[name].measure()
+        return model
+
+    async def _unmeasured(self, name: str) -> Model:
         if name not in self._open:
             async with self._opening:
                 self._open[name] = self._open.get(name) or await self._load(name)
@@ -64,6 +79,9 @@ class Models:
     async def close(self) -> None:
         for model in {id(model): model for model in self._open.values()}.values():
             await model.close()
+
+    def _target_of(self, name: str) -> Target | None:
+        return self._served[name].target if name in self._served else None
 
     def _adopt(self, name: str, model: Model) -> str:
         self._open[name], self._embedded[name] = model, Facts.of_embedded(model.name, model.window)
@@ -75,7 +93,10 @@ class Models:
             certificates.import_aiohttp()
             from luff.providers.http import HttpModel
 
-            return HttpModel(target)
+            account = target.provider, target.api, target.credential
+            credentials = self._credentials.setdefault(account, Credentials(target))
+            self._served[name] = HttpModel(target, credentials, self.notify)
+            return self._served[name]
         from luff.local.weights import open_model
 
         spec = "" if name == "local" else name.removeprefix("local:")

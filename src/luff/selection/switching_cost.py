@@ -28,7 +28,7 @@ async def opinion(situation: Situation, models: Models) -> Opinion | None:
         costs = [await model.cost(request) for request in requests]
         return None if None in costs else sum(each or 0.0 for each in costs)
 
-    tokens = agent.tokens(agent.request.window or situation.directory.facts(strong).window)
+    tokens = agent.tokens(agent.request.window or situation.directory.facts(strong).working_window)
     turn = caching.forecast(agent.cache, tokens, cached(strong), cached(fast))
     staying = await cost(strong, [*turn.on_strong, turn.reread])
     moving, returning = await cost(fast, turn.on_fast), await cost(strong, [turn.rewrite])

@@ -74,7 +74,7 @@ def of(agent: Agent, summary: Summary, *, orphaned: bool) -> SessionInfo:
         effort=summary.effort,
         model_reason=summary.model_reason,
         model_picked=summary.model_picked,
-        window=(summary.model and summary.window) or agent.models.directory.facts(model).window,
+        window=(summary.model and summary.window) or agent.models.directory.facts(model).working_window,
         tokens=summary.tokens,
         usage=summary.usage,
         waiting=summary.waiting,

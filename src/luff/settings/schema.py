@@ -56,11 +56,20 @@ class ModelFacts(Section, frozen=True):
 
 
 class ProviderSettings(Section, frozen=True):
-    """A provider of your own, or changes to a built-in one. A key may be written as $VARIABLE."""
+    """A provider of your own, or changes to a built-in one. A key or a header's value may be written as $VARIABLE.
+
+    `apiKeyCommand` prints a key, which is used for `apiKeySeconds`. `region` is for bedrock and vertex, and `project`
+    for vertex.
+    """
 
     api: Literal["openai-chat", "openai-responses", "anthropic", "gemini"] | None = None
     base_url: str | None = None
     api_key: str | None = None
+    api_key_command: Annotated[str, Meta(pattern=r"\S")] | None = None
+    api_key_seconds: Annotated[float, Meta(gt=0)] | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    region: str | None = None
+    project: str | None = None
     paid_api_key: str | None = None
     billing_url: str | None = None
     proxy: str | None = None

@@ -110,7 +110,7 @@ class Conversation(Backdrop):
 
     def status(self, columns: int) -> Lines:
         if (model := self.view.main.route.upcoming) not in self._windows:
-            self._windows[model] = self._directory.facts(model).window
+            self._windows[model] = self._directory.facts(model).working_window
         lines = live.status(self.view, self._windows[model], self.mode, columns)
         if count := self.others_waiting:
             need = f"  {counted(count, 'other session')} need{'s' * (count == 1)} you: /sessions"
