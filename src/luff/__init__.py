@@ -12,6 +12,7 @@ from luff.version import VERSION
 
 if TYPE_CHECKING:
     from luff.agent import Agent
+    from luff.blocking import run
     from luff.core.conversation import Usage
     from luff.core.events import Budget, Event
     from luff.core.features.undo import Diff, Point, Undo
@@ -43,6 +44,7 @@ __all__ = [
     "Undo",
     "Usage",
     "UsageError",
+    "run",
     "tool",
 ]
 
@@ -60,6 +62,7 @@ _MODULES = {
     "Diff": "luff.core.features.undo",
     "Point": "luff.core.features.undo",
     "Usage": "luff.core.conversation",
+    "run": "luff.blocking",
     "tool": "luff.tools.base",
 }
 

@@ -324,9 +324,10 @@ class Agent:
 
     def _session(self, mailbox: Mailbox, context: object, cursor: int) -> Session:
         manager = self._opened
+        ownership = manager.ownership_of(mailbox)
         if context is not None:
             manager.builder.contexts[mailbox.id] = context
-        return Session(mailbox, manager.ownership_of(mailbox), manager.builder, cursor, self.session)
+        return Session(mailbox, ownership, manager.builder, cursor, self.session)
 
 
 def _checked_mode(mode: ApprovalMode | None) -> ApprovalMode | None:

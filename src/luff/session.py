@@ -8,6 +8,7 @@ import contextlib
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from luff.core import inbox
 from luff.core.conversation import storable
 from luff.core.effort import EffortChoice
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
+from luff.core.features.output import INVALID
 from luff.core.features.undo import Diff, Point, Step, Undo
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
 from luff.core.receipts import Receipt
@@ -76,6 +78,7 @@ class Session:
         until: str | None = None,
         as_of: int | None = None,
         expand: bool = False,
+        output_schema: dict[str, Any] | None = None,
     ) -> Receipt:
         """Start a turn, steer the running one, or queue a follow-up. Returns once the message is on disk.
 
@@ -85,7 +88,8 @@ class Session:
         subagent, unless `to` is "main" or one subagent's id. From its delivery on, the work goes on until the model
         reports the `goal` met or blocked, and `until` that command passes. `as_of` is the seq of the last event that
         its writer had seen when they began: the message answers and approves nothing that came later. With
-        `expand`, a text such as "/review main" stands for what that one of its `commands` says.
+        `expand`, a text such as "/review main" stands for what that one of its `commands` says. With an
+        `output_schema`, the turn's answer must be JSON that fits it.
         """
         outgoing = OutgoingMessage(
             text=await self.expanded(text) if expand else text,
@@ -97,15 +101,38 @@ class Session:
             to=to,
             goal=checked_goal(goal, until),
             as_of=as_of,
+            terms=terms_for(output_schema),
         )
         return await self.ownership.send(outgoing)
 
     async def run(
-        self, text: str, *, images: Sequence[ImageSource] = (), goal: str | None = None, until: str | None = None
+        self,
+        text: str,
+        *,
+        images: Sequence[ImageSource] = (),
+        goal: str | None = None,
+        until: str | None = None,
+        output: object = None,
     ) -> Result:
-        """Give `text` a turn of its own, after any that is running, and wait for the end of it."""
-        receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until)
-        return await self.result_of(receipt.id, after=before)
+        """Give `text` a turn of its own, after any that is running, and wait for the end of it.
+
+        With `output`, a type or a JSON Schema, the turn completes only with an answer that fits it. That is then the
+        result's `output`.
+        """
+        if output is None:
+            receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until)
+            return await self.result_of(receipt.id, after=before)
+        from luff import schemas
+
+        shape = self._builder.output_shapes[self.id] = schemas.shape_of(output)
+        terms = Terms(output_schema=shape.schema)
+        receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until, terms=terms)
+        result = await self.result_of(receipt.id, after=before)
+        if result.outcome != "completed":
+            return result
+        if fault := schemas.fault_in(result.answer, shape):  # Another process ran it, and knew only the schema.
+            return replace(result, outcome="failed", reason=INVALID, error=fault, output=None)
+        return replace(result, output=shape.build(result.answer))
 
     async def queue_turn(
         self,
@@ -357,7 +384,8 @@ class Session:
                 summary, chain=chain, effort=effort, mode=approval_mode, budget=budget, sandbox=sandbox
             )
         )
-        self.ownership.has_model |= chain is not None
+        if chain:
+            self._builder.given_model.add(self.id)
         if effort:
             self._builder.chosen_efforts.add(self.id)
         if approval_mode:
@@ -507,3 +535,11 @@ class Session:
 
     async def _past(self) -> Past:
         return await (await Past.of(self._mailbox)).read()
+
+
+def terms_for(output_schema: object) -> Terms | None:
+    if output_schema is None:
+        return None
+    from luff import schemas
+
+    return Terms(output_schema=schemas.checked(output_schema))

@@ -50,14 +50,15 @@ async def test_a_bare_enter_answers_nothing_and_a_batch_steer_lands_after_the_ap
 
 @pytest.mark.parametrize(("downs", "lasts"), [(2, False), (3, True)], ids=["session", "project"])
 async def test_always_allow(terminal, luff, workspace, downs, lasts):
-    command = call("shell", command="echo 'a b' | tee -a log")
+    command = call("shell", command="sed -i s/a/aa/ log")
+    (workspace / "log").write_text("a")
     screen = await terminal([command, command, "Twice.", command, "Thrice."])
     await screen.send("the task")
-    await screen.until("│ echo 'a b' | tee -a log")
+    await screen.until("│ sed -i s/a/aa/ log")
     await choose(screen, downs)
     await screen.until("Twice.")
     await luff("-p", "in another session")
-    assert (workspace / "log").read_text() == "a b\n" * (2 + lasts)
+    assert (workspace / "log").read_text() == "a" * (3 + lasts)
 
 
 async def test_a_denial_can_have_a_reason(terminal):

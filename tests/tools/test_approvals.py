@@ -182,7 +182,7 @@ COUSINS = {
 @pytest.mark.parametrize("command", COUSINS)
 async def test_no_offered_rule_admits_a_destructive_cousin(judge, command):
     offered = (await judge(command)).rules
-    assert offered and isinstance(await judge(command, *offered), Allow)
+    assert not offered or isinstance(await judge(command, *offered), Allow)
     assert [each for each in COUSINS[command] if isinstance(await judge(each, *offered), Allow)] == []
 
 

@@ -45,6 +45,7 @@ from luff.tools.skills import Skill, discover
 from luff.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from luff.schemas import Shape
     from luff.tools.prompt_files import PromptCommands
 
 
@@ -56,8 +57,10 @@ class EnvironmentBuilder:
         classifiers = Classifiers(self.models, helpers, gemma, impatient=options.interactive)
         self.router = Router(self.models, helpers, classifiers, options.strategies)
         self.contexts: dict[str, object] = {}  # what the caller has given each session's tools
+        self.given_model: set[str] = set()  # the sessions on which the caller's choice of model has had its say
         self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
         self.chosen_efforts: set[str] = set()  # the same for the effort
+        self.output_shapes: dict[str, Shape] = {}
         self.is_detached = False
         self.servers = Servers(store, self._notify)
         self._private_hosts: set[str] = set()
@@ -145,6 +148,7 @@ class EnvironmentBuilder:
             observers=(*options.observers, *([self.tracing.observe] if self.tracing else ())),
             tracing=self.tracing,
             private_hosts=self._private_hosts,
+            output_shape=lambda: self.output_shapes.get(id),
             is_detached=lambda: self.is_detached,
             keeps_jobs=options.keeps_jobs,
         )

@@ -29,6 +29,7 @@ class Flags:
     add_dirs: tuple[str, ...] = ()
     keep_jobs: bool = False
     detach: bool = False
+    output_schema: str | None = None
     session_id: str | None = None
     resume: str | None = None
     max_steps: int = 500

@@ -16,7 +16,7 @@ from luff.agent import Agent
 from luff.cli import exits, stdin
 from luff.cli.flags import Flags
 from luff.cli.output import Outlet, confirm, json_line, say, write
-from luff.cli.prompt import NOTHING_YET, Prompt, as_piped, prompt_for
+from luff.cli.prompt import NOTHING_YET, Prompt, as_piped, prompt_for, schema_in
 from luff.cli.transcript import Transcript
 from luff.core import events as ev
 from luff.core import goals
@@ -28,7 +28,7 @@ from luff.errors import LuffError, StoreError, UsageError
 from luff.images import load_images
 from luff.options import NOBODY_TO_ASK, leave_open
 from luff.presentation.notices import notice
-from luff.session import Session
+from luff.session import Session, terms_for
 from luff.threads import in_thread
 
 
@@ -67,6 +67,9 @@ class _Headless:
         options = flags.options(say, confirm, on_question)
         if images and not prompt.text:
             raise UsageError("--image goes with a prompt. Give one.")
+        terms = terms_for(schema_in(flags.output_schema) or False) if flags.output_schema else None
+        if terms and not prompt.text:
+            raise UsageError("--output-schema goes with a prompt. A task that is resumed keeps the schema that it had.")
         async with Agent.of(options) as agent:
             self._session = await (agent.resumed(flags.resume) if flags.resume else agent.new_session(flags.session_id))
             self.result.session = self._session.id
@@ -74,7 +77,9 @@ class _Headless:
             goal = checked_goal(flags.goal, flags.until)
             note = NOTHING_YET if prompt.silent_pipe else None
             text = prompt.text and await self._session.expanded(prompt.text)
-            await self._session.ownership.occupy(text, images, resumes=not self._streams_input, goal=goal, note=note)
+            await self._session.ownership.occupy(
+                text, images, resumes=not self._streams_input, goal=goal, note=note, terms=terms
+            )
             if flags.detach:
                 agent.detach()
                 write(sys.stdout, f"{self._session.id}\n")
@@ -158,7 +163,8 @@ class _Headless:
         if self._flags.output_format == "stream-json":
             self.outlet.out(json_line(event.to_json()))
         elif self._flags.output_format == "text" and isinstance(event, ev.TurnEnded) and event.answer:
-            if event.reason == "crashed":  # That was the last run's text.
+            # That was the last run's text, or is not what the reader expects.
+            if event.reason == "crashed" or (self._flags.output_schema and event.output is msgspec.UNSET):
                 return
             answer = harmless(event.answer) if sys.stdout.isatty() else event.answer
             self.outlet.out(answer.removesuffix("\n") + "\n")

@@ -68,6 +68,7 @@ Other commands, each with its own --help:
 @click.option("--keep-jobs", is_flag=True, help="Leave servers and other background commands running afterwards.")
 @image_option
 @click.option("-o", "--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
+@click.option("--output-schema", metavar="FILE", help="With -p, the answer must be JSON of this schema.")
 @click.option("--input-format", type=click.Choice(["text", "stream-json"]), default="text")
 @click.option("--session-id", metavar="ID", help="Name the new session.")
 @click.option(
@@ -97,6 +98,8 @@ def run(headless: bool, continues: bool, **flags: Any) -> int:
     given = inherited or Flags(**flags)
     gc.disable()  # Imports make much that lives on, and no garbage. Each face turns it on again.
     if not (headless or given.detach or given.input_format != "text"):
+        if given.output_schema:
+            raise click.UsageError("--output-schema goes with -p.")
         return _in_terminal(given)
     if given.resume == CHOOSE:
         raise click.UsageError("Outside the terminal, -r needs a session's id, or latest.")

@@ -1,7 +1,9 @@
 """The prompt of a headless run: from its arguments, its goal, and what is piped in."""
 
+import json
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -11,6 +13,7 @@ from luff.core import goals
 from luff.core.inbox import checked_goal, checked_text
 from luff.errors import UsageError
 
+MAX_SCHEMA_FILE_BYTES = 1_000_000
 NOTHING_YET = (
     "[A pipe is open on standard input, and nothing has come through it yet. If anything does, it will be sent to you. "
     "If the task needs it, say that it is missing, and do not guess.]"
@@ -44,3 +47,15 @@ def prompt_for(flags: Flags, notify: Callable[[str], None]) -> Prompt:
 
 def as_piped(text: str) -> str:
     return f"<stdin>\n{text}\n</stdin>"
+
+
+def schema_in(file: str) -> object:
+    from luff.decoding import decode
+
+    try:
+        with Path(file).expanduser().open("rb") as stream:
+            return json.loads(decode(stream.read(MAX_SCHEMA_FILE_BYTES)).text)
+    except OSError as error:
+        raise UsageError(f"Cannot read the schema {file}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The schema {file} is not JSON: {error}.") from None

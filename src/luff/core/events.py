@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from luff.core.chain import Chain, FailureKind, Refusal, Scope
 from luff.core.conversation import Call, Context, Finish, Image, Opaque, Usage
@@ -18,7 +18,7 @@ Outcome: TypeAlias = Literal["completed", "cancelled", "failed"]
 ApprovalMode: TypeAlias = Literal["plan", "default", "auto_edit", "yolo"]  # the strictest first
 
 HookKind: TypeAlias = Literal["beforeTool", "afterTool", "onMessage", "stop", "notify"]
-CheckKind: TypeAlias = Literal[HookKind, "until"]
+CheckKind: TypeAlias = Literal[HookKind, "until", "output"]
 Decision: TypeAlias = Literal["allow", "deny", "ask", "continue"]
 
 # The owner of a published agent's sessions, whose ids are secrets.
@@ -91,6 +91,7 @@ class Terms(Struct, frozen=True):
 
     max_steps: int | None = None
     unattended: bool = False  # Nobody will answer a question.
+    output_schema: dict[str, Any] | None = None  # The answer is to be JSON of this schema.
 
 
 class Brief(Struct, frozen=True, omit_defaults=True):
@@ -205,6 +206,7 @@ class TurnEnded(Event, tag="turn.ended"):
     answer: str
     usage: Usage
     error: str | None = None
+    output: Any = UNSET  # the answer's value, if it was held to a schema
 
 
 class AgentStarted(Event, tag="agent.started"):
@@ -522,11 +524,14 @@ class GoalReported(Event, tag="goal.reported"):
 
 
 class CheckStarted(Event, tag="check.started"):
-    """The hooks of one kind, or a goal's command. `id` is that of the call or the message, or else the kind."""
+    """The hooks of one kind, a goal's command, or the check of an answer against its schema.
+
+    `id` is that of the call or the message, or else the kind.
+    """
 
     id: str
     kind: CheckKind
-    text: str = ""  # the command, or the message
+    text: str = ""  # the command, the message or the answer
 
 
 class CheckFinished(Event, tag="check.finished"):

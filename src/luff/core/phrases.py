@@ -15,6 +15,8 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     output_limit: str
     begin_again: str
     try_again: str
+    output_schema: str
+    output_rejected: str
     jobs_will_stop: str
     mode_changed: str
     repeating: str

@@ -1,6 +1,8 @@
 """The account of one or more turns, folded from their events."""
 
-from msgspec import Struct, field
+from typing import Any
+
+from msgspec import UNSET, Struct, field
 
 from luff.core import events as ev
 from luff.core.conversation import Usage
@@ -31,6 +33,7 @@ class Result(Struct):
     denied: list[Denial] = field(default_factory=list)
     error: str | None = None
     reason: str | None = None
+    output: Any = None  # the answer's value, if it was held to a schema or a type
 
 
 def tally(result: Result, event: Event) -> None:
@@ -47,3 +50,5 @@ def tally(result: Result, event: Event) -> None:
         case ev.TurnEnded():
             result.outcome, result.answer = event.outcome, event.answer
             result.reason, result.error = event.reason, event.error
+            if event.output is not UNSET or event.outcome != "completed":
+                result.output = None if event.output is UNSET else event.output

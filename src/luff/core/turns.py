@@ -4,11 +4,13 @@ A move is only carried out if its events can be appended to the very state that 
 "look at the inbox" and "end the turn", or "start the call", one transaction.
 """
 
+import msgspec
+
 from luff.core import calls, dispatch, framing, notes, steering
 from luff.core import events as ev
 from luff.core.conversation import Usage
 from luff.core.events import Event, Outcome
-from luff.core.features import budget, checks, compaction, effects, subagents, suspending
+from luff.core.features import budget, checks, compaction, effects, output, subagents, suspending
 from luff.core.features.acknowledgement import acknowledge
 from luff.core.features.budget import Deadline
 from luff.core.moves import CANCELLED, Assess, Choose, Move, Record, Request, Rest, Stop, Wait
@@ -185,7 +187,11 @@ def _ending(
     # A turn that was cancelled just after its last reply has nothing left to ask when it is resumed.
     is_only_resumed = outcome == "completed" and not (progress.steps or progress.only_compacts)
     answer = agent.last_answer if is_only_resumed else progress.answer
-    return [*map(acknowledge, unacknowledged), ev.TurnEnded(outcome, reason, answer, progress.usage, error)]
+    ended_turn = ev.TurnEnded(outcome, reason, answer, progress.usage, error)
+    if outcome == "completed" and agent.output.is_met:
+        ended_turn.answer = output.json_in(answer)
+        ended_turn.output = msgspec.json.decode(ended_turn.answer)
+    return [*map(acknowledge, unacknowledged), ended_turn]
 
 
 def _until_model_is_ready(agent: AgentState, now: float, deadline: Deadline) -> Wait | Choose | None:

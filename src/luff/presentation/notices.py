@@ -43,6 +43,8 @@ def unmarked_notice(event: Event) -> str | None:
             return "The command passes."
         case ev.CheckFinished(kind="until", decision="continue"):
             return f"The command does not pass yet: {one_line(' '.join(event.reason.splitlines()[-2:]), 200)}"
+        case ev.CheckFinished(kind="output", decision="continue"):
+            return f"The answer does not fit the schema. {one_line(event.reason, 200)}"
         case ev.FilesRestored() | ev.SessionRewound() | ev.SessionForked():
             return past.taken_back(event)
         case ev.FilesChanged() if event.guarded:

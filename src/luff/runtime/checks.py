@@ -12,10 +12,12 @@ from luff.core import events as ev
 from luff.core.calls import Output
 from luff.core.conversation import Call, storable
 from luff.core.features import checks
+from luff.core.features import output as typed_answers
 from luff.core.framing import as_data
 from luff.errors import LuffError
 from luff.reconciler import TaskReconciler
 from luff.runtime.journal import AgentJournal
+from luff.threads import in_thread
 from luff.tools import files, hooks
 from luff.tools.errors import ToolError
 from luff.tools.output import Capture
@@ -61,6 +63,9 @@ class Checks:
         return output
 
     async def _run(self, key: str, check: ev.CheckStarted) -> None:
+        if check.kind == "output":
+            await self._check_answer(check)
+            return
         decision, reason = await (self._until(check) if check.kind == "until" else self._hooks(check))
         events = checks.finished(check, decision, reason, self._environment().turn_policy())
         await self._journal.commit(lambda: events if self._agent.checks.running.get(check.id) is check else [])
@@ -74,6 +79,24 @@ class Checks:
             progress = self._agent.progress
             heard = await self._hear("stop", {"answer": progress.answer, "files_changed": list(progress.changed)})
         return heard.decision, heard.reason
+
+    async def _check_answer(self, check: ev.CheckStarted) -> None:
+        from luff import schemas
+
+        agent, environment = self._agent, self._environment()
+        shape, own = schemas.Shape(agent.output.schema or {}), environment.output_shape()
+        shape = own if own and own.schema == shape.schema else shape
+        fault = await in_thread(lambda: schemas.fault_in(typed_answers.json_in(check.text), shape))
+
+        def verdict() -> list[ev.Event]:
+            if agent.checks.running.get(check.id) is not check:
+                return []
+            if fault is None:
+                return [ev.CheckFinished(check.id, "output", "allow")]
+            rejected = ev.CheckFinished(check.id, "output", "continue", storable(fault))
+            return [rejected, *typed_answers.sent_back(agent, storable(fault), environment.phrases)]
+
+        await self._journal.commit(verdict)
 
     async def _hear(self, kind: ev.HookKind, about: dict[str, Any]) -> hooks.Heard:
         environment, summary = self._environment(), self._journal.state.summary

@@ -45,6 +45,10 @@ class Keys:
         valid = [self.token, *([self._agents[agent]] if agent in self._agents else [])]
         return any(hmac.compare_digest(given.encode(errors="replace"), each.encode()) for each in valid)
 
+    def agent_of(self, given: str) -> str | None:
+        """The published agent whose token this is."""
+        return None if self.admits(given) else next((name for name in self._agents if self.admits(given, name)), None)
+
     def _token(self, whose: str, file: str, given: str | None) -> str:
         if given is None:
             token, place = _stored(path := luff_home() / "server" / file), str(path)

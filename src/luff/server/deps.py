@@ -21,12 +21,16 @@ class Locked(APIRoute):
     async def handle(self, scope: Any, receive: Any, send: Any) -> None:
         request = Request(scope)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        agent = request.path_params.get("agent_id")
+        agent = self.agent_for(request, token.strip())
         if scheme.lower() != "bearer" or not request.app.state.server.keys.admits(token.strip(), agent):
             detail = "A valid token is needed, in the header `Authorization: Bearer TOKEN`."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-        request.state.stranger = agent is not None
+        request.state.stranger, request.state.published_agent = agent is not None, agent
         await super().handle(scope, receive, send)
+
+    def agent_for(self, request: Request, token: str) -> str | None:
+        """The published agent whose own token is good here too."""
+        return request.path_params.get("agent_id")
 
 
 class Body(BaseModel):

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
+from msgspec import UNSET
+
 from luff.core import events as ev
 from luff.core.events import Event
 from luff.core.summary import Summary
@@ -13,7 +15,8 @@ Frame = dict[str, Any]
 
 
 class Trace:
-    def __init__(self, summary: Summary, session: Session) -> None:
+    def __init__(self, summary: Summary, session: Session, callers_id: str | None = None) -> None:
+        self._session_id = callers_id or session.id
         self._session, self._workspace = session, summary.workspace
         self._discreet = summary.owner == ev.PUBLISHED  # Its callers are told nothing of how the server is set up.
         self.id: str | None = None
@@ -38,9 +41,21 @@ class Trace:
     def _start(self, event: Event, message: str | None) -> list[Frame]:
         # A stream that is taken up again must number its frames as the first did, so both start at a delivery.
         if isinstance(event, ev.MessageDelivered) and not event.agent and message in (None, event.id):
-            self.id, self._opening = event.turn, True
-            return [self._frame("run_started", trace_id=self.id, session_id=self._session.id)]
+            self._opening = True
+            return [self.join(event.turn)]
         return []
+
+    def join(self, turn: str | None) -> Frame:
+        """Tell of this turn, from whichever event `frames` begins with."""
+        self.id = turn
+        return self._frame("run_started", trace_id=turn, session_id=self._session_id)
+
+    def asking(self, question: ev.QuestionAsked) -> Frame:
+        return self._frame("ask_user", prompt_id=question.id, question=question.in_full, options=question.options)
+
+    def broken_off(self) -> Frame:
+        """The end of a stream whose turn waits for an answer."""
+        return self._complete(True, "", None)
 
     async def _never_starts(self, event: Event, message: str | None) -> str | None:
         if isinstance(event, ev.MessageWithdrawn) and event.id == message:
@@ -79,7 +94,7 @@ class Trace:
             case ev.ContextRebased() if event.fold:
                 return [self._frame("context_compressed")]
             case ev.QuestionAsked():
-                return [self._frame("ask_user", prompt_id=event.id, question=event.in_full, options=event.options)]
+                return [self.asking(event)]
             case ev.TurnEnded():
                 error = self._undone if event.outcome == "completed" else self._error(event)
                 ending = self._complete(error is None, event.answer, error, event)
@@ -97,7 +112,8 @@ class Trace:
             "total_input_tokens": end.usage.input_tokens if end else 0,
             "total_output_tokens": end.usage.output_tokens if end else 0,
         }
-        return self._frame("complete", success=success, answer=answer, total_turns=self._step, error=error, **tokens)
+        frame = self._frame("complete", success=success, answer=answer, total_turns=self._step, error=error, **tokens)
+        return frame | ({"output": end.output} if end and end.output is not UNSET else {})
 
     def _frame(self, type: str, **fields: object) -> Frame:
         return {"event_type": type, "turn": self._step, **fields}

@@ -1,7 +1,12 @@
-"""The sessions that one process has open, each with its ownership."""
+"""The sessions that one process has open, each with its ownership.
+
+One is let go once it has no runner here and nobody holds it. A service holds each for a while, since its next request
+would otherwise read the whole journal again.
+"""
 
 import asyncio
 import time
+import weakref
 
 from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
@@ -17,37 +22,37 @@ from luff.store import Store
 class SessionManager:
     def __init__(self, builder: EnvironmentBuilder, store: Store) -> None:
         self.builder, self.store = builder, store
-        self._ownerships: dict[str, Ownership] = {}
+        self._ownerships = weakref.WeakValueDictionary[str, Ownership]()
+        self._at_work: set[Ownership] = set()
+        self._recent: set[Ownership] = set()
         self._is_leaving = False
 
     async def create(self, id: str | None, options: SessionOptions) -> Mailbox:
-        if options.published:
-            id = new_secret_id()
-        id = new_id() if id is None else checked_new_session_id(id)
+        id = (new_secret_id() if options.published else new_id()) if id is None else checked_new_session_id(id)
         if not await self.store.summary(id):
             events: list[ev.Event] = [await self.builder.founding(id, options)]
             if options.budget:
                 events.append(ev.BudgetSet(options.budget))
             if await self.store.append(id, events, after=0):
-                mailbox = Mailbox(self.store, id)
-                self._ownerships[id] = Ownership(mailbox, self.builder, has_model=True)
-                return mailbox
+                self.builder.given_model.add(id)
+                return Mailbox(self.store, id)
         raise ConflictError(f"There is already a session {id!r}. Resume it, or choose another id.")
 
     def ownership_of(self, mailbox: Mailbox) -> Ownership:
-        if mailbox.id not in self._ownerships:
-            self._ownerships[mailbox.id] = Ownership(mailbox, self.builder, has_model=False)
-        ownership = self._ownerships[mailbox.id]
+        if (ownership := self._ownerships.get(mailbox.id)) is None:
+            ownership = self._ownerships[mailbox.id] = Ownership(mailbox, self.builder, self._at_work)
+            for held in (self.builder.contexts, self.builder.output_shapes):
+                weakref.finalize(ownership, held.pop, mailbox.id, None)
         ownership.used, ownership.is_gone = time.monotonic(), self._is_leaving
+        if self.builder.options.role.is_service:
+            self._recent.add(ownership)
         return ownership
 
     def forget(self, idle_for: float) -> None:
-        for id, ownership in list(self._ownerships.items()):
-            if ownership.is_idle and time.monotonic() - ownership.used >= idle_for:
-                del self._ownerships[id]
+        self._recent = {each for each in self._recent if time.monotonic() - each.used < idle_for}
 
     async def refresh(self) -> None:
-        for ownership in self._ownerships.values():
+        for ownership in list(self._at_work):
             await ownership.refresh()
 
     async def hand_over(self, grace: float) -> None:
@@ -57,7 +62,8 @@ class SessionManager:
     async def release(self, id: str) -> None:
         if ownership := self._ownerships.get(id):
             await ownership.close()
-            self._ownerships.pop(id, None)
+            self._recent.discard(ownership)
+            self.builder.given_model.discard(id)
 
     async def close(self) -> None:
         try:

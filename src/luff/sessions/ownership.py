@@ -14,6 +14,7 @@ from luff.core.events import (
     Goal,
     InputAdded,
     Notice,
+    Terms,
     TurnEnded,
     TurnStarted,
 )
@@ -39,9 +40,10 @@ SHOW_AFTER_SECONDS = 0.005
 class Ownership:
     """A session's commands claim it by themselves. A face uses this only to decide how long it stays the runner."""
 
-    def __init__(self, mailbox: Mailbox, builder: EnvironmentBuilder, *, has_model: bool) -> None:
+    def __init__(self, mailbox: Mailbox, builder: EnvironmentBuilder, at_work: "set[Ownership]") -> None:
+        """It is in `at_work` for as long as it has a runner."""
+        self._at_work = at_work
         self._mailbox, self._builder = mailbox, builder
-        self.has_model = has_model  # The session already has the model that this process was told to use.
         self.is_gone = False  # Its agent has closed, or is about to.
         self.used = time.monotonic()
         self.failure: BaseException | None = None  # what killed the last runner
@@ -51,12 +53,13 @@ class Ownership:
         self._starting = asyncio.Lock()
 
     @property
-    def runs_here(self) -> bool:
-        return self._runner is not None
+    def has_model(self) -> bool:
+        """Whether the session already has the model that this process was told to use."""
+        return self._mailbox.id in self._builder.given_model
 
     @property
-    def is_idle(self) -> bool:
-        return not (self._tasks or self._starting.locked())
+    def runs_here(self) -> bool:
+        return self._runner is not None
 
     @property
     def environment(self) -> Environment | None:
@@ -125,6 +128,7 @@ class Ownership:
         resumes: bool = False,
         goal: Goal | None = None,
         note: str | None = None,
+        terms: Terms | None = None,
     ) -> None:
         """Become the runner, and stay it until `vacate`. With no prompt, it `resumes` a halted session if asked.
 
@@ -137,7 +141,7 @@ class Ownership:
                     lambda summary: [InputAdded(note)] if prompt or summary.can_resume or summary.busy else []
                 )
             if prompt:
-                await self._mailbox.accept(OutgoingMessage(prompt, "next", images=images, goal=goal))
+                await self._mailbox.accept(OutgoingMessage(prompt, "next", images=images, goal=goal, terms=terms))
             summary = await self._mailbox.summary()
             if resumes and (not prompt or summary.goal or summary.brake.is_paused):
                 await self._mailbox.resume()
@@ -255,7 +259,9 @@ class Ownership:
         except BaseException:
             store.abandon(self._mailbox.id)
             raise
-        self._last_runner, self.failure, self.has_model = runner, None, True
+        self._last_runner, self.failure = runner, None
+        self._builder.given_model.add(self._mailbox.id)
+        self._at_work.add(self)
         task = asyncio.create_task(runner.run(), name=f"luff runner {self._mailbox.id}")
         task.add_done_callback(self._ended)
         self._tasks.add(task)
@@ -263,4 +269,6 @@ class Ownership:
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
+        if not self._tasks:
+            self._at_work.discard(self)
         self.failure = None if task.cancelled() else task.exception()

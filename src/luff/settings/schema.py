@@ -187,11 +187,13 @@ class Preset(Section, frozen=True):
     published: bool = False
     token: str | None = None
     rate_limit: Positive = 60  # requests a minute
+    skill_compose: bool | None = None  # by default, as `server` has it
 
 
 class Server(Section, frozen=True):
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
+    skill_compose: bool = False  # The run routes behave as that project's own front end needs.
 
 
 class McpServer(Struct, frozen=True, omit_defaults=True, rename="camel"):

@@ -212,6 +212,8 @@ def _doing(view: View, transcript: Transcript, now: float) -> str | None:
         return f"Thinking: {one_line(latest[-200:], 200)}"
     if summary.replying:
         return "Writing" if agent.request.draft else "Waiting for the model"
+    if "output" in agent.checks.running:
+        return "Checking the answer"
     if check := next(iter(agent.checks.running.values()), None):
         return f"Checking: {one_line(check.text, 200)}" if check.kind == "until" else f"Running {check.kind} hooks"
     if agent.children:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from luff.core import events as ev
 from luff.core.conversation import Call, storable
 from luff.core.events import Event
+from luff.core.features import output
 from luff.core.features.budget import Failure
 from luff.core.inbox import MAX_MESSAGE_BYTES
 from luff.core.policy import TurnPolicy
@@ -56,6 +57,8 @@ def on_delivery(agent: AgentState, messages: list[Message], policy: TurnPolicy) 
         return []
     users = [message for message in messages if message.origin == "user"]
     events: list[Event] = [ev.GoalSet(message.goal) for message in users if message.goal]
+    schemas = (message.terms.output_schema for message in users if message.terms)
+    events += [ev.InputAdded(output.instruction(schema, policy.phrases)) for schema in schemas if schema is not None]
     if policy.hooks.on_message:
         events += [ev.CheckStarted(message.id, "onMessage", message.text) for message in users]
     return events
@@ -67,24 +70,24 @@ def prompt_is_being_checked(agent: AgentState, arrivals: list[Message]) -> bool:
 
 
 def at_stop(agent: AgentState, policy: TurnPolicy) -> list[Event]:
-    """The next stop check: an unmet goal, and then the Stop hooks, once a turn. In plan mode a goal waits."""
+    """The next stop check: an unmet goal; the Stop hooks, once a turn; the answer's form. In plan mode a goal waits."""
     goal = agent.goal.current
     if goal and not (goal.paused or goal.passed) and agent.config.approval_mode != "plan":
         if goal.text and not goal.reported:
             return [ev.MessageAccepted(policy.ids.of("goal", agent.seq), policy.phrases.goal_open, "batch", "goal")]
         return [ev.CheckStarted("until", "until", goal.until)]
     is_due = not (agent.id or agent.checks.stop_hooks_ran) and policy.hooks.at_stop
-    return [ev.CheckStarted("stop", "stop")] if is_due else []
+    return [ev.CheckStarted("stop", "stop")] if is_due else output.check(agent)
 
 
 def dead_end(agent: AgentState) -> Failure | None:
-    """Why the goal is given up, if it is."""
+    """Why the goal, or an answer that fits its schema, is given up."""
     if agent.goal.blocked:
         return Failure("blocked", f"The goal is blocked: {agent.goal.blocked}")
     if agent.goal.current and agent.goal.idle_rounds >= IDLE_ROUNDS:
         error = f"The model has stopped short of the goal {IDLE_ROUNDS} times in a row, and made no call."
         return Failure("no_progress", error)
-    return None
+    return output.failure(agent)
 
 
 def finished(check: ev.CheckStarted, decision: ev.Decision | None, reason: str, policy: TurnPolicy) -> list[Event]:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from luff.core import events as ev
 from luff.core import plan
 from luff.core.conversation import Entry, Input, Reply, Usage, estimate_tokens, size_of
+from luff.core.features import output
 from luff.core.framing import as_data, as_earlier_message, as_goal, as_standing_orders, disarmed
 from luff.core.history import Compaction
 from luff.core.phrases import Phrases
@@ -136,6 +137,8 @@ def _standing(agent: AgentState, phrases: Phrases, window: int, upto: int) -> li
         parts.append(phrases.current_task.format(text=_clipped(agent.inbox.task, window // 4)))
     if agent.goal.current and not agent.goal.current.paused:
         parts.append(as_goal(agent.goal.current, phrases))
+    if agent.output.schema is not None:
+        parts.append(output.instruction(agent.output.schema, phrases))
     if agent.config.sandbox:
         parts.append(phrases.sandboxed)
     plans = agent.plans

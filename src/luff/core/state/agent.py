@@ -27,6 +27,7 @@ from luff.core.state.files import KnownFiles
 from luff.core.state.goal import GoalState
 from luff.core.state.instructions import Instructions
 from luff.core.state.messages import Inbox, Message
+from luff.core.state.output import ExpectedOutput
 from luff.core.state.plans import Plans
 from luff.core.state.progress import Progress
 from luff.core.state.request import RequestState
@@ -51,6 +52,7 @@ class AgentState(Struct, kw_only=True):
     instructions: Instructions = field(default_factory=Instructions)
     plans: Plans = field(default_factory=Plans)
     goal: GoalState = field(default_factory=GoalState)
+    output: ExpectedOutput = field(default_factory=ExpectedOutput)
     checks: Checks = field(default_factory=Checks)
     standing: StandingOrders = field(default_factory=StandingOrders)
     effects: Effects = field(default_factory=Effects)
@@ -132,7 +134,7 @@ class AgentState(Struct, kw_only=True):
         self.compaction.apply(event, turn_only_compacts=self.progress.only_compacts)
         for part in (self.request, self.route, self.progress, self.files, self.plans, self.goal, self.checks):
             part.apply(event)
-        for other in (self.standing, self.instructions, self.cache):
+        for other in (self.standing, self.instructions, self.cache, self.output):
             other.apply(event)
         if self.assignment:
             self.assignment.apply(event)
@@ -145,6 +147,7 @@ class AgentState(Struct, kw_only=True):
                 message = self.inbox.waiting[event.id]
                 self.progress.note_delivery(message)
                 self.standing.note_delivery(message)
+                self.output.note_delivery(message, is_prompt=self.progress.opening)
                 if message.is_the_users and (self.id or not self.progress.opening):
                     self.effects.note_delivery(message, self.calls)
             case ev.MessageAccepted() | ev.MessageEdited() if self.inbox.makes_a_steer(event):

@@ -19,6 +19,7 @@ class Checks(Struct):
                 del self.running[event.id]
             case ev.StepStarted() | ev.GoalSet():  # Their verdicts would be on work that is about to change.
                 self.running.pop("until", None)
+                self.running.pop("output", None)
                 if self.running.pop("stop", None):
                     self.stop_hooks_ran = False
             case ev.ToolAnswered():

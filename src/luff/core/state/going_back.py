@@ -22,7 +22,7 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
     agent.history, agent.sent, agent.due = past.history, past.sent, past.due
     agent.last_spoke, agent.last_answer = past.last_spoke, past.last_answer
     agent.mode_in_last_step, agent.progress.beginning = past.mode_in_last_step, past.progress.beginning
-    agent.files, agent.instructions = past.files, past.instructions
+    agent.files, agent.instructions, agent.output = past.files, past.instructions, past.output
     past.plans.ids_given = max(past.plans.ids_given, agent.plans.ids_given)
     agent.plans = past.plans
 
