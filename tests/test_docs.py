@@ -1,5 +1,8 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import asyncio
+import functools
+import inspect
 import re
 
 import pytest
@@ -23,6 +26,10 @@ async def test_an_example_runs(code, serve, workspace, monkeypatch, capsys):
     monkeypatch.setenv("OPENAI_BASE_URL", serve(["ok"] * 9, api="openai-responses").base_url)
     monkeypatch.chdir(workspace)
     exec(code, namespace := {})
+    if not inspect.iscoroutinefunction(namespace["main"]):
+        monkeypatch.setenv("OPENAI_BASE_URL", serve(['{"findings": []}'], api="openai-responses").base_url)
+        monkeypatch.setenv("LUFF_MODEL", "openai:gpt-6-luna")
+        namespace["main"] = functools.partial(asyncio.to_thread, namespace["main"])
     await namespace["main"]()
     assert capsys.readouterr().out
 

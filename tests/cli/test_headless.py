@@ -38,6 +38,7 @@ async def test_json_output_is_one_object(luff):
         "files_changed": ["a.txt"],
         "error": None,
         "reason": None,
+        "output": None,
     }
 
 

@@ -109,6 +109,8 @@ class Summary(Struct):
 
     def apply(self, event: Event) -> None:
         self.seq, self.updated = event.seq, event.time
+        if isinstance(event, ev.TextDelta | ev.ThinkingDelta):
+            return
         self.brake.apply(event)
         self._apply_to_all(event)
         if event.agent is None:
@@ -137,7 +139,17 @@ class Summary(Struct):
                 self.asked.pop(event.id, None)
 
     def _apply_to_main(self, event: Event) -> None:
+        """The events of every step come first, since each case that is passed over costs time."""
         match event:
+            case ev.StepStarted():
+                self.replying, self.retrying, self.window = True, False, event.window
+                self.compaction_asked = self.compacting = False
+            case ev.ReplyFinished(usage=usage):
+                self.replying, self.tokens = False, usage.input_tokens + usage.output_tokens
+            case ev.ToolStarted():
+                self.running[event.call] = describe_call(event.name, event.subject)
+            case ev.ToolFinished():
+                pass
             case ev.SessionCreated():
                 self.workspace, self.owner, self.config = event.workspace, event.owner, event.config
                 self.preset, self.queue, self.created = event.preset, event.queue, event.time
@@ -206,19 +218,12 @@ class Summary(Struct):
                 self.pins.pop(event.id, None)
             case ev.MessageDelivered():
                 self.waiting -= 1
-            case ev.StepStarted():
-                self.replying, self.retrying, self.window = True, False, event.window
-                self.compaction_asked = self.compacting = False
-            case ev.ReplyFinished(usage=usage):
-                self.replying, self.tokens = False, usage.input_tokens + usage.output_tokens
             case ev.ReplyDiscarded():
                 self.replying = False
             case ev.ModelFailed():
                 self.replying, self.retrying, self.compacting = False, True, False
             case ev.ModelRouted() | ev.ModelSwitched():
                 self.model, self.model_reason, self.model_picked = event.model, event.reason, event.picked
-            case ev.ToolStarted():
-                self.running[event.call] = describe_call(event.name, event.subject)
 
     def _note_working_mode(self) -> None:
         config = self.config

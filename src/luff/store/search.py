@@ -32,6 +32,16 @@ def in_any_case(word: str) -> str:
     return "".join(map(_one_of, word))
 
 
+def roughly(word: str) -> str:
+    """For SQLite's LIKE, which is far quicker. It matches at least the JSON of every text that has the word."""
+
+    def is_plain(character: str) -> bool:
+        has_one_form = character.isascii() or character.lower() == character.upper()
+        return has_one_form and character.isprintable() and character not in '"\\'
+
+    return f"%{''.join(character if is_plain(character) else '%' for character in word)}%"
+
+
 def _one_of(character: str) -> str:
     if character in "^\\":  # The two languages have no class in common for these, so they match any other sign too.
         return "[^a-zA-Z0-9 ]"

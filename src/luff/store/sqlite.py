@@ -32,7 +32,7 @@ from luff.errors import StoreError
 from luff.store import rows, schema
 from luff.store.protocol import Decide
 from luff.store.rows import decode_receipt, decode_summary
-from luff.store.search import Search, in_any_case
+from luff.store.search import Search, in_any_case, roughly
 from luff.store.watch import Waiters
 from luff.system import Lock, private_folder
 
@@ -43,15 +43,19 @@ BUSY_SECONDS = 30
 PROBES_AT_ONCE = 20
 LOG_BYTES = 4 * 1024 * 1024  # A longer write-ahead log is checkpointed, and cut back to this when it starts afresh.
 
-# A NUL would end the text, so it is replaced.
-_HAS_WORD = r"""(json_extract(replace(summary, '\u0000', '\u0001'), '$.title') GLOB :{word} OR EXISTS (
-    SELECT 1 FROM (
-        SELECT json_extract(replace(receipt, '\u0000', '\u0001'), '$.text') AS text FROM messages
-        WHERE session = sessions.id AND status != 'withdrawn' AND receipt LIKE '%"origin":"user"%'
+# A NUL would end the text, so it is replaced. The LIMIT makes SQLite take the text out only once.
+_HAS_WORD = r"""(
+    summary LIKE :rough{n} AND json_extract(replace(summary, '\u0000', '\u0001'), '$.title') GLOB :word{n}
+    OR EXISTS (
+        SELECT 1 FROM (
+            SELECT json_extract(replace(receipt, '\u0000', '\u0001'), '$.text') AS text FROM messages
+            WHERE session = sessions.id AND receipt LIKE :rough{n} AND receipt LIKE '%"origin":"user"%'
+            AND status != 'withdrawn' LIMIT -1
+        )
+        WHERE substr(text, 1, min(instr(text || :attached, :attached), instr(text || :expanded, :expanded)))
+        GLOB :word{n}
     )
-    WHERE text GLOB :{word}
-    AND substr(text, 1, min(instr(text || :attached, :attached), instr(text || :expanded, :expanded))) GLOB :{word}
-))"""
+)"""
 
 
 class SQLiteStore:
@@ -156,7 +160,8 @@ class SQLiteStore:
 
     async def find(self, search: Search) -> list[Summary]:
         values: dict[str, Any] = {f"word{n}": f"*{in_any_case(word)}*" for n, word in enumerate(search.words)}
-        has_words = "".join(f" AND {_HAS_WORD.format(word=name)}" for name in values)
+        values |= {f"rough{n}": roughly(word) for n, word in enumerate(search.words)}
+        has_words = "".join(f" AND {_HAS_WORD.format(n=n)}" for n in range(len(search.words)))
         places = None if search.workspaces is None else msgspec.json.encode(search.workspaces).decode()
         values |= {"published": PUBLISHED, "places": places, "busy": search.busy, "limit": search.limit or -1}
         values |= {"offset": search.offset, "attached": TYPED_TEXT_ENDS[0], "expanded": TYPED_TEXT_ENDS[1]}

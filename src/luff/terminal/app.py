@@ -1,7 +1,6 @@
 """Starting and ending the terminal."""
 
 import asyncio
-import gc
 import importlib
 import os
 import signal
@@ -52,6 +51,4 @@ async def _work(screen: Screen, launch: Launch, leftovers: Leftovers) -> None:
     from luff.terminal.commands import COMMANDS
     from luff.terminal.controller import Controller
 
-    gc.freeze()  # so that no later collection has to walk through the modules
-    gc.enable()
     await Controller(screen, launch, COMMANDS, leftovers).run()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 from collections.abc import Awaitable
 from typing import get_args
 
@@ -226,6 +227,8 @@ class Controller:
 
     async def _serve(self) -> None:
         await self.switcher.open()
+        gc.freeze()  # so that no later collection has to walk through the modules, or a long history
+        gc.enable()
         self.switcher.spawn(asyncio.to_thread(markdown.load_common_lexers))
         goal = checked_goal(self._launch.goal, self._launch.until)
         if prompt := self._launch.prompt or (goal and goals.prompt_for(goal)):

@@ -78,7 +78,7 @@ class Conversation(Backdrop):
         for event in events:
             if event.seq in shown:
                 self._take(event)
-            else:
+            elif not isinstance(event, ev.TextDelta | ev.ThinkingDelta):  # Their replies have ended.
                 self.view.apply(event)
 
     async def catch_up(self) -> None:

@@ -64,6 +64,14 @@ class View:
         self.totals.events[event.type] += 1
         self.effects.apply(event)
         match event:
+            case ev.ReplyFinished():
+                self.totals.usage[event.model] += event.usage
+                self.answer = event.text if event.text.strip() and not event.agent else self.answer
+            case ev.ToolStarted():
+                self.started[event.call] = event.time
+            case ev.ToolFinished():
+                self.started.pop(event.call, None)
+                self.progress.pop(event.call, None)
             case ev.MessageDelivered(origin="user", agent=None) if (
                 message := self.main.inbox.waiting[event.id]
             ).in_turn:
@@ -80,9 +88,6 @@ class View:
                 for opinion in event.opinions:
                     if opinion.asked and opinion.usage:
                         self.totals.usage[opinion.asked] += opinion.usage
-            case ev.ReplyFinished():
-                self.totals.usage[event.model] += event.usage
-                self.answer = event.text if event.text.strip() and not event.agent else self.answer
             case ev.CacheRefreshed():
                 self.totals.usage[event.model] += event.usage
                 self.totals.refreshes += event.usage
@@ -92,13 +97,8 @@ class View:
                 self.totals.usage[self.agent_of(event).route.upcoming] += usage
             case ev.SessionForked():
                 self.totals = Totals()
-            case ev.ToolStarted():
-                self.started[event.call] = event.time
             case ev.ToolProgress() if event.call in self.started:
                 self.progress[event.call] = event.text
-            case ev.ToolFinished():
-                self.started.pop(event.call, None)
-                self.progress.pop(event.call, None)
             case ev.ModelSwitched(agent=None):
                 self.switch = event
             case ev.ModelWaiting(agent=None):

@@ -126,6 +126,9 @@ class AgentState(Struct, kw_only=True):
         if isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress):  # These are most of a journal.
             self.request.apply(event)
             return
+        if isinstance(event, ev.ToolStarted) and not self.effects.steers:  # Of the rest, these are a quarter.
+            self.calls.apply(event, ())
+            return
         self._before_the_parts(event)
         self.inbox.apply(event, is_subagent=self.assignment is not None, turn_is_opening=self.progress.opening)
         if self.effects.steers:

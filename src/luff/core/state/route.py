@@ -74,6 +74,11 @@ class Route(Struct):
 
     def apply(self, event: ev.Event) -> None:
         match event:
+            case ev.ReplyFinished() if event.finish != "cut":
+                self.failures, self.parkings, self.overflows = [], 0, 0
+                self.continuations = self.continuations + 1 if event.finish == "length" else 0
+            case ev.ToolEvent() | ev.StepStarted():  # These are many, so they are spared the other cases.
+                pass
             case ev.SessionCreated():
                 self.chain = self.configured = event.config.chain
             case ev.SessionConfigured() if event.chosen or event.config.chain != self.configured:
@@ -119,9 +124,6 @@ class Route(Struct):
                 self.failures, self.parkings = [], 0
             case ev.ContextRebased() if self.failure and self.failure.refused:
                 self.failure = None
-            case ev.ReplyFinished() if event.finish != "cut":
-                self.failures, self.parkings, self.overflows = [], 0, 0
-                self.continuations = self.continuations + 1 if event.finish == "length" else 0
             case ev.QuestionAsked(kind="model"):
                 self.question, self.answered = event, None
             case ev.QuestionAnswered() | ev.QuestionWithdrawn() if self.question and self.question.id == event.id:
