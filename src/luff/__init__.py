@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from luff.core.conversation import Usage
     from luff.core.events import Budget, Event
     from luff.core.features.undo import Diff, Point, Undo
+    from luff.core.features.worktrees import WorktreeChanges
     from luff.core.receipts import Receipt
     from luff.core.result import Result
     from luff.routing.strategies import RouteChoice, RouteRequest
@@ -43,6 +44,7 @@ __all__ = [
     "Undo",
     "Usage",
     "UsageError",
+    "WorktreeChanges",
     "tool",
 ]
 
@@ -57,6 +59,7 @@ _MODULES = {
     "RouteRequest": "luff.routing.strategies",
     "Session": "luff.session",
     "Undo": "luff.core.features.undo",
+    "WorktreeChanges": "luff.core.features.worktrees",
     "Diff": "luff.core.features.undo",
     "Point": "luff.core.features.undo",
     "Usage": "luff.core.conversation",

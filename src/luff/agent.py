@@ -174,10 +174,12 @@ class Agent:
         sandbox: bool = False,
         budget: Budget | None = None,
         published: bool = False,
+        worktree: bool = False,
     ) -> Session:
         """A new session that differs from the others. `agent` names one of the settings' agents.
 
         The mode and the budget can only narrow this agent's own. Raises `ConflictError` if the `id` is taken.
+        With `worktree`, it works in a git worktree and on a branch of its own.
         """
         options = SessionOptions(
             preset=agent,
@@ -187,6 +189,7 @@ class Agent:
             published=published,
             sandbox=sandbox,
             budget=checked_budget(budget),
+            worktree=worktree,
         )
         return self._session(await (await self._open()).create(id, options), context, cursor=1)
 
@@ -211,6 +214,10 @@ class Agent:
         store, folder = (await self._open()).store, None if everywhere else self.options.workspace
         return await listing.page(store, folder, search, limit=limit, offset=offset, urgent_first=urgent_first)
 
+    async def at_work_here(self) -> list[Summary]:
+        """The sessions that are running a turn in the files that a new one would work in."""
+        return await projects.at_work_in((await self._open()).store, self.options.workspace)
+
     async def resumed(self, id: str) -> Session:
         """As `session`, but the `id` may be "latest"."""
         if id != "latest":
@@ -223,7 +230,12 @@ class Agent:
         """Stop running a session here. One that never had a message is deleted."""
         ran_here = session.ownership.runs_here
         await self._opened.release(session.id)
-        if ran_here and not (await session.summary()).title:
+        if not ran_here or (summary := await session.summary()).title:
+            return
+        if summary.worktree:
+            with contextlib.suppress(ConflictError):  # The user has worked there.
+                await session.delete()
+        else:
             await self.store.delete(session.id)
 
     def forget(self, idle_for: float) -> None:

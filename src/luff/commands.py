@@ -51,9 +51,13 @@ class Command:
         return parameters
 
     def leaves_no_event(self, fields: Mapping[str, Any]) -> bool:
-        """Then its result is all that there is to tell."""
+        """Then only its result tells what there is to know."""
         only_asks = self.route is not None and self.route.method == "GET"
-        return only_asks or self.method is Session.fork or bool(fields.get("preview"))
+        return (
+            only_asks
+            or self.method in (Session.fork, Session.bring_back, Session.discard_worktree)
+            or bool(fields.get("preview"))
+        )
 
     async def run(self, session: Session, fields: Mapping[str, Any]) -> Any:
         return await self.method(session, **fields)
@@ -148,6 +152,30 @@ COMMANDS = [
     Command("points", Session.points, Route("GET", "/points", "list_points")),
     Command("rewind", Session.rewind, Route("POST", "/rewind", "rewind"), only_the_user="rewinds a session"),
     Command("fork", Session.fork, Route("POST", "/fork", "fork", status=201), only_the_user="forks a session"),
+    Command(
+        "enter_worktree",
+        Session.enter_worktree,
+        Route("POST", "/worktree", "enter_worktree", status=201),
+        only_the_user="moves a session",
+    ),
+    Command(
+        "worktree_diff",
+        Session.worktree_diff,
+        Route("GET", "/worktree", "get_worktree_diff"),
+        only_the_user="reads diffs",
+    ),
+    Command(
+        "bring_back",
+        Session.bring_back,
+        Route("POST", "/worktree/bring-back", "bring_back"),
+        only_the_user="brings a worktree's changes back",
+    ),
+    Command(
+        "discard_worktree",
+        Session.discard_worktree,
+        Route("POST", "/worktree/discard", "discard_worktree"),
+        only_the_user="discards a worktree",
+    ),
 ]
 
 

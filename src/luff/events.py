@@ -56,6 +56,8 @@ from luff.core.events import (
     TurnEnded,
     TurnStarted,
     UserTyping,
+    WorktreeEntered,
+    WorktreeLeft,
 )
 
 __all__ = [
@@ -114,4 +116,6 @@ __all__ = [
     "TurnEnded",
     "TurnStarted",
     "UserTyping",
+    "WorktreeEntered",
+    "WorktreeLeft",
 ]

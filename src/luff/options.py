@@ -100,3 +100,4 @@ class SessionOptions(Struct, frozen=True, kw_only=True):
     published: bool = False
     sandbox: bool = False
     budget: Budget | None = None
+    worktree: bool = False

@@ -18,6 +18,7 @@ from luff.core.conversation import storable
 from luff.core.effort import EffortChoice
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
 from luff.core.features.undo import Diff, Point, Step, Undo
+from luff.core.features.worktrees import WorktreeChanges
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
 from luff.core.receipts import Receipt
 from luff.core.result import Result, SideAnswer, tally
@@ -311,16 +312,22 @@ class Session:
         await self.ownership.start_with(lambda: self._mailbox.compact(focus))
 
     async def delete(self) -> None:
-        """Cancel what it is doing, and delete it for good. Raises `ConflictError` if another program has it open."""
+        """Cancel what it is doing, and delete it for good. Raises `ConflictError` if another program has it open.
+
+        Its worktree goes with it. If that has unsaved work, both stay, and this raises `ConflictError`.
+        """
+        from luff.sessions.worktrees import check_deletable, delete_session
+
         store = self._mailbox.store
+        await check_deletable(store, await self.summary())
         if self.ownership.runs_here or self._builder.options.role.adopts((await self.summary()).owner):
             await self.cancel()
             deadline = time.monotonic() + LEAVING_SECONDS
             while time.monotonic() < deadline:
                 with contextlib.suppress(ConflictError):
-                    return await store.delete(self.id)
+                    return await delete_session(store, self.id)
                 await asyncio.sleep(0.02)
-        return await store.delete(self.id)
+        return await delete_session(store, self.id)
 
     # How it is run
 
@@ -442,6 +449,50 @@ class Session:
     async def undo_steps(self) -> list[Step]:
         """The steps that changed a file and can be undone, the latest first."""
         return (await self._past()).ledger.steps()
+
+    # Its worktree
+
+    async def enter_worktree(self) -> None:
+        """Go on in a new git worktree, which has the project's files as they now are, and a branch of its own."""
+        from luff.sessions.worktrees import enter
+
+        self._builder.check_worktrees()
+        await self.ownership.without_runner(partial(enter, self._mailbox))
+
+    async def worktree_diff(self) -> WorktreeChanges:
+        """What `bring_back` would do to the project. Raises `NotFoundError` if the session has no worktree."""
+        from luff.sessions.worktrees import changes_in
+
+        self._builder.check_worktrees()
+        return await changes_in(self._mailbox)
+
+    async def bring_back(
+        self, *, mark_conflicts: bool = False, drop_left_out: bool = False, digest: str | None = None
+    ) -> WorktreeChanges:
+        """Merge the worktree's changes into the project's files, and go on there. `undo` takes them back.
+
+        A conflict raises `ConflictError` and changes nothing, unless `mark_conflicts` has it written into the file.
+        The worktree is removed, unless it has files that cannot be brought back and `drop_left_out` is not given.
+        With the `digest` of a `worktree_diff`, it does exactly what that showed, or raises `ConflictError`.
+        """
+        from luff.sessions.worktrees import bring_back
+
+        self._builder.check_worktrees()
+        return await self.ownership.without_runner(
+            partial(
+                bring_back, self._mailbox, mark_conflicts=mark_conflicts, drop_left_out=drop_left_out, digest=digest
+            )
+        )
+
+    async def discard_worktree(self, *, digest: str | None = None) -> WorktreeChanges:
+        """Remove the worktree and its branch, and go on in the project.
+
+        If it has files of which no copy can be kept, this needs the `digest` of a `worktree_diff`, which names them.
+        """
+        from luff.sessions.worktrees import discard
+
+        self._builder.check_worktrees()
+        return await self.ownership.without_runner(partial(discard, self._mailbox, digest=digest))
 
     # Files
 

@@ -97,7 +97,7 @@ class EnvironmentBuilder:
         """Only the `first` environment brings the caller's choice of model: later, the user may have made another."""
         session_options = session_options or _options_of(stored)
         options = self._narrowed(session_options)
-        root = checked_folder(Path(stored.workspace) if stored else self._new_root(id, session_options))
+        root = _root_of(stored) if stored else checked_folder(self._new_root(id, session_options))
         settings = options.settings if session_options.published else self.settings_for(root)
         permissions = self.rules(settings, root, stored)
         self._check_helpers(settings)
@@ -160,7 +160,7 @@ class EnvironmentBuilder:
         return RuleSet(permissions, toolbox.names_with(self.options.tools), root)
 
     def stored_workspace(self, stored: Summary) -> Workspace:
-        root, published = checked_folder(Path(stored.workspace)), stored.owner == PUBLISHED
+        root, published = _root_of(stored), stored.owner == PUBLISHED
         settings = self.options.settings if published else self.settings_for(root)
         rules = self.rules(settings, root, stored).with_own(OwnRules(tuple(stored.forbids.values())))
         return self.workspace(stored.id, root, rules, published=published)
@@ -199,6 +199,10 @@ class EnvironmentBuilder:
         for problem in commands.problems:
             self._notify(problem)
         return commands
+
+    def check_worktrees(self) -> None:
+        if not self.options.role.runs_turns:
+            raise UsageError("This server leaves the files to its workers, so it cannot make or merge a worktree.")
 
     def has_shell(self, stored: Summary) -> bool:
         tools = self._narrowed(_options_of(stored)).builtin_tools
@@ -352,6 +356,15 @@ class EnvironmentBuilder:
         if text not in self._told:
             self._told.add(text)
             self.options.notify(text)
+
+
+def _root_of(stored: Summary) -> Path:
+    if stored.worktree and not Path(stored.worktree.path).is_dir():
+        raise UsageError(
+            f"The worktree {stored.worktree.path} is gone. "
+            f"To go on in the project: luff worktree discard --session {stored.id}"
+        )
+    return checked_folder(Path(stored.workspace))
 
 
 def _options_of(stored: Summary | None) -> SessionOptions:

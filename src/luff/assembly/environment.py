@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -23,7 +24,7 @@ from luff.core.policy import Hooks, Ids, Limits, TurnPolicy
 from luff.core.state.agent import AgentState
 from luff.core.state.instructions import USE_SKILL
 from luff.core.state.session import SessionState
-from luff.core.verdicts import HandledInCore, Verdict
+from luff.core.verdicts import HandledInCore, Refuse, Verdict
 from luff.ids import new_secret_id
 from luff.options import Observer, OnQuestion
 from luff.providers.base import Model
@@ -103,7 +104,16 @@ class Environment(Struct, frozen=True, dict=True):
         if not agent.id:
             return self
         told = "\n\n".join(filter(None, [self.instructions, prompts.subagent(), agent.brief.instructions]))
-        return replace(self, brief=agent.brief, instructions=told)
+        own = replace(self, brief=agent.brief, instructions=told)
+        entered = agent.assignment.entered if agent.assignment else None
+        return own._in_worktree(entered) if entered else own
+
+    def _in_worktree(self, entered: ev.WorktreeEntered) -> "Environment":
+        root = Path(entered.workspace)
+        permissions = self.permissions.for_workspace(root)
+        workspace = replace(self.workspace, root=root, project=Path(entered.worktree.path), rules=permissions)
+        sandbox = Sandbox(self.sandbox.settings, workspace, self.sandbox.other_workspaces)
+        return replace(self, workspace=workspace, permissions=permissions, sandbox=sandbox, git_state="")
 
     @property
     def secret_variables(self) -> set[str]:
@@ -193,6 +203,8 @@ class Environment(Struct, frozen=True, dict=True):
     def assess(self, call: Call, state: SessionState, agent: AgentState) -> Verdict:
         verdict = self.permission_policy(state, agent).assess(call)
         if isinstance(verdict, HandledInCore) and call.name == DELEGATE:
+            if verdict.arguments["worktree"] and (self.published or not (self.workspace.project / ".git").exists()):
+                return Refuse("Not run: a worktree needs a git repository, and there is none. Leave `worktree` out.")
             known_tools = [*toolbox.BUILT_IN, *self.tools]
             return presets.delegation(
                 verdict.arguments, self.specialists, self._chain, known_tools, sandboxed=agent.config.sandbox

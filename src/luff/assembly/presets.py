@@ -94,6 +94,7 @@ def delegation(
         max_cost=preset.max_cost,
         skills=None if preset.skills is None else tuple(preset.skills),
         effort=preset.effort,
+        worktree=arguments["worktree"] and not arguments["read_only"],
     )
     return Delegate(one_line(arguments["title"].strip() or task, 60), task, brief)
 

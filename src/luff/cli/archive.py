@@ -1,18 +1,21 @@
 """`luff sessions export`, `import` and `prune`."""
 
 import contextlib
+import os
 import re
 import sys
 import time
+from pathlib import Path
 from typing import BinaryIO
 
 from luff.cli.choosing import folder_name, is_running
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import say, write
 from luff.core.inbox import checked_id
+from luff.core.summary import Summary
 from luff.core.text import counted
 from luff.errors import ConflictError, StoreError, UsageError
-from luff.sessions import archive
+from luff.sessions import archive, projects, worktrees
 from luff.settings import prompt_history
 from luff.settings.home import current_folder
 from luff.store import Store
@@ -53,10 +56,15 @@ async def prune(store: Store, older_than: str, everywhere: bool, dry_run: bool) 
     for id, updated in (await _activity(store, everywhere)).items():
         if updated >= before or not (summary := await store.summary(id)) or summary.updated >= before:
             continue
+        try:
+            await worktrees.check_deletable(store, summary)
+        except ConflictError as error:
+            say(str(error))
+            continue
         with contextlib.suppress(ConflictError):
             if not await is_running(store, summary):
                 if not dry_run:
-                    await store.delete(id)
+                    await worktrees.delete_session(store, id)
                 count += 1
                 write(sys.stdout, f"{id}\n")
                 continue
@@ -79,7 +87,18 @@ def _prune_history(before: float, everywhere: bool, dry_run: bool) -> int:
 
 
 async def _activity(store: Store, everywhere: bool) -> dict[str, float]:
-    return await store.activity(None if everywhere else folder_name(current_folder()))
+    """This folder's sessions include those that work in a copy of it."""
+    if everywhere:
+        return await store.activity(None)
+    here = current_folder()
+    copies = {it.id: it.updated for it in await projects.summaries(store, here) if _is_in_copy_of(it, here)}
+    return await store.activity(folder_name(here)) | copies
+
+
+def _is_in_copy_of(summary: Summary, folder: Path) -> bool:
+    if place := summary.worktree:
+        return Path(place.project, os.path.relpath(summary.workspace, place.path)) == folder
+    return Path(summary.workspace) == folder  # It may have begun in one.
 
 
 def _scope(everywhere: bool) -> str:

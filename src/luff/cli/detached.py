@@ -41,7 +41,7 @@ def start(flags: Flags) -> tuple[str, int]:
 def go_on_with(flags: Flags, session: str) -> None:
     """Without the flags that were for its start, or that the user may have changed since."""
     flags = dataclasses.replace(flags, words=(), images=(), session_id=None, goal=None, until=None)
-    start(dataclasses.replace(flags, resume=session, detach=True, model=None, effort=None))
+    start(dataclasses.replace(flags, resume=session, detach=True, worktree=False, model=None, effort=None))
 
 
 def inherited_flags() -> Flags | None:

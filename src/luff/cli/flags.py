@@ -29,6 +29,7 @@ class Flags:
     add_dirs: tuple[str, ...] = ()
     keep_jobs: bool = False
     detach: bool = False
+    worktree: bool = False
     session_id: str | None = None
     resume: str | None = None
     max_steps: int = 500
@@ -47,6 +48,8 @@ class Flags:
             raise UsageError(f"Expected one prompt, and got {len(words)} arguments. Put the prompt in quotes.")
         if self.resume and self.session_id:
             raise UsageError("--session-id names a new session, and --resume continues an old one. Give only one.")
+        if self.resume and self.worktree:
+            raise UsageError("--worktree is for a new session. A resumed one keeps its own, or gets one by /worktree.")
         return words[0] if words else None
 
     def options(

@@ -27,6 +27,7 @@ from luff.display import harmless
 from luff.errors import LuffError, StoreError, UsageError
 from luff.images import load_images
 from luff.options import NOBODY_TO_ASK, leave_open
+from luff.presentation import worktrees
 from luff.presentation.notices import notice
 from luff.session import Session
 from luff.threads import in_thread
@@ -68,7 +69,7 @@ class _Headless:
         if images and not prompt.text:
             raise UsageError("--image goes with a prompt. Give one.")
         async with Agent.of(options) as agent:
-            self._session = await (agent.resumed(flags.resume) if flags.resume else agent.new_session(flags.session_id))
+            self._session = await (agent.resumed(flags.resume) if flags.resume else self._new_session(agent))
             self.result.session = self._session.id
             after = (await self._session.summary()).seq if flags.resume else 0
             goal = checked_goal(flags.goal, flags.until)
@@ -84,6 +85,7 @@ class _Headless:
             pipe = prompt.silent_pipe
             interrupted = await (self._attend_with(pipe, after) if pipe else self._attend(after))
             await self._sign_off()
+            await self._offer_worktree()
             self.result = await self._session.without_undone(self.result)
             left = (await self._session.summary()).goal or (goal if self._goal_left_behind else None)
             if goal and left and self.result.outcome == "completed":
@@ -94,6 +96,25 @@ class _Headless:
         if self._lost_input or (self._bad_lines and not self._turns):
             return exits.USAGE
         return exits.code_for_result(self.result)
+
+    async def _new_session(self, agent: Agent) -> Session:
+        if not self._flags.worktree and (others := await agent.at_work_here()):
+            say(f"{worktrees.company(others)} --worktree gives a session a copy of its own.")
+        return await agent.new_session(self._flags.session_id, worktree=self._flags.worktree)
+
+    async def _offer_worktree(self) -> None:
+        if self._flags.detach or not (await self._session.summary()).worktree:
+            return
+        try:
+            changes = await self._session.worktree_diff()
+        except LuffError as error:
+            self.outlet.say(str(error))
+            return
+        for line in (worktrees.total(changes), *worktrees.warnings(changes)):
+            self.outlet.say(line)
+        self.outlet.say(
+            f"The worktree is kept. Next: luff worktree diff|bring-back|discard --session {self._session.id}"
+        )
 
     async def _attend_with(self, pipe: stdin.Piped, after: int) -> bool:
         """As `_attend`. If the pipe begins before the work ends, the run lasts until the model has answered it."""

@@ -21,6 +21,7 @@ from luff.cli.permission_commands import permissions
 from luff.cli.service_commands import acp, serve, worker
 from luff.cli.session_commands import sessions
 from luff.cli.setup_commands import doctor, mcp, schema
+from luff.cli.worktree_commands import worktree
 from luff.terminal.launch import CHOOSE, Launch
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ Other commands, each with its own --help:
   luff rewind      Put back its conversation too, and go on from there
   luff redo        Take back an undo or a rewind
   luff fork        Start a new session from a point of another
+  luff worktree    List worktrees; show, bring back or discard their changes
   luff watch       Follow a session
   luff sessions    List, search, rename, export, import and prune sessions
   luff models      Show the chains of models and their health
@@ -80,6 +82,7 @@ Other commands, each with its own --help:
 )
 @click.option("-c", "--continue", "continues", is_flag=True, help="Continue this project's latest session.")
 @click.option("--detach", is_flag=True, help="Do the task in the background, and print the session's id.")
+@click.option("--worktree", is_flag=True, help="Work in a git worktree and on a branch of its own.")
 @click.version_option(luff.__version__, message="luff %(version)s")
 def run(headless: bool, continues: bool, **flags: Any) -> int:
     """A coding agent that you can steer while it works.
@@ -141,6 +144,7 @@ def _in_terminal(given: "Flags", *, attaches: bool = False) -> int:
         start_detached=lambda session: detached.go_on_with(given, session),
         leave_terminal=background.split(),
         attaches=attaches,
+        worktree=given.worktree,
         goal=given.goal,
         until=given.until,
     )
@@ -220,7 +224,7 @@ COMMANDS = {
     str(command.name): command
     for command in (
         *(pause, resume, forbid, standing, lift),
-        *(diff, undo, redo, rewind, fork),
+        *(diff, undo, redo, rewind, fork, worktree),
         *(attach, steer, cancel, answer, watch, sessions, models, route, local),
         *(mcp, permissions, serve, worker, acp, doctor, completion, schema),
     )

@@ -31,7 +31,7 @@ async def diff(store: Store, session: str | None, turn: str | None, stat: bool, 
     if output_format == "json":
         return write_json(found)
     for file in found.files:
-        _show(f"{file.path}  {words.size_of(file)}".rstrip(), *(() if stat else (file.remark, file.diff, "\n")))
+        show(f"{file.path}  {words.size_of(file)}".rstrip(), *(() if stat else (file.remark, file.diff, "\n")))
     for note in (words.total_of(found), *found.notes, found.limits):
         say(note)
     return None
@@ -124,20 +124,20 @@ async def _digest_to_keep(past: Past, shown: Undo, yes: bool) -> str | None:
 
 def _agrees(shown: Undo, question: str, yes: bool) -> bool:
     for file in shown.files:
-        _show(words.heading(file), file.reason, file.remark, file.diff, "\n")
+        show(words.heading(file), file.reason, file.remark, file.diff, "\n")
     for text in shown.left_behind:
-        _show(f"Left behind: {one_line(text, 200)}")
+        show(f"Left behind: {one_line(text, 200)}")
     for note in (*shown.notes, shown.limits):
         say(note)
     if shown.files and not (shown.done or shown.rewinds):
         say("Nothing was taken back.")
         return False
-    if not (agrees := yes or _confirmed(question)):
+    if not (agrees := yes or confirmed(question)):
         say("Nothing was taken back. To do it without being asked, add --yes.")
     return agrees
 
 
-def _confirmed(question: str) -> bool:
+def confirmed(question: str) -> bool:
     """Any signal at the prompt is a no, so that a session that was paused for it goes on."""
     previous = {number: signal.signal(number, signal.default_int_handler) for number in system.STOP_SIGNALS}
     try:
@@ -149,7 +149,7 @@ def _confirmed(question: str) -> bool:
             signal.signal(number, handler)
 
 
-def _show(heading: str, *parts: str) -> None:
+def show(heading: str, *parts: str) -> None:
     """A part that is only a line break gives a blank line."""
     lines = [line for part in parts if part for line in harmless(part.removesuffix("\n")).split("\n")]
     heading = harmless(heading)

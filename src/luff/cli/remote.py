@@ -128,6 +128,7 @@ async def sessions(
             "updated": summary.updated,
             "model": summary.model_name,
             "workspace": summary.workspace,
+            "worktree": summary.worktree,
             "title": summary.title,
         }
         for summary, status, activity in map(msgspec.structs.astuple, found)

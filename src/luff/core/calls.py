@@ -65,10 +65,10 @@ def conclude_releases(agent: AgentState) -> list[Event]:
     return events
 
 
-def conclude_subagents(agent: AgentState, policy: TurnPolicy) -> list[Event]:
-    """Report the first subagent that has ended."""
+def conclude_subagents(agent: AgentState, policy: TurnPolicy, *, after_merges: bool = False) -> list[Event]:
+    """Report the first subagent that has ended. With `after_merges`, one that has a worktree waits for its merge."""
     for child in agent.children.values():
-        if child.assignment and (ended := child.ending):
+        if child.assignment and (ended := child.ending) and not (after_merges and child.assignment.awaits_merge):
             output = Output(subagents.report(child, ended, policy.phrases), is_error=ended.outcome != "completed")
             return finish(agent, child.assignment.start.call, output, policy)
     return []

@@ -107,6 +107,14 @@ class Brief(Struct, frozen=True, omit_defaults=True):
     max_cost: float | None = None
     skills: tuple[str, ...] | None = None
     effort: Effort | None = None
+    worktree: bool = False
+
+
+class Worktree(Struct, frozen=True):
+    path: str
+    branch: str
+    project: str  # that its changes go back to
+    base: str  # the id of a git tree with the files that it began with
 
 
 class SessionCreated(Event, tag="session.created"):
@@ -157,6 +165,23 @@ class SessionForked(Event, tag="session.forked"):
 
     source: str
     moved: bool = False  # It works in a worktree of its own.
+
+
+class WorktreeEntered(Event, tag="worktree.entered"):
+    """From here on, the session or the subagent works in a worktree of its own."""
+
+    workspace: str
+    worktree: Worktree
+
+
+class WorktreeLeft(Event, tag="worktree.left"):
+    """From here on, the session works in its project again. Only a subagent's worktree can be left and `kept`."""
+
+    workspace: str
+    outcome: Literal["brought_back", "discarded", "kept"]
+    id: str
+    changes: "tuple[FileChange, ...]" = ()  # what it has done to the project
+    note: str = ""  # what stays in a subagent's worktree, and why
 
 
 class UserTyping(Event, tag="user.typing"):
@@ -661,6 +686,8 @@ AnyEvent: TypeAlias = (
     | SessionResumed
     | SessionRewound
     | SessionForked
+    | WorktreeEntered
+    | WorktreeLeft
     | UserTyping
     | BudgetSet
     | ContextSet

@@ -56,7 +56,9 @@ class Ledger:
         self._origins: dict[str, Origin] = {}
         self._written_by_digest: dict[str, Origin] = {}
         self._watched: set[str] = set()  # the calls that have yet to finish
-        self._step = 0
+        self._step, self._turn = 0, ""
+        self._in_project: list[Change] | None = None  # what stood there when the session went into its worktree
+        self._apart: dict[str | None, str] = {}  # the subagents that have worktrees, with their `delegate` calls
         for event in events:
             self._apply(event)
 
@@ -116,7 +118,17 @@ class Ledger:
     def _apply(self, event: ev.Event) -> None:
         match event:
             case ev.StepStarted(agent=None):
-                self._step = event.step
+                self._step, self._turn = event.step, event.turn or ""
+            case ev.AgentStarted() if event.brief.worktree:
+                self._apart[event.agent] = event.call
+            case ev.WorktreeLeft() if event.agent in self._apart:
+                self.standing += (Change(self._origins[self._apart[event.agent]], file) for file in event.changes)
+            case ev.Event() if event.agent in self._apart:
+                pass  # What it does reaches the workspace only by the merge.
+            case ev.WorktreeEntered() if self._in_project is None:
+                self._in_project = list(self.standing)
+            case ev.WorktreeLeft():
+                self._leave_worktree(event)
             case ev.ToolStarted(read_only=False):
                 description = describe_call(event.name, event.subject or str(event.arguments.get("command", "")))
                 self._origins[event.call] = Origin(event.seq, event.turn or "", self._step, description)
@@ -140,6 +152,13 @@ class Ledger:
                 self._note_rewind(event)
             case ev.SessionForked():
                 self.taken_back = []
+
+    def _leave_worktree(self, event: ev.WorktreeLeft) -> None:
+        """All that was done there is now one change to the project, as if by one more step."""
+        self._step += 1
+        origin = Origin(event.seq, self._turn, self._step, "bringing the worktree back")
+        self.standing = [*(self._in_project or ()), *(Change(origin, file) for file in event.changes)]
+        self._in_project, self.taken_back, self.heads = None, [], []
 
     def _note_gaps(self, event: ev.FilesChanged, origin: Origin) -> None:
         if event.left_out:

@@ -37,6 +37,11 @@ def _on_event(event: ev.Event, phrases: Phrases) -> str:
         case ev.FilesChanged():
             rules = ", ".join(dict.fromkeys(event.guarded.values()))
             return phrases.guarded_changed.format(id=event.call, paths=_listed(list(event.guarded)), rules=rules)
+        case ev.WorktreeEntered():
+            return phrases.entered_worktree.format(path=event.workspace, project=event.worktree.project)
+        case ev.WorktreeLeft():
+            phrase = phrases.discarded_worktree if event.outcome == "discarded" else phrases.left_worktree
+            return phrase.format(path=event.workspace)
         case ev.SessionRewound():
             return phrases.files_differ.format(paths=_listed(event.differing))
         case ev.GuideFound():

@@ -74,6 +74,8 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     subagent_completed: str
     subagent_stopped: str
     subagent_missed: str
+    subagent_merged: str
+    subagent_not_merged: str
     goal: str
     until: str
     goal_open: str
@@ -85,6 +87,9 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     goal_blocked: str
     no_goal: str
     sandboxed: str
+    entered_worktree: str
+    left_worktree: str
+    discarded_worktree: str
     undone: str
     redone: str
     files_differ: str

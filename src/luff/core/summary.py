@@ -64,6 +64,8 @@ class Summary(Struct):
     delegations: int = 0
     forked_from: tuple[str, ...] = ()  # the sessions whose events it began with
     restored: str = ""  # the id of the last undo, redo or rewind that changed files
+    worktree: ev.Worktree | None = None
+    worktree_changed: bool = False  # A call has changed a file there.
 
     @property
     def model_name(self) -> str:
@@ -129,6 +131,7 @@ class Summary(Struct):
             case ev.ToolFinished():
                 self.running.pop(event.call, None)
                 self.jobs.discard(event.call)
+                self.worktree_changed |= self.worktree is not None and bool(event.changed)
             case ev.QuestionAsked():
                 self.questions[event.id] = event.options
                 self.asked[event.id] = Asked(event.kind, event.agent, event.model, event.seq, one_line(event.text, 120))
@@ -173,6 +176,11 @@ class Summary(Struct):
             case ev.SessionForked():
                 self.created, self.usage = event.time, Usage()
                 self.forked_from += (event.source,)
+            case ev.WorktreeEntered():
+                self.workspace, self.worktree = event.workspace, event.worktree
+            case ev.WorktreeLeft():
+                self.workspace, self.worktree, self.worktree_changed = event.workspace, None, False
+                self.restored = event.id
             case ev.FilesRestored():
                 self.restored = event.id
             case ev.TurnStarted():

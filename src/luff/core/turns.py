@@ -43,7 +43,7 @@ def next_move(state: SessionState, agent: AgentState, policy: TurnPolicy, moment
 
 
 def _within_turn(state: SessionState, agent: AgentState, policy: TurnPolicy, moment: Moment) -> Move | Assess:
-    if reports := calls.conclude_subagents(agent, policy):
+    if reports := calls.conclude_subagents(agent, policy, after_merges=True):
         return Record(reports)
 
     deadline = budget.deadline(state, agent, policy.limits, moment.attendance)

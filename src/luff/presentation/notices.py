@@ -7,7 +7,7 @@ from luff.core.events import Event
 from luff.core.summary import Summary
 from luff.core.text import one_line
 from luff.display import clock, duration
-from luff.presentation import past
+from luff.presentation import past, worktrees
 from luff.presentation.calls import describe
 from luff.presentation.questions import in_which_mode
 
@@ -45,6 +45,8 @@ def unmarked_notice(event: Event) -> str | None:
             return f"The command does not pass yet: {one_line(' '.join(event.reason.splitlines()[-2:]), 200)}"
         case ev.FilesRestored() | ev.SessionRewound() | ev.SessionForked():
             return past.taken_back(event)
+        case ev.WorktreeEntered() | ev.WorktreeLeft():
+            return worktrees.moved(event)
         case ev.FilesChanged() if event.guarded:
             how = f" Take it back with: luff undo --session {event.session}" if past.can_be_undone(event) else ""
             return past.trespass(event) + how

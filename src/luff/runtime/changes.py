@@ -69,7 +69,7 @@ class ChangeTracker:
         return self._spawn(self._scan())
 
     def begin(self, call: str, agent: AgentState) -> None:
-        if call in agent.calls.watched and self._is_on:
+        if call in agent.calls.watched and self._is_on and not agent.brief.worktree:
             self._watched[call] = _Watched(agent, self._journal.state.summary.turn, is_complete=self._has_baseline)
             self._suspects.append(call)
 

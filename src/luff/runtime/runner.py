@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -25,6 +26,9 @@ from luff.store import Store
 from luff.threads import in_thread
 from luff.tools.errors import ToolError
 
+if TYPE_CHECKING:
+    from luff.runtime.subagent_worktrees import SubagentWorktrees
+
 
 class Runner:
     def __init__(self, journal: Journal, environment: Environment, store: Store) -> None:
@@ -34,6 +38,7 @@ class Runner:
         self._changes = ChangeTracker(journal, lambda: self.environment)
         self._main = self._loop_for(self._state.main, environment)
         self._subagents: dict[str | None, Loop] = {}
+        self._worktrees: SubagentWorktrees | None = None
         self._steers = Steers(journal, lambda: self.environment)
         self._questions = Questions(journal, environment.on_question)
         self._notifier = Notifier(store, lambda: self.environment)
@@ -148,10 +153,12 @@ class Runner:
             if main.leave_by < math.inf:
                 while self._subagents:
                     await main.journal.pause()
+                if self._worktrees:
+                    await self._worktrees.finish(leaving=True)
             elif self.stays_idle or (self._state.main.calls.jobs and not main.policy.leaves_when_done):
                 await main.journal.pause()
                 continue
-            elif await self._changes.finish_scans():
+            elif await self._changes.finish_scans() or (self._worktrees and await self._worktrees.finish()):
                 continue
             await journal.append(main.farewells(), after=journal.seq, leave=True)
 
@@ -160,10 +167,22 @@ class Runner:
         self._steers.sync()
         self._changes.sync()
         self._pass_on_typing()
+        self._sync_worktrees()
         for agent in self._state.subagents:
+            if agent.assignment and agent.assignment.awaits_worktree:
+                continue
             if agent.id not in self._subagents and self._main.leave_by == math.inf:
                 loop = self._subagents[agent.id] = self._loop_for(agent, self.environment.for_agent(agent))
                 self._tasks.create_task(self._drive(loop))
+
+    def _sync_worktrees(self) -> None:
+        if any(child.brief.worktree for child in self._state.main.children.values()):
+            from luff.runtime.subagent_worktrees import SubagentWorktrees
+
+            self._worktrees = self._worktrees or SubagentWorktrees(
+                self.journal, lambda: self.environment, self._changes
+            )
+            self._worktrees.sync(self._tasks)
 
     def _pass_on_typing(self) -> None:
         news, self._events_read = self._state.events[self._events_read :], len(self._state.events)

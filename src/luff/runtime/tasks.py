@@ -177,6 +177,8 @@ class CallTasks:
             with tracing.within(self._journal.state, call.id) if tracing else contextlib.nullcontext():
                 output = await environment.tools[call.name].run(call.arguments, invocation)
                 output = _as_changes_of_project(output, environment.workspace)
+                if self._agent.brief.worktree:  # No scan looks there.
+                    return await self._checks.after(call, output)
                 self._changes.note(output.changes)
                 hooked = await self._checks.after(call, output)
                 self._changes.note(hooked.changes if hooked is not output else ())

@@ -12,6 +12,13 @@ from luff.presentation.status import Status, activity_of, status_of
 from luff.session import Session
 
 
+class WorktreeInfo(Struct):
+    path: str
+    branch: str
+    project: str
+    unsaved: bool  # A call has changed a file there. The worktree's diff also knows of the user's own edits.
+
+
 class SessionInfo(Struct):
     id: str
     title: str
@@ -22,6 +29,7 @@ class SessionInfo(Struct):
     created: float
     updated: float
     workspace: str
+    worktree: WorktreeInfo | None
     owner: str
     agent: str | None
     approval_mode: ApprovalMode
@@ -50,7 +58,7 @@ async def current(agent: Agent, session: Session) -> SessionInfo:
 
 
 def of(agent: Agent, summary: Summary, *, orphaned: bool) -> SessionInfo:
-    model = summary.model_name
+    model, place = summary.model_name, summary.worktree
     chain = summary.config.chain.models or [model]
     return SessionInfo(
         id=summary.id,
@@ -62,6 +70,7 @@ def of(agent: Agent, summary: Summary, *, orphaned: bool) -> SessionInfo:
         created=summary.created,
         updated=summary.updated,
         workspace=summary.workspace,
+        worktree=WorktreeInfo(place.path, place.branch, place.project, summary.worktree_changed) if place else None,
         owner=summary.owner,
         agent=summary.preset,
         approval_mode=summary.config.approval_mode,

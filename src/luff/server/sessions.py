@@ -43,6 +43,7 @@ class NewSession(Body):
     approval_mode: ApprovalMode | None = None
     sandbox: bool = Field(default=False, description="Turn it on. It cannot be turned off again.")
     budget: Limits | None = None
+    worktree: bool = Field(default=False, description="Give it a git worktree and a branch of its own.")
 
 
 class SideQuestion(Body):
@@ -61,6 +62,7 @@ async def create_session(server: TheServer, agent: TheAgent, body: NewSession | 
         approval_mode=body.approval_mode,
         sandbox=body.sandbox,
         budget=ev.Budget(**body.budget.model_dump()) if body.budget else None,
+        worktree=body.worktree,
     )
     return reply(await session_info.current(agent, session), 201)
 
@@ -85,7 +87,10 @@ async def get_session(agent: TheAgent, session: TheSession) -> Response:
 
 @router.delete("/{session}", status_code=204, response_class=NoContent)
 async def delete_session(session: TheSession) -> None:
-    """Cancels what it is doing first. The workspace is kept, unless it is a published agent's."""
+    """Cancels what it is doing first. The workspace is kept, unless it is a published agent's.
+
+    Its worktree is removed. If that has unsaved work, nothing is deleted, and the status is 409.
+    """
     await session.delete()
 
 

@@ -51,12 +51,16 @@ def diff_of(past: Past, turn: str | None) -> Diff:
             notes.append(f"The changes to {path} cannot be shown. {error}")
             continue
         if before != after:
-            text, remark = describer.describe(path, before, after)
-            added, removed = _counts(text)
-            files.append(FileDiff(path, _status(before, after), text, added, removed, remark))
+            files.append(file_diff(describer, path, before, after))
     if running := [origin.description for origin in ledger.running if turn in (None, origin.turn)]:
         notes.append(f"Still running, so not all of their changes are here: {some_of(running, 3)}.")
     return Diff(files, notes)
+
+
+def file_diff(describer: Describer, path: str, before: Content | None, after: Content | None) -> FileDiff:
+    text, remark = describer.describe(path, before, after)
+    added, removed = _counts(text)
+    return FileDiff(path, _status(before, after), text, added, removed, remark)
 
 
 def _ends_of(past: Past, changes: Sequence[FileChange]) -> tuple[Content | None, Content | None]:

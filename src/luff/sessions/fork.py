@@ -37,6 +37,7 @@ class _Start(Struct, frozen=True):
     tree: Tree
     plan: Plan | None = None  # None in the same folder, whose files stay as they are
     notes: Sequence[str] = ()  # what a worktree lacks
+    entered: ev.WorktreeEntered | None = None
 
 
 async def fork(past: Past, turn: str | None, step: int | None, id: str | None, *, worktree: bool) -> str:
@@ -60,7 +61,7 @@ async def fork(past: Past, turn: str | None, step: int | None, id: str | None, *
             raise taken
     except BaseException:
         if own_worktree:
-            await in_thread(own_worktree.remove)
+            await in_thread(own_worktree.abandon)
         if not await store.summary(id):
             system.remove_folder(store.folder(id))
         raise
@@ -108,6 +109,8 @@ async def _taken_back_in(worktree: Worktree, past: Past, objects: Objects, point
     tree = Tree(root, worktree.path, folder_modes=past.tree.folder_modes)
     later = (change.file for change in past.ledger.since(point.seq + 1))
     changes = (change for change in later if not Path(change.path).is_absolute())  # The others are not in the worktree.
+    # The base is the project as it now is, so bringing the fork back also takes out what came after its point.
+    entered = await in_thread(functools.partial(worktree.entered, past.tree.root, past.state.summary.worktree))
     plan = await restoration.planned(tree, objects, changes, for_real=True)
     await in_thread(functools.partial(restoring.carry_out, tree, objects, plan.changes))
     notes = [*past.ledger.notes(point.seq + 1), *rewind.notes_on_undos(past, point)]
@@ -115,7 +118,7 @@ async def _taken_back_in(worktree: Worktree, past: Past, objects: Objects, point
         notes.append(f"In the worktree, these could not be put as they were: {some_of(refused)}.")
     if worktree.submodules:
         notes.append(f"Fill these with `git submodule update --init` in the worktree: {some_of(worktree.submodules)}.")
-    return _Start(tree, plan, notes)
+    return _Start(tree, plan, notes, entered)
 
 
 def _forked(copied: list[ev.Event], id: str, point: Point, start: _Start) -> list[ev.Event]:
@@ -123,7 +126,6 @@ def _forked(copied: list[ev.Event], id: str, point: Point, start: _Start) -> lis
     source, state, now = copied[0].session, SessionState(id), time.time()
     turn_ids = {event.turn: new_id() for event in copied if isinstance(event, ev.TurnStarted)}
     events = [replace(event, session=id, turn=turn_ids.get(event.turn)) for event in copied]
-    events[0] = replace(events[0], workspace=str(start.tree.root))
     for event in events:
         state.apply(event)
 
@@ -140,6 +142,7 @@ def _forked(copied: list[ev.Event], id: str, point: Point, start: _Start) -> lis
     way = rewind.Way(point=point, since=point.seq + 1 if start.plan else None)
     record(rewind.events_of(state, way, start.plan or Plan(), new_id()))
     record([ev.SessionForked(source, moved=start.plan is not None)])
+    record([start.entered] if start.entered else [])
     record([ev.Notice(storable(note)) for note in start.notes])
     return events
 

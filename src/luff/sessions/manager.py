@@ -1,7 +1,9 @@
 """The sessions that one process has open, each with its ownership."""
 
 import asyncio
+import contextlib
 import time
+from pathlib import Path
 
 from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
@@ -24,15 +26,25 @@ class SessionManager:
         if options.published:
             id = new_secret_id()
         id = new_id() if id is None else checked_new_session_id(id)
+        taken = ConflictError(f"There is already a session {id!r}. Resume it, or choose another id.")
         if not await self.store.summary(id):
-            events: list[ev.Event] = [await self.builder.founding(id, options)]
+            created = await self.builder.founding(id, options)
+            events: list[ev.Event] = [created]
             if options.budget:
                 events.append(ev.BudgetSet(options.budget))
-            if await self.store.append(id, events, after=0):
-                mailbox = Mailbox(self.store, id)
-                self._ownerships[id] = Ownership(mailbox, self.builder, has_model=True)
-                return mailbox
-        raise ConflictError(f"There is already a session {id!r}. Resume it, or choose another id.")
+            async with contextlib.AsyncExitStack() as stack:
+                if options.worktree:
+                    from luff.sessions.worktrees import new_worktree
+
+                    self.builder.check_worktrees()
+                    making = new_worktree(id, Path(created.workspace), created.owner)
+                    events.append(await stack.enter_async_context(making))
+                if not await self.store.append(id, events, after=0):
+                    raise taken
+            mailbox = Mailbox(self.store, id)
+            self._ownerships[id] = Ownership(mailbox, self.builder, has_model=True)
+            return mailbox
+        raise taken
 
     def ownership_of(self, mailbox: Mailbox) -> Ownership:
         if mailbox.id not in self._ownerships:

@@ -1,8 +1,10 @@
 """This process's turn at running a session: it claims the session when there is work, and leaves when there is none."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 from typing import TypeVar
 
 from luff.assembly.builder import EnvironmentBuilder
@@ -91,6 +93,26 @@ class Ownership:
             result = await command()
             await self._start(environment, prompted=False)
             return result
+
+    async def without_runner(self, move: Callable[[], Awaitable[T]]) -> T:
+        """Carry out a command that changes the workspace, which a runner cannot follow. An idle one leaves first."""
+        async with self._starting:
+            runner, summary = self._runner, await self._mailbox.summary()
+            stays = runner is not None and runner.stays_idle
+            if runner and summary.busy:
+                raise ConflictError(f"Session {summary.id} has not finished its turn. Let it end, or cancel it.")
+            if runner and summary.jobs:
+                raise ConflictError(f"Session {summary.id} has a job running. Stop it first.")
+            self.vacate()
+            await self.vacated(None)
+        try:
+            return await move()
+        finally:
+            with contextlib.suppress(ConflictError):  # Another process has taken it up.
+                if stays:
+                    await self.occupy()
+                elif not summary.busy:  # A message may have come meanwhile.
+                    await self.adopt()
 
     async def adopt(self) -> None:
         """Run the session if it has work and no runner."""
@@ -245,7 +267,8 @@ class Ownership:
             summary = await self._mailbox.summary()
             if self.state.summary.created != summary.created:  # The id had an earlier use.
                 self.state = SessionState(self._mailbox.id)
-            if environment.built_from != summary.config:  # It would write the older mode back.
+            has_moved = environment.workspace.root != Path(summary.workspace)
+            if has_moved or environment.built_from != summary.config:  # It would write the older mode back.
                 environment = await self._builder.build(self._mailbox.id, summary, first=not self.has_model)
             journal = Journal(store, self.state, epoch)
             if first:

@@ -14,6 +14,7 @@ from luff.errors import StoreError, UsageError
 from luff.ids import new_id
 from luff.sessions.mailbox import Mailbox
 from luff.settings import files
+from luff.settings.checkouts import in_main_project
 from luff.settings.project import GUIDES, lineage, project_of
 from luff.settings.schema import RULE
 from luff.tools import toolbox
@@ -77,7 +78,7 @@ async def save(mailbox: Mailbox, id: str) -> Path:
     root = Path((await mailbox.summary()).workspace)
     if order.kind == "forbid":
         return files.add_rules_to_project(root, "deny", [order.text])
-    return _add_to_guide(project_of(root), order.text.strip())
+    return _add_to_guide(project_of(in_main_project(root)), order.text.strip())
 
 
 def _add_to_guide(project: Path, text: str) -> Path:

@@ -1,7 +1,8 @@
 """Reading the user's settings, and then those of the project.
 
 A project's file counts once the user trusts it. Until then, and after it has changed, it can only narrow: its deny
-rules hold, beside those of the version that was last trusted.
+rules hold, beside those of the version that was last trusted. In one of Luff's worktrees, the files are those of
+the project itself, and not their copies.
 """
 
 import json
@@ -17,6 +18,7 @@ from luff.core.events import HookKind
 from luff.disk import read_regular, replace_file
 from luff.errors import NotFoundError, UsageError
 from luff.settings import trust as trusting
+from luff.settings.checkouts import in_main_project
 from luff.settings.home import luff_home
 from luff.settings.project import lineage, project_of
 from luff.settings.schema import RULE, InheritedRule, Permissions, Settings, parse
@@ -45,8 +47,8 @@ def load(workspace: Path, notify: Callable[[str], None], *, trust: bool = False)
     """With `trust`, the project's files count from now on, for as long as they stay as they are."""
     own = own_file()
     data, inherited = _decode(_read(own), own), list[str]()
-    present = _of_project(workspace)
-    for file in (folder / PROJECT_FILE for folder in lineage(workspace)):
+    present, original = _of_project(workspace), in_main_project(workspace)
+    for file in (folder / PROJECT_FILE for folder in lineage(original)):
         if file not in present and trust:
             trusting.keep_deny_rules(file, [])
         elif file not in present and (rules := trusting.deny_rules(file)):
@@ -63,8 +65,8 @@ def load(workspace: Path, notify: Callable[[str], None], *, trust: bool = False)
         if trust:
             trusting.decide(file, content, trusted=True)
         trusting.keep_deny_rules(file, local.get("permissions", {}).get("deny", []))
-        if (folder := _folder_of(file)) != workspace:
-            _anchor(local, folder)
+        if levels_up := len(original.parts) - len(_folder_of(file).parts):
+            _anchor(local, workspace.parents[levels_up - 1])
         for key in USER_ONLY:
             section, _, name = key.rpartition(".")
             if (local.get(section, {}) if section else local).pop(name, None) is not None:
@@ -91,7 +93,7 @@ def save(values: Mapping[str, object]) -> Path:
 
 
 def project_file(workspace: Path) -> Path:
-    return project_of(workspace) / PROJECT_FILE
+    return project_of(in_main_project(workspace)) / PROJECT_FILE
 
 
 def add_rules_to_project(workspace: Path, kind: Literal["allow", "deny"], rules: Sequence[str]) -> Path:
@@ -122,7 +124,7 @@ def remove_allow_rule(workspace: Path, rule: str) -> list[Path]:
 
 def add_server(name: str, entry: object, workspace: Path | None) -> Path:
     """To the .mcp.json of the `workspace`'s project, or else to the user's own settings."""
-    file = project_of(workspace) / MCP_FILE if workspace else own_file()
+    file = project_of(in_main_project(workspace)) / MCP_FILE if workspace else own_file()
     if workspace:
         _must_count(workspace, file)
     if name in _servers_in(file):
@@ -152,7 +154,7 @@ def untrusted(workspace: Path) -> dict[Path, bytes]:
 
 def _of_project(workspace: Path) -> dict[Path, bytes]:
     """From the project's top down to the workspace, so that the nearest has the last word."""
-    files = (folder / name for folder in lineage(workspace) for name in (MCP_FILE, PROJECT_FILE))
+    files = (folder / name for folder in lineage(in_main_project(workspace)) for name in (MCP_FILE, PROJECT_FILE))
     return {file: content for file in files if not _is_own(file) and (content := _read(file))}
 
 

@@ -14,7 +14,18 @@ from luff.core.text import counted, one_line
 from luff.errors import ConflictError, NotFoundError, UsageError
 from luff.presentation.calls import label
 from luff.session import Session
-from luff.terminal import blocks, first_run, live, models, past, permissions, preferences, unattended
+from luff.terminal import (
+    blocks,
+    first_run,
+    live,
+    models,
+    past,
+    permissions,
+    preferences,
+    unattended,
+    worktree_offers,
+    worktrees,
+)
 from luff.terminal.controller import Controller
 from luff.terminal.menu import Choice
 from luff.terminal.slash import Handler, SlashCommands
@@ -159,6 +170,7 @@ async def _setup(controller: Controller, argument: str) -> None:
 async def _new(controller: Controller, argument: str) -> None:
     await controller.switcher.show(await controller.agent.new_session())
     controller.printer.say("This is a new session.")
+    await worktree_offers.wants_worktree(controller.agent, controller.screen, controller.printer, has_task=False)
 
 
 @_command("/sessions", "See what every session is doing; answer, steer, pause or attach")
@@ -231,6 +243,7 @@ _command("/undo", "Put back the files of a step or a turn, after showing the dif
 _command("/rewind [TEXT]", "Go back to before a step or a prompt, and on from there")(past.rewind)
 _command("/redo", "Take back the last undo or rewind")(past.redo)
 _command("/fork", "Start a new session from a point of this one")(past.fork)
+_command("/worktree [new]", "Work in a git worktree, or bring its changes back")(worktrees.worktree)
 
 
 @_command("/mcp", "See the MCP servers and their tools, or start one again")

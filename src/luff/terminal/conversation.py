@@ -55,8 +55,15 @@ class Conversation(Backdrop):
         self._attention = attention
         self._asked: ev.QuestionAsked | None = None
         self._windows: dict[str, int] = {}
+        self._paths = self._paths_in(root)
+
+    async def move_to(self, root: Path) -> None:
+        self.root, self._paths = root, self._paths_in(root)
+        self._workspace = await self.session.workspace()
+
+    def _paths_in(self, root: Path) -> Paths:
         loop = asyncio.get_running_loop()
-        self._paths = Paths(root, lambda: loop.call_soon_threadsafe(self._suggest_again))
+        return Paths(root, lambda: loop.call_soon_threadsafe(self._suggest_again))
 
     @property
     def mode(self) -> ApprovalMode:

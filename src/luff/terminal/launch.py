@@ -24,5 +24,6 @@ class Launch:
     start_detached: Callable[[str], object]  # It has a new process go on with a session, under the same flags.
     leave_terminal: Callable[[], None] | None  # None where a process cannot
     attaches: bool = False  # The session is to outlive the terminal.
+    worktree: bool = False
     goal: str | None = None
     until: str | None = None

@@ -77,6 +77,7 @@ class Overview:
             dollars(summary.usage.cost) if summary.usage.cost else "",
             ago(summary.updated, time.time()),
             Path(summary.workspace).name if self._is_everywhere else "",
+            "worktree" if summary.worktree else "",
             summary.id,
         ]
         label = f"{MARKS.get(listed.status, '■')} {one_line(summary.title, self._screen.columns // 3)}"

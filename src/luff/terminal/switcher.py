@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from luff.settings import files
 from luff.settings.home import current_folder, store_location
 from luff.store import Store, open_store
 from luff.store.search import Search
-from luff.terminal import first_run, paint
+from luff.terminal import first_run, paint, worktree_offers
 from luff.terminal.attention import Attention
 from luff.terminal.conversation import Conversation
 from luff.terminal.launch import CHOOSE, Launch
@@ -42,6 +42,7 @@ class Switcher:
         self._leftovers, self._stack, self._attention = leftovers, leftovers.resources, Attention(screen)
         self._attached: set[str] = set()  # the sessions that outlive the terminal
         self._is_closed = False
+        self._offering: asyncio.Task[None] | None = None
         self._current: Conversation | None = None
         self.agent: Agent
 
@@ -71,10 +72,13 @@ class Switcher:
                 session = await self.agent.session(running[0].summary.id)
             else:
                 session = await self.overview().choose() or await self.agent.new_session()
+        elif launch.resume:
+            session = await self.agent.resumed(launch.resume)
         else:
-            session = await (
-                self.agent.resumed(launch.resume) if launch.resume else self.agent.new_session(launch.session_id)
+            worktree = launch.worktree or await worktree_offers.wants_worktree(
+                self.agent, self.screen, self.printer, has_task=bool(launch.prompt)
             )
+            session = await self.agent.new_session(launch.session_id, worktree=worktree)
         if launch.attaches and (await session.summary()).title:
             self._attached.add(session.id)
         await self.show(session)
@@ -121,7 +125,23 @@ class Switcher:
         self.spawn(self._watch_others(conversation))
         self.spawn(self._watch_runner(conversation))
         self.spawn(conversation.follow())
+        self._watch_worktree()
         self.screen.repaint()
+
+    @contextlib.asynccontextmanager
+    async def moving(self) -> AsyncIterator[None]:
+        """Inside, the open session enters or leaves a worktree."""
+        yield
+        await self.current.catch_up()
+        await self.current.move_to(root := Path(self.current.view.summary.workspace))
+        self.screen.draft.workspace = str(root)
+        self._watch_worktree()
+
+    def _watch_worktree(self) -> None:
+        if self._offering:
+            self._offering.cancel()
+        if self.current.view.summary.worktree:
+            self._offering = self.spawn(worktree_offers.offer_when_done(self.current, self.printer, self.screen))
 
     async def start_afresh(self) -> None:
         """Open a new session, with the providers as the settings now give them."""
@@ -227,5 +247,7 @@ class Switcher:
                 self.printer.say(f"This goes on in the background: luff attach {session.id}")
             elif summary.title and not goes_on:
                 self.printer.say(f"To go back to {'this' if farewell else 'that'} session: luff -r {session.id}")
+            if summary.worktree and summary.worktree_changed and not goes_on:
+                self.printer.say(f"Its worktree is kept: luff worktree diff|bring-back|discard --session {session.id}")
             if waiting := conversation.view.waiting:
                 self.printer.say(f"It keeps {counted(len(waiting), 'waiting message')}.")

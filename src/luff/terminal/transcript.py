@@ -107,7 +107,7 @@ class Transcript:
                 )
             case ev.GuideFound():
                 self._note(f"Follows {event.path} too.", "calls")
-            case ev.Allowed() | ev.Revoked():
+            case ev.Allowed() | ev.Revoked() | ev.WorktreeEntered() | ev.WorktreeLeft():
                 self._emit(blocks.message(("○", "dim"), unmarked_notice(event) or "", "dim", self._columns()), "notice")
             case ev.Lifted():
                 self._emit(blocks.message(("○", "dim"), f"Lifted: {event.text}", "dim", self._columns()), "")

@@ -40,6 +40,7 @@ def delegate(
     title: Annotated[str, "A few words, for the user."] = "",
     agent: Annotated[str, "The name of a specialist, if this tool lists any."] = "",
     read_only: Annotated[bool, "Let it read and search, and change nothing."] = False,
+    worktree: Annotated[bool, "Give it its own copy of the files, merged when it ends."] = False,
 ) -> None:
     """Give a part of the work to a subagent, which has your tools and a fresh context, and get its report.
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from luff.errors import UsageError
+from luff.settings.checkouts import rules_for_copy
 from luff.settings.project import lineage
 from luff.settings.schema import RULE, InheritedRule, Permissions, suggest
 from luff.tools.addresses import host_pattern
@@ -89,11 +90,12 @@ class RuleSet:
         known, folders = list(tools), lineage(root)
         self._permissions, self._tools, self._root, self._own = permissions, known, root, own
         self._allow = [Rule.parse(text, known, folders, denies=False) for text in permissions.allow]
-        for text in own.allows:
+        for text in (*own.allows, *rules_for_copy([*permissions.allow, *own.allows], folders[0])):
             with contextlib.suppress(UsageError):  # It may be about a tool that is not here.
                 self._allow.append(Rule.parse(text, known, folders, denies=False))
         self._deny: list[Rule] = []
-        for text in (*permissions.deny, *map(InheritedRule, own.forbids)):
+        denials = [*permissions.deny, *map(InheritedRule, own.forbids)]
+        for text in (*denials, *rules_for_copy(denials, folders[0])):
             # One that came from elsewhere may be about a tool that is not here, and must not keep Luff from starting.
             with contextlib.suppress(UsageError) if isinstance(text, InheritedRule) else contextlib.nullcontext():
                 self._deny.append(Rule.parse(text, known, folders, denies=True))
@@ -103,6 +105,9 @@ class RuleSet:
     def with_own(self, own: OwnRules) -> "RuleSet":
         """With these as the rules of one session, in place of any earlier ones."""
         return self if own == self._own else RuleSet(self._permissions, self._tools, self._root, own)
+
+    def for_workspace(self, root: Path) -> "RuleSet":
+        return RuleSet(self._permissions, self._tools, root, self._own)
 
     @property
     def guarding(self) -> list[Rule]:

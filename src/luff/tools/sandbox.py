@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from luff.core.text import one_line
 from luff.errors import UsageError
+from luff.settings.checkouts import MARK
 from luff.settings.schema import SandboxSettings
 from luff.system import private_folder
 from luff.tools.git_folders import GitFolders, git_folders_of
@@ -22,7 +23,7 @@ from luff.tools.workspace import Workspace
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/nix", "/gnu")
 # What is written to these runs later, outside. The folders are made if need be, so that a command cannot make them.
 GUARDED_FOLDERS, GUARDED_FILES = (".luff", ".git/hooks"), (".git/config", ".mcp.json")
-_GUARDED_IN_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir", "worktrees")
+_GUARDED_IN_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir", "worktrees", MARK)
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _PASSED = re.compile(r"PATH|HOME|USER|LOGNAME|LANG|LANGUAGE|LC_\w+|TZ|TERM|CI|VIRTUAL_ENV")

@@ -173,6 +173,18 @@ async def thrifty():
         await rig.close()
 
 
+async def apart():
+    """A worktree that is brought back."""
+    identity = ["-c", "user.name=T", "-c", "user.email=t@example.com"]
+    for arguments in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "First"]):
+        subprocess.run(["git", *identity, *arguments], cwd=WORKSPACE, check=True)
+    rig = await rig_for("apart", [call("write_file", path="d.txt", content="d"), "Written."], approval_mode="yolo")
+    await rig.session.enter_worktree()
+    await rig.session.run("The task in a worktree")
+    await rig.session.bring_back()
+    await rig.close()
+
+
 def main():
     target = Path(__file__).with_name(f"format-{len(MIGRATIONS)}")
     target.mkdir()
@@ -180,7 +192,7 @@ def main():
     (WORKSPACE / "b.txt").write_text("What an undo would put back.\n")
     with tempfile.TemporaryDirectory() as home:
         os.environ["LUFF_HOME"] = home
-        for scene in (everyday, outage, crashed, braked, rewound, daily, thrifty):
+        for scene in (everyday, outage, crashed, braked, rewound, daily, thrifty, apart):
             asyncio.run(scene())
         (target / "export.jsonl").write_bytes(
             subprocess.check_output([sys.executable, "-m", "luff", "sessions", "export", "--all"])

@@ -10,7 +10,7 @@ from luff.core.framing import as_standing_orders, as_steer, disarmed
 from luff.core.inbox import forwards
 from luff.core.phrases import Phrases
 from luff.core.state.agent import AgentState
-from luff.core.text import one_line
+from luff.core.text import one_line, some_of
 from luff.core.verdicts import Delegate
 
 DELEGATE = "delegate"
@@ -43,6 +43,20 @@ def stop_all(parent: AgentState) -> list[Event]:
 
 
 def report(child: AgentState, ended: ev.AgentEnded, phrases: Phrases) -> str:
+    return "\n".join([_on_work(child, ended, phrases), *_on_worktree(child, phrases)])
+
+
+def _on_worktree(child: AgentState, phrases: Phrases) -> list[str]:
+    if not (child.assignment and (entered := child.assignment.entered)):
+        return []
+    if not (left := child.assignment.left):
+        return [phrases.subagent_not_merged.format(path=entered.worktree.path)]
+    paths = some_of([change.path for change in left.changes], 50)
+    merged = phrases.subagent_merged.format(paths=paths) if paths else ""
+    return [disarmed(text) for text in (merged, left.note) if text]
+
+
+def _on_work(child: AgentState, ended: ev.AgentEnded, phrases: Phrases) -> str:
     answer = disarmed(ended.answer.strip()) or "(nothing)"
     if ended.outcome == "completed":
         return phrases.subagent_completed.format(agent=child.id, answer=answer)

@@ -185,6 +185,8 @@ class AgentState(Struct, kw_only=True):
                 self.last_spoke = event.seq
             case ev.FilesRestored(is_of_rewind=False) | ev.Forbidden() | ev.Lifted() | ev.GuideFound():
                 self.untold.append(event)
+            case ev.WorktreeEntered() | ev.WorktreeLeft():
+                self.untold.append(event)
             case ev.FilesChanged() if event.guarded:
                 self.untold.append(event)
             # Sent the very same request, a model is likely to fail in the very same way.

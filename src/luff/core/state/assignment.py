@@ -11,6 +11,16 @@ class Assignment(Struct):
     is_stopping: bool = False
     missed: list[str] = field(default_factory=list)  # the user's messages that it ended without seeing
     ending: ev.AgentEnded | None = None
+    entered: ev.WorktreeEntered | None = None
+    left: ev.WorktreeLeft | None = None
+
+    @property
+    def awaits_worktree(self) -> bool:
+        return self.start.brief.worktree and not (self.entered or self.ending)
+
+    @property
+    def awaits_merge(self) -> bool:
+        return bool(self.entered and self.ending and not self.left)
 
     def apply(self, event: Event) -> None:
         match event:
@@ -20,5 +30,9 @@ class Assignment(Struct):
                 self.is_stopping = True
             case ev.MessageMissed():
                 self.missed.append(event.text)
+            case ev.WorktreeEntered():
+                self.entered = event
+            case ev.WorktreeLeft():
+                self.left = event
             case ev.AgentEnded():
                 self.ending = event

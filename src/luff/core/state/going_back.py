@@ -16,6 +16,7 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
     agent.untold = [*past.untold, *_news_of_jobs(past, since), *_news_of_orders(agent, past)]
     if agent.config.sandbox and not past.config.sandbox:
         agent.untold.append(ev.SessionConfigured(agent.config))
+    agent.untold += [event for event in since if _is_a_move(event)][-1:]
     if rewound.differing:
         agent.untold.append(rewound)
 
@@ -47,6 +48,10 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
     else:  # The past's prompt names another folder, and signed thinking is bound to what stood before it.
         agent.history.drop_signatures()
         request.miscount = 0
+
+
+def _is_a_move(event: ev.Event) -> bool:
+    return isinstance(event, ev.WorktreeEntered | ev.WorktreeLeft) and event.agent is None
 
 
 def _news_of_jobs(past: AgentState, since: Sequence[ev.Event]) -> Iterator[ev.Event]:

@@ -28,7 +28,7 @@ class RequestState(Struct):
                 self.basis, self.rebases = event.basis, self.rebases + 1
                 if isinstance(event, ev.ContextRebased) and event.fold:
                     self.miscount = 0
-            case ev.SessionForked(moved=True):
+            case ev.SessionForked(moved=True) | ev.WorktreeEntered() | ev.WorktreeLeft():
                 self.basis, self.moved_at = "", event.seq
             case ev.CompactionStarted():
                 self.window = event.window

@@ -1,0 +1,125 @@
+"""What `luff worktree` and its commands do."""
+
+import sys
+
+from luff.caller import only_for_the_user
+from luff.cli.choosing import choose_session
+from luff.cli.exits import COMPLETED, FAILED
+from luff.cli.output import say, table, write, write_json
+from luff.cli.past import confirmed, show
+from luff.core.features.worktrees import WorktreeChanges
+from luff.core.summary import Summary
+from luff.core.text import counted
+from luff.errors import LuffError, NotFoundError, UsageError
+from luff.presentation import worktrees as words
+from luff.presentation.past import size_of
+from luff.sessions import projects, worktrees
+from luff.sessions.mailbox import Mailbox
+from luff.settings.home import current_folder
+from luff.store import Store
+
+
+async def listing(store: Store, output_format: str) -> None:
+    rows = []
+    for summary in await _with_worktrees(store):
+        assert summary.worktree
+        try:
+            state = _state_of(await worktrees.changes_in(Mailbox(store, summary.id)))
+        except LuffError as error:
+            state = str(error)
+        place = summary.worktree
+        rows.append(
+            {
+                "session": summary.id,
+                "branch": place.branch,
+                "unsaved": state,
+                "title": summary.title,
+                "path": place.path,
+            }
+        )
+    columns = ["session", "branch", "unsaved", "title"]
+    if output_format == "json":
+        write_json(rows)
+    elif rows:
+        write(
+            sys.stdout, table([[it.upper() for it in columns], *([row[it] or "-" for it in columns] for row in rows)])
+        )
+    else:
+        say("No session of this project has a worktree. Start one with --worktree.")
+
+
+async def diff(store: Store, session: str | None, stat: bool, output_format: str) -> None:
+    only_for_the_user("reads diffs")
+    changes = await worktrees.changes_in(await _choose(store, session))
+    if output_format == "json":
+        write_json(changes)
+    else:
+        _show(changes, stat=stat)
+
+
+async def bring_back(store: Store, session: str | None, mark_conflicts: bool, drop_left_out: bool, yes: bool) -> int:
+    only_for_the_user("brings a worktree's changes back")
+    mailbox = await _choose(store, session)
+    worktrees.check_at_rest(await mailbox.summary())
+    _show(shown := await worktrees.changes_in(mailbox), stat=False)
+    if shown.conflicts and not mark_conflicts:
+        say("Nothing was brought back. Settle the conflicts in the project or the worktree, or add --mark-conflicts.")
+        return FAILED
+    if not _agrees(f"Bring {counted(len(shown.files), 'file')} back to {shown.project}?", yes):
+        return FAILED
+    done = await worktrees.bring_back(
+        mailbox, mark_conflicts=mark_conflicts, drop_left_out=drop_left_out, digest=shown.digest
+    )
+    way_back = f" Take that back with: luff undo --session {mailbox.id}" if done.files else ""
+    for line in (f"Brought back {counted(len(done.files), 'file')}.{way_back}", *done.notes):
+        say(line)
+    return COMPLETED
+
+
+async def discard(store: Store, session: str | None, yes: bool) -> int:
+    only_for_the_user("discards a worktree")
+    mailbox = await _choose(store, session)
+    worktrees.check_at_rest(await mailbox.summary())
+    _show(shown := await worktrees.changes_in(mailbox), stat=True)
+    if not _agrees(f"Discard {shown.path}, with all that is in it?", yes):
+        return FAILED
+    done = await worktrees.discard(mailbox, digest=shown.digest)
+    for line in (f"Discarded {done.path}.", *done.notes):
+        say(line)
+    return COMPLETED
+
+
+async def _with_worktrees(store: Store) -> list[Summary]:
+    return [summary for summary in await projects.summaries(store, current_folder()) if summary.worktree]
+
+
+async def _choose(store: Store, id: str | None) -> Mailbox:
+    """By default it is the session in whose worktree this runs, or else the only one that has a worktree."""
+    if id is not None:
+        return await choose_session(store, id)
+    found = await _with_worktrees(store)
+    found = [it for it in found if it.worktree and current_folder().is_relative_to(it.worktree.path)] or found
+    if not found:
+        raise NotFoundError("No session of this project has a worktree.")
+    if len(found) > 1:
+        listed = "".join(f"\n  {summary.id}  {summary.title}" for summary in found)
+        raise UsageError(f"{len(found)} sessions have a worktree. Name one with --session:{listed}")
+    return Mailbox(store, found[0].id)
+
+
+def _state_of(changes: WorktreeChanges) -> str:
+    counts = {"file": changes.files, "conflict": changes.conflicts, "left-out path": changes.left_out}
+    return ", ".join(counted(len(items), noun) for noun, items in counts.items() if items)
+
+
+def _show(changes: WorktreeChanges, *, stat: bool) -> None:
+    for file in changes.files:
+        show(f"{file.path}  {size_of(file)}".rstrip(), *(() if stat else (file.remark, file.diff, "\n")))
+    for line in (words.total(changes), *words.warnings(changes)):
+        say(line)
+
+
+def _agrees(question: str, yes: bool) -> bool:
+    if not (agrees := yes or confirmed(question)):
+        say("The worktree stays as it is. To do it without being asked, add --yes.")
+    return agrees
