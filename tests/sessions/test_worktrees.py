@@ -55,7 +55,7 @@ async def test_committed_and_uncommitted_work_comes_back_beside_the_users_and_ca
     await rig.session.redo()
     assert tree(workspace) == after
     await rig.session.run("where are you?")
-    assert (await rig.journal("tool.finished"))[-1].output.strip() == str(workspace)
+    assert (await rig.journal("tool.finished"))[-1].result.splitlines()[0] == str(workspace)
     assert "merged your worktree's changes" in everything(rig.requests[-1])
 
 
@@ -237,7 +237,7 @@ async def test_a_subagents_work_that_is_not_merged_stays_in_its_worktree(apart, 
     await rig.session.ownership.vacated(None)
     (folder,) = workspace.with_name("work.worktrees").iterdir()
     assert (folder / "text").read_text() == "x\n" != (workspace / "text").read_text()
-    assert str(folder) in (await rig.journal("tool.finished"))[-1].output
+    assert str(folder) in (await rig.journal("tool.finished"))[-1].result
 
 
 async def test_a_subagents_merge_waits_while_the_user_types(apart, start, workspace):
@@ -259,7 +259,7 @@ async def test_a_subagent_whose_worktree_cannot_be_made_fails_and_says_why(start
     git(workspace, "init", "-q")
     rig = await start([call("delegate", task="work", worktree=True), "Done."])
     await rig.session.run("go")
-    assert "needs a commit" in (await rig.journal("tool.finished"))[0].output
+    assert "needs a commit" in (await rig.journal("tool.finished"))[0].result
 
 
 async def test_the_server_makes_shows_and_merges_one_and_does_not_delete_unsaved_work(apart, server, workspace):
@@ -272,3 +272,30 @@ async def test_the_server_makes_shows_and_merges_one_and_does_not_delete_unsaved
     await served.ok("POST", f"{session}/worktree/bring-back", {"digest": shown["digest"]})
     assert (workspace / "new").exists() and (await served.ok("GET", session))["worktree"] is None
     assert "WorktreeChanges" in str(await served.ok("GET", "/openapi.json"))
+
+
+async def test_a_rewind_after_bringing_back_takes_it_all_back_and_the_model_knows_where_it_is(apart, workspace):
+    rig, _ = await apart([shell("touch one"), shell("touch two"), "Done.", "Again."])
+    before = tree(workspace)
+    await rig.session.run("go")
+    await rig.session.bring_back()
+    await rig.session.rewind(2)
+    await rig.session.run("again")
+    assert tree(workspace) == before and f"You now work there, in {workspace}" in everything(rig.requests[-1])
+
+
+async def test_a_subagents_merge_is_made_by_the_next_process_after_a_crash(apart, start, workspace):
+    gate = Gate()
+    cast = Cast([call("delegate", task="work", worktree=True), "Done."], work=[shell("touch new"), [gate, "Done."]])
+    rig = await start(cast, approval_mode="yolo", settings={"steering": {"typingHold": 60}})
+    await rig.session.send("go")
+    await gate.reached()
+    await rig.session.typing()
+    gate.open()
+    await rig.until("agent.ended")
+    await rig.crash()
+    other = await start(["Done."], id=rig.session.id, approval_mode="yolo")
+    await other.session.typing(done=True)
+    await other.session.resume()
+    await other.until("turn.ended")
+    assert (workspace / "new").exists() and "merged into your workspace" in everything(other.requests[-1])

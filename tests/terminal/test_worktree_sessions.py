@@ -1,5 +1,7 @@
 """Worktrees from the shell and the terminal, with real processes and tmux."""
 
+# ruff: noqa: F811 - `detach` is a fixture
+
 import collections
 import itertools
 
@@ -25,7 +27,7 @@ async def test_three_detached_tasks_are_steered_approved_and_resumed_and_all_bro
     luff,
     detach,
     workspace,
-    home,  # noqa: F811
+    home,
 ):
     commit_all(workspace)
     steered, killed = Gate(), Gate()
@@ -63,8 +65,8 @@ async def test_three_detached_tasks_are_steered_approved_and_resumed_and_all_bro
     await screen.until("/worktree shows the diff")
     await screen.send("/worktree")
     await choose(screen, "What is to become of luff/b?")
-    print(await screen.until("/undo takes that back"))
-    print((await luff("worktree")).out)
+    await screen.until("/undo takes that back")
+    assert {row["session"] for row in (await luff("worktree", "-o", "json")).json} == {"a", "c"}
     for id in "ac":
         done = await luff("worktree", "bring-back", "--session", id, "--yes")
         assert done.code == 0, done.err
@@ -72,7 +74,7 @@ async def test_three_detached_tasks_are_steered_approved_and_resumed_and_all_bro
     assert len(git(workspace, "worktree", "list").splitlines()) == 1
 
 
-async def test_a_session_beside_another_is_offered_a_worktree(terminal, luff, detach, workspace):  # noqa: F811
+async def test_a_session_beside_another_is_offered_a_worktree(terminal, luff, detach, workspace):
     commit_all(workspace)
     luff.script(by_task(alpha=[gate := Gate()], bravo=[write("b"), "Wrote it."], charlie=["Fine."]))
     await detach("alpha")
@@ -80,7 +82,7 @@ async def test_a_session_beside_another_is_offered_a_worktree(terminal, luff, de
     assert "--worktree gives" in (await luff("-p", "charlie")).err
     screen = await terminal(None, "bravo", *YOLO, ready="↓ to choose")
     await screen.press("Down", "Enter")
-    print(await screen.until("/worktree shows the diff"))
+    await screen.until("/worktree shows the diff")
     assert not (workspace / "b").exists()
 
 
@@ -89,20 +91,19 @@ async def test_the_open_session_moves_into_a_worktree_and_on_after_a_discard(ter
     commit_all(workspace)
     screen = await terminal(["Hello.", [write("a"), write("a.log")], "Wrote them.", write("b"), "Back here."], *YOLO)
     await screen.send("hello")
-    await screen.until("Describe a task")
-    await screen.until("Hello.")
+    await screen.until(lambda text: "Describe a task" in text.partition("Hello.")[2])
     await screen.send("/worktree")
     await screen.until("Working in the worktree")
     await screen.send("write")
     await screen.until("/worktree shows the diff")
     await screen.send("/worktree")
-    print(await screen.until("What is to become"))
+    await screen.until("What is to become")
     await choose(screen, "What is to become", "Discard")
     await screen.until("a.log, a")
     await choose(screen, "Discard this work?", "Discard it")
     await screen.until("Discarded the worktree")
     await screen.send("again")
-    print(await screen.until("Back here."))
+    assert "instructions" not in await screen.until("Back here.")
     await eventually((workspace / "b").exists)
     assert not (workspace / "a").exists() and not workspace.with_name("work.worktrees").exists()
 
@@ -112,7 +113,6 @@ async def test_a_prune_takes_a_worktree_with_nothing_unsaved_and_a_run_says_what
     luff.script(["Nothing to do.", write("a"), "Done."])
     await luff("-p", "look", "--worktree", "--session-id", "clean")
     done = await luff("-p", "write", "--worktree", "--session-id", "dirty", *YOLO)
-    print(done.err)
     assert "luff/dirty: 1 file changed" in done.err
     assert (await luff("sessions", "prune", "--older-than", "0s")).out == "clean\n"
     assert [path.name for path in workspace.with_name("work.worktrees").iterdir()] == ["dirty"]

@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from luff.telemetry.tracing import Tracing
 
 INSTRUCTIONS_CHANGED = "The tools, or instructions such as AGENTS.md, have changed."
+MOVED = "The model's instructions now name its new folder."
 _EXPORTERS_KEYS = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
 
 
@@ -264,6 +265,8 @@ class Environment(Struct, frozen=True, dict=True):
             if any(tool.built_in and tool.traits.needs & (Need.WRITE | Need.COMMAND) for tool in offered):
                 about = instructions.about_session(self.workspace, mode or agent.config.approval_mode, self.git_state)
                 system = f"{system}\n\n{about}"
+        if agent.request.moved_at and not agent.request.basis:
+            reason = MOVED
         context = Context(system, specs, has_fillers=False)
         change = ev.ContextRebased(context, basis, reason) if agent.sent else ev.ContextSet(context, basis)
         return [change, *(() if self.brief else map(ev.Notice, found.notices))]

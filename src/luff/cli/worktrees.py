@@ -108,8 +108,8 @@ async def _choose(store: Store, id: str | None) -> Mailbox:
 
 
 def _state_of(changes: WorktreeChanges) -> str:
-    counts = {"file": changes.files, "conflict": changes.conflicts, "left-out path": changes.left_out}
-    return ", ".join(counted(len(items), noun) for noun, items in counts.items() if items)
+    counts = {"file": len(changes.files), "conflict": len(changes.conflicts), "left-out path": len(changes.left_out)}
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 
 def _show(changes: WorktreeChanges, *, stat: bool) -> None:

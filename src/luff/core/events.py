@@ -181,7 +181,7 @@ class WorktreeLeft(Event, tag="worktree.left"):
     outcome: Literal["brought_back", "discarded", "kept"]
     id: str
     changes: "tuple[FileChange, ...]" = ()  # what it has done to the project
-    note: str = ""  # what stays in a subagent's worktree, and why
+    note: str = ""  # where to find the work that has not come back
 
 
 class UserTyping(Event, tag="user.typing"):

@@ -111,8 +111,8 @@ async def discard(mailbox: Mailbox, *, digest: str | None) -> WorktreeChanges:
         if look.survey.changed or look.shown.commits:
             commit = await in_thread(partial(look.worktree.last_copy, look.survey.names))
             notes.append(f"Until git next collects its garbage, this gets it back: git branch rescued {commit}")
-        left = ev.WorktreeLeft(str(look.merge.tree.root), "discarded", new_id())
-        await mailbox.record(lambda summary: [left, *map(ev.Notice, notes)])
+        left = ev.WorktreeLeft(str(look.merge.tree.root), "discarded", new_id(), note="".join(notes))
+        await mailbox.record(lambda summary: [left])
         return replace(look.shown, outcome="discarded", notes=notes + await _remove(look, keeps_commits=False))
 
 

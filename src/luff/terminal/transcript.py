@@ -121,6 +121,8 @@ class Transcript:
                 self._emit(blocks.raised(event, self._columns()), "")
             case ev.ModelWaiting(parked=True):
                 self.warn(f"{event.model}: {event.reason.rstrip('.')}. Waiting until {clock(event.until)}.")
+            case ev.ContextRebased() if self._view.main.request.moved_at and not self._view.main.request.basis:
+                pass  # The move to another folder has been shown.
             case ev.Notice(text=text) | ev.ContextRebased(reason=text):
                 self.warn(text)
 
