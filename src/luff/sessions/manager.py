@@ -5,8 +5,10 @@ would otherwise read the whole journal again.
 """
 
 import asyncio
+import contextlib
 import time
 import weakref
+from pathlib import Path
 
 from luff.assembly.builder import EnvironmentBuilder
 from luff.core import events as ev
@@ -28,15 +30,27 @@ class SessionManager:
         self._is_leaving = False
 
     async def create(self, id: str | None, options: SessionOptions) -> Mailbox:
-        id = (new_secret_id() if options.published else new_id()) if id is None else checked_new_session_id(id)
+        if id is None:
+            id = new_secret_id() if options.published else new_id()
+        id = checked_new_session_id(id)
+        taken = ConflictError(f"There is already a session {id!r}. Resume it, or choose another id.")
         if not await self.store.summary(id):
-            events: list[ev.Event] = [await self.builder.founding(id, options)]
+            created = await self.builder.founding(id, options)
+            events: list[ev.Event] = [created]
             if options.budget:
                 events.append(ev.BudgetSet(options.budget))
-            if await self.store.append(id, events, after=0):
-                self.builder.given_model.add(id)
-                return Mailbox(self.store, id)
-        raise ConflictError(f"There is already a session {id!r}. Resume it, or choose another id.")
+            async with contextlib.AsyncExitStack() as stack:
+                if options.worktree:
+                    from luff.sessions.worktrees import new_worktree
+
+                    self.builder.check_worktrees()
+                    making = new_worktree(id, Path(created.workspace), created.owner)
+                    events.append(await stack.enter_async_context(making))
+                if not await self.store.append(id, events, after=0):
+                    raise taken
+            self.builder.given_model.add(id)
+            return Mailbox(self.store, id)
+        raise taken
 
     def ownership_of(self, mailbox: Mailbox) -> Ownership:
         if (ownership := self._ownerships.get(mailbox.id)) is None:

@@ -107,7 +107,7 @@ class Transcript:
                 )
             case ev.GuideFound():
                 self._note(f"Follows {event.path} too.", "calls")
-            case ev.Allowed() | ev.Revoked():
+            case ev.Allowed() | ev.Revoked() | ev.WorktreeEntered() | ev.WorktreeLeft():
                 self._emit(blocks.message(("○", "dim"), unmarked_notice(event) or "", "dim", self._columns()), "notice")
             case ev.Lifted():
                 self._emit(blocks.message(("○", "dim"), f"Lifted: {event.text}", "dim", self._columns()), "")
@@ -121,6 +121,8 @@ class Transcript:
                 self._emit(blocks.raised(event, self._columns()), "")
             case ev.ModelWaiting(parked=True):
                 self.warn(f"{event.model}: {event.reason.rstrip('.')}. Waiting until {clock(event.until)}.")
+            case ev.ContextRebased() if self._view.main.request.moved_at and not self._view.main.request.basis:
+                pass  # The move to another folder has been shown.
             case ev.Notice(text=text) | ev.ContextRebased(reason=text):
                 self.warn(text)
 
