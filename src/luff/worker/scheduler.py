@@ -18,7 +18,7 @@ from procrastinate.jobs import Status
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
 from luff.service import log
-from luff.store.postgres import PostgresStore, jobs
+from luff.store.postgres import PostgresStore, connections, jobs
 from luff.threads import in_thread
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Scheduler:
         self._store, self._home = store, asyncio.get_running_loop()
         self._loop, self._stopping = asyncio.SelectorEventLoop(), asyncio.Event()
         pool = {"conninfo": store.database.conninfo, "min_size": 1, "max_size": 3, "timeout": 1, "reconnect_timeout": 1}
-        self._connector = _Connector(pool_factory=_Pool, **pool)  # type: ignore[arg-type]
+        self._connector = _Connector(pool_factory=_Pool, configure=connections.set_up_async, **pool)  # type: ignore[arg-type]
         self._app, self._attended = procrastinate.App(connector=self._connector), set[str]()
 
         @self._app.task(name=jobs.TASK)

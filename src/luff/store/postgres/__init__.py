@@ -25,7 +25,8 @@ from luff.core.waiting import Presence
 from luff.settings.home import luff_home
 from luff.store import rows
 from luff.store.postgres import jobs, schema
-from luff.store.postgres.database import RUNNER_SECONDS, SENDER_SECONDS, Connection, Database
+from luff.store.postgres.connections import Connection
+from luff.store.postgres.database import RUNNER_SECONDS, SENDER_SECONDS, Database
 from luff.store.postgres.listener import Listener
 from luff.store.protocol import Decide
 from luff.store.rows import Rows, decode_receipt, decode_summary

@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import psycopg
@@ -18,9 +18,10 @@ from psycopg_pool import ConnectionPool
 from luff import suspension
 from luff.core.text import one_line
 from luff.errors import StoreError, UsageError
+from luff.store.postgres import connections
+from luff.store.postgres.connections import Connection
 
 T = TypeVar("T")
-Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
 POOL_SIZE = 8
 # How long an outage is waited out: for a sender, who had better be told, and for a runner, whose commands would die.
@@ -31,12 +32,8 @@ _DEFAULTS: dict[str, Any] = {
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "application_name": "luff",
+    "options": "",  # PGOPTIONS is meant for other programs, and could name another schema.
 }
-# A process that is frozen inside a transaction must not keep its session locked; nor a lost host its claims.
-_OPTIONS = (
-    "-c search_path=luff -c idle_in_transaction_session_timeout=5s -c default_transaction_isolation=read\\ committed"
-    " -c tcp_keepalives_idle=5 -c tcp_keepalives_interval=2 -c tcp_keepalives_count=3"
-)
 
 logging.getLogger("psycopg").addHandler(logging.NullHandler())  # What matters of its warnings comes as a StoreError.
 
@@ -49,19 +46,28 @@ class Database:
             raise UsageError(
                 "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
             ) from None
-        options = f"{_OPTIONS} {given.get('options', '')}"
-        self.conninfo = conninfo.make_conninfo(
-            "", **_DEFAULTS | given | {"options": options, "client_encoding": "UTF8"}
-        )
+        self.conninfo = conninfo.make_conninfo("", **_DEFAULTS | given | {"client_encoding": "UTF8"})
         self.name = f"postgresql://{str(given.get('host', '')).rpartition('@')[2]}/{given.get('dbname', '')}"
         self._threads = ThreadPoolExecutor(POOL_SIZE, "luff store")
         self._pool = ConnectionPool[Connection](
-            self.conninfo, kwargs={"autocommit": True}, min_size=1, max_size=POOL_SIZE, reconnect_timeout=1, open=False
+            self.conninfo,
+            kwargs={"autocommit": True},
+            configure=connections.set_up,
+            min_size=1,
+            max_size=POOL_SIZE,
+            reconnect_timeout=1,
+            open=False,
         )
 
     async def open(self, prepare: Callable[[Connection], None]) -> None:
         def work() -> None:
             with self.connect() as db:  # The pool would hide why it cannot connect.
+                if connections.is_shared(db, self.connect):
+                    raise StoreError(
+                        f"Cannot use the store {self.name}: its connection pooler is in transaction or statement mode. "
+                        "Luff needs LISTEN and advisory locks, so set pool_mode = session, or connect directly."
+                    )
+                connections.set_up(db)
                 prepare(db)
             self._pool.open()
 
@@ -71,6 +77,7 @@ class Database:
             raise self.failure(error) from error
 
     def connect(self) -> Connection:
+        """One outside the pool, which is yet to be set up."""
         return psycopg.connect(self.conninfo, autocommit=True)
 
     async def run(self, work: Callable[[Connection], T], patience: float = SENDER_SECONDS) -> T:

@@ -3,7 +3,7 @@
 import procrastinate
 
 from luff.core.summary import Summary
-from luff.store.postgres.database import Connection
+from luff.store.postgres.connections import Connection
 
 TASK = "luff.attend"
 

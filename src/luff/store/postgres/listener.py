@@ -14,7 +14,8 @@ from collections.abc import Callable
 
 import psycopg
 
-from luff.store.postgres.database import SENDER_SECONDS, Connection, Database
+from luff.store.postgres.connections import Connection, set_up
+from luff.store.postgres.database import SENDER_SECONDS, Database
 
 TICK_SECONDS = 0.1
 # Notifications are only a wake-up. Everyone looks for themselves this often, and after each broken connection.
@@ -59,6 +60,7 @@ class Listener:
             while not self._closed.is_set():
                 try:
                     with self._database.connect() as db:
+                        set_up(db)
                         self._listen(db, loop)
                 except psycopg.Error:
                     self.last_outage = time.monotonic()

@@ -5,7 +5,7 @@ from pathlib import Path
 from procrastinate.schema import SchemaManager
 
 from luff.errors import StoreError
-from luff.store.postgres.database import Connection
+from luff.store.postgres.connections import Connection
 
 _LOCK = int.from_bytes(b"Luff")
 
