@@ -16,6 +16,7 @@ from luff.routing.strategies import Strategy
 from luff.selection.models import ModelChoice
 from luff.settings.schema import Settings
 from luff.tools.base import Tool
+from luff.tools.buffers import Buffers
 from luff.tools.hooks import Hook
 from luff.tools.mcp import names
 
@@ -83,6 +84,7 @@ class AgentOptions:
     sandbox: bool = False
     deny_flags: Sequence[str] = ()  # They are in `settings` too, and a session keeps them.
     added_folders: Sequence[Path] = ()  # They count as the workspace.
+    buffers: Buffers | None = None  # an editor's, if it lets its unsaved text be read
     keeps_jobs: bool = False  # The commands that the model starts in the background outlive the runner.
     strategies: Sequence[Strategy] = ()
     interactive: bool = False  # Someone is watching, so a turn does not wait for a classifier to load.

@@ -4,36 +4,34 @@ import asyncio
 import contextlib
 import dataclasses
 import datetime
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from acp import PROTOCOL_VERSION, Client, RequestError, schema
 from msgspec.structs import replace
 
+from luff.acp.config import ConfigOptions, modes_of, set_option
 from luff.acp.content import message_of, servers_of
 from luff.acp.conversation import Conversation
+from luff.acp.files import EditorFiles
 from luff.agent import Agent
-from luff.core.events import ApprovalMode
 from luff.errors import LuffError, NotFoundError, UsageError
 from luff.options import AgentOptions, Role, leave_open
+from luff.session import Session
 from luff.settings.project import checked_folder
 from luff.store import Store
+from luff.tools.buffers import Buffers
 from luff.version import VERSION
 
 PAGE = 100
-_MODES = {
-    "default": ("Ask", "Asks before it changes a file or runs a command"),
-    "auto_edit": ("Edit", "Changes files, and asks before it runs a command"),
-    "plan": ("Plan", "Only reads, until you approve its plan"),
-    "yolo": ("Never ask", "Runs whatever no deny rule forbids"),
-}
 _STOPS = {
     None: "end_turn",
     "cancelled": "cancelled",
     "withdrawn": "cancelled",
     "max_steps": "max_turn_requests",
     "max_tokens": "max_tokens",
+    "refused": "refusal",
 }
 
 
@@ -44,6 +42,7 @@ class EditorAgent:
         self._store, self._options_for = store, options_for
         self._open: dict[str, tuple[Conversation, Agent]] = {}
         self._client: Client
+        self._file_system = schema.FileSystemCapabilities()  # what the editor offers
 
     def on_connect(self, conn: Client) -> None:
         self._client = conn
@@ -51,13 +50,17 @@ class EditorAgent:
     async def close(self) -> None:
         await asyncio.gather(*map(self.close_session, list(self._open)))
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        if client_capabilities and client_capabilities.fs:
+            self._file_system = client_capabilities.fs
         steering = {"steering": {"supported": True}}
         capabilities = {
             "loadSession": True,
             "promptCapabilities": {"image": True, "embeddedContext": True},
             "mcpCapabilities": {"http": True, "sse": True},
-            "sessionCapabilities": {"list": {}, "close": {}},
+            "sessionCapabilities": {"list": {}, "close": {}, "resume": {}, "title": {}, "delete": {}},
             "_meta": steering,
         }
         about = {"name": "luff", "title": "Luff", "version": VERSION}
@@ -75,13 +78,19 @@ class EditorAgent:
         self, cwd: str, mcp_servers: list[object] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         conversation = await self._start(None, cwd, mcp_servers)
-        return schema.NewSessionResponse(session_id=conversation.state.summary.id, modes=_modes(conversation))
+        return schema.NewSessionResponse(session_id=conversation.state.summary.id, **_settings_of(conversation))
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: list[object] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         await self.close_session(session_id)
-        return schema.LoadSessionResponse(modes=_modes(await self._start(session_id, cwd, mcp_servers)))
+        return schema.LoadSessionResponse(**_settings_of(await self._start(session_id, cwd, mcp_servers, replay=True)))
+
+    async def resume_session(
+        self, cwd: str, session_id: str, mcp_servers: list[object] | None = None, **_: Any
+    ) -> schema.ResumeSessionResponse:
+        await self.close_session(session_id)
+        return schema.ResumeSessionResponse(**_settings_of(await self._start(session_id, cwd, mcp_servers)))
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
@@ -110,13 +119,42 @@ class EditorAgent:
             await conversation.close()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
+        await self.set_config_option(config_id="mode", session_id=session_id, value=mode_id)
+
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
         with _explained():
-            await self._conversation(session_id).session.set_mode(cast(ApprovalMode, mode_id))
+            conversation = self._conversation(session_id)
+            await set_option(conversation.session, config_id, value)
+            await conversation.catch_up()
+        return schema.SetSessionConfigOptionResponse(config_options=conversation.config_options)
+
+    async def set_session_title(self, session_id: str, title: str, **_: Any) -> schema.SetSessionTitleResponse:
+        with _explained():
+            async with self._stored(session_id) as session:
+                await session.rename(title)
+                stored = (await session.summary()).title
+            if session_id in self._open:
+                await self._conversation(session_id).catch_up()
+        return schema.SetSessionTitleResponse(title=stored)
+
+    async def delete_session(self, session_id: str, **_: Any) -> None:
+        """One that is gone already is no error."""
+        await self.close_session(session_id)
+        with _explained(), contextlib.suppress(NotFoundError):
+            async with self._stored(session_id) as session:
+                await session.delete()
 
     async def prompt(self, session_id: str, prompt: list[object], **_: Any) -> schema.PromptResponse:
         with _explained():
             conversation = self._conversation(session_id)
-            result = await conversation.prompt(*message_of(prompt, conversation.workspace))
+            try:
+                result = await conversation.prompt(*message_of(prompt, conversation.workspace))
+            except NotFoundError:
+                if session_id in self._open:
+                    raise
+                return schema.PromptResponse(stop_reason="cancelled")  # The session was deleted meanwhile.
             if result.reason not in _STOPS:
                 raise LuffError(result.error or f"The turn failed: {result.reason}.")
         return schema.PromptResponse.model_validate({"stopReason": _STOPS[result.reason]})
@@ -144,20 +182,33 @@ class EditorAgent:
             raise NotFoundError(f"Session {id!r} is not open here. Load it first.")
         return self._open[id][0]
 
-    async def _start(self, id: str | None, cwd: str, servers: list[object] | None) -> Conversation:
+    @contextlib.asynccontextmanager
+    async def _stored(self, id: str) -> AsyncIterator[Session]:
+        """A session for a command that runs nothing. It need not be open here, and its folder may be gone."""
+        options = dataclasses.replace(self._options_for(Path.cwd(), lambda notice: None), role=Role.EDITOR)
+        async with Agent.of(options, self._store) as agent:
+            yield await agent.session(id)
+
+    async def _start(
+        self, id: str | None, cwd: str, servers: list[object] | None, *, replay: bool = False
+    ) -> Conversation:
         notices: list[str] = []
+        files = EditorFiles(self._client, self._file_system)
+        buffers = Buffers(files) if self._file_system.read_text_file else None
         with _explained():
             stored = await self._store.summary(id) if id else None
             options = self._options_for(checked_folder(Path(stored.workspace if stored else cwd)), notices.append)
             settings = replace(options.settings, mcp_servers=options.settings.mcp_servers | dict(servers_of(servers)))
             options = dataclasses.replace(
-                options, role=Role.EDITOR, settings=settings, interactive=True, on_question=leave_open
+                options, role=Role.EDITOR, settings=settings, interactive=True, on_question=leave_open, buffers=buffers
             )
             agent = Agent.of(options, self._store)
             try:
                 session = await agent.session(id or None)
-                conversation = Conversation(self._client, session, await session.workspace(), notices)
-                await conversation.open()
+                files.session_id = session.id
+                offered = ConfigOptions(agent.models.catalogue.known_models())
+                conversation = Conversation(self._client, session, await session.workspace(), offered, notices)
+                await conversation.open(replay=replay)
             except BaseException:
                 await agent.close()
                 raise
@@ -165,11 +216,9 @@ class EditorAgent:
         return conversation
 
 
-def _modes(conversation: Conversation) -> schema.SessionModeState:
-    modes = [schema.SessionMode(id=id, name=name, description=text) for id, (name, text) in _MODES.items()]
-    return schema.SessionModeState(
-        current_mode_id=conversation.state.summary.config.approval_mode, available_modes=modes
-    )
+def _settings_of(conversation: Conversation) -> dict[str, Any]:
+    """The fields of each response that opens a session."""
+    return {"modes": modes_of(conversation.state.summary.config), "config_options": conversation.config_options}
 
 
 @contextlib.contextmanager

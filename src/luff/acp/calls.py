@@ -50,7 +50,7 @@ def proposed(question: ev.QuestionAsked, workspace: Workspace) -> Content:
     with contextlib.suppress(ToolError, OSError):
         if question.name and question.arguments and question.preview and question.preview.kind == "diff":
             path = workspace.root / question.preview.path
-            if shown := _diff(question.name, question.arguments, path):
+            if shown := _diff(question.name, question.arguments, path, workspace):
                 return [*verbatim(question.reason), *shown] if question.reason else shown
     return words(question.text) if question.kind in ("plan", "agent") else verbatim(question.in_full)
 
@@ -73,17 +73,17 @@ def verbatim(text: str) -> Content:
     return words(fenced(text))
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """Editors show text as Markdown."""
     fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
-    return f"{fence}\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _diff(tool: str, arguments: Mapping[str, Any], path: Path) -> Content:
+def _diff(tool: str, arguments: Mapping[str, Any], path: Path, workspace: Workspace) -> Content:
     rewrite = toolbox.traits_named(tool).rewrite
     if rewrite is None:
         return []
-    before = disk.read_regular(path, MAX_DIFFED_BYTES) if path.exists() else None
+    before = workspace.as_read(path, disk.read_regular(path, MAX_DIFFED_BYTES)) if path.exists() else None
     return _shown(path, before, rewrite(before or b"", toolbox.assemble([tool], (), None)[tool].parse(arguments)))
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from acp import Client, RequestError, schema
 
-from luff.acp import calls
-from luff.acp.updates import remark, updates
+from luff.acp import calls, slash
+from luff.acp.config import ConfigOptions
+from luff.acp.updates import remark, said, updates
 from luff.core import events as ev
 from luff.core.conversation import Image
-from luff.core.result import Result
+from luff.core.result import Result, tally
 from luff.core.state.session import SessionState
 from luff.errors import ConflictError, LuffError
 from luff.ids import new_id
@@ -29,20 +30,33 @@ _LABELS = {
 
 
 class Conversation:
-    def __init__(self, client: Client, session: Session, workspace: Workspace, notices: list[str]) -> None:
+    def __init__(
+        self, client: Client, session: Session, workspace: Workspace, options: ConfigOptions, notices: list[str]
+    ) -> None:
         """`notices` belong to no event. They are shown around a prompt, when an editor is sure to be listening."""
         self._notices, self._prompts = notices, 0
         self.session, self.state = session, SessionState(session.id)
         self._client, self.workspace = client, workspace
         self._own: set[str] = set()
+        self._options, self._cancels = options, 0
+        self._shown_config: ev.Config | None = None
+        self._shown_title = ""
         self._questions = TaskReconciler(self._ask)
         self._sending, self._showing = asyncio.Lock(), asyncio.Lock()
         self._follower: asyncio.Task[None] | None = None
         self._offering: asyncio.Task[None] | None = None
 
-    async def open(self) -> None:
-        """Replay what is stored, and follow from there."""
-        await self._catch_up()
+    @property
+    def config_options(self) -> list[Any]:
+        return self._options.of(self.state.summary.config)
+
+    async def open(self, *, replay: bool) -> None:
+        """Read what is stored, and follow from there. The editor is shown the past only with `replay`."""
+        if not replay:
+            async for events in self.session.stored():
+                for event in events:
+                    self.state.apply(event)
+        await self.catch_up()
         self._follower = asyncio.create_task(self._follow())
         self._offering = asyncio.create_task(self._offer_commands())
         if await self.session.is_attended():
@@ -62,38 +76,98 @@ class Conversation:
     async def prompt(self, text: str, images: tuple[Image, ...]) -> Result:
         self._prompts += 1
         try:
-            return await self._prompt(text, images)
+            if command := slash.find(text, images):
+                result = await self._command(*command)
+            else:
+                result = await self._prompt(text, images)
+            await self.catch_up()  # Every update of the turn comes before the response.
+            await self._tell()
+            if result.reason == "refused":  # The response has no place for the cause.
+                await self._show(remark(f"{result.error}\nThe prompt stays in the conversation. /rewind removes it."))
+            return result
         finally:
             self._prompts -= 1
 
     async def steer(self, text: str, images: tuple[Image, ...], *, may_start: bool) -> str:
+        if found := slash.find(text, images):
+            return await self._steer_with(*found, may_start=may_start)
         async with self._sending:
             summary, text = await self.session.summary(), await self.session.expanded(text)
             if summary.turn and await self.session.is_attended():
                 with contextlib.suppress(ConflictError):
-                    await self.session.send(text, id=self._new_id(), expect_turn=summary.turn, images=images)
+                    await self.session.send(text, id=self.own_id(), expect_turn=summary.turn, images=images)
                     return "injected"
             if not may_start:
                 return "promptRequired"
-            await self.session.send(text, id=self._new_id(), images=images)
+            await self.session.send(text, id=self.own_id(), images=images)
             return "startedNewTurn"
 
     async def cancel(self) -> None:
         """The model's own background jobs go on."""
+        self._cancels += 1
         async with self._sending:  # A prompt that came first may not be stored yet.
             if turn := (await self.session.summary()).turn:
                 await self.session.cancel(turn)
+
+    async def say(self, markdown: str) -> None:
+        await self.catch_up()
+        await self._show(said(markdown))
+
+    async def confirm(self, question: str, markdown: str, yes: str) -> bool:
+        """The protocol can ask only about a call, so the question is shown as one."""
+        id, content, cancels = new_id(), calls.words(markdown), self._cancels
+        options = [
+            schema.PermissionOption(option_id="yes", name=yes, kind="allow_once"),
+            schema.PermissionOption(option_id="no", name="Leave it as it is", kind="reject_once"),
+        ]
+        about: dict[str, Any] = {"tool_call_id": id, "title": question, "kind": "edit", "content": content}
+        await self.catch_up()
+        await self._show(schema.ToolCallStart(status="pending", **about))
+        agreed = False
+        try:
+            answer = await self._client.request_permission(self.session.id, schema.ToolCallUpdate(**about), options)
+            is_yes = isinstance(answer.outcome, schema.AllowedOutcome) and answer.outcome.option_id == "yes"
+            agreed = is_yes and self._cancels == cancels
+        except (RequestError, ValueError) as error:
+            await self._show(remark(f"The editor could not ask: {error}"))
+        await self._show(schema.ToolCallProgress(tool_call_id=id, status="completed" if agreed else "failed"))
+        return agreed
+
+    async def _command(self, command: slash.SlashCommand, given: slash.Given) -> Result:
+        """It acts at once, and waits for no turn that is running."""
+        cancels = self._cancels
+        async with self._sending:  # It comes after any prompt that was sent before it.
+            before = (await self.session.summary()).seq
+        started = await command.run(self, given)
+        if self._cancels != cancels:
+            if started:  # The cancel may have come before there was a turn to end.
+                await self.cancel()
+            return Result(self.session.id, "cancelled", reason="cancelled")
+        if started and started.message:
+            return await self.session.result_of(started.message, after=before)
+        result = Result(self.session.id)
+        if started:
+            async with contextlib.aclosing(self.session.events(after=before, until_idle=True)) as events:
+                async for event in events:
+                    tally(result, event)
+        return result
+
+    async def _steer_with(self, command: slash.SlashCommand, given: slash.Given, *, may_start: bool) -> str:
+        is_running = (await self.session.summary()).turn is not None and await self.session.is_attended()
+        if not (is_running or may_start):
+            return "promptRequired"
+        started = await command.run(self, given)
+        await self.catch_up()
+        return "startedNewTurn" if started and not is_running else "injected"
 
     async def _prompt(self, text: str, images: tuple[Image, ...]) -> Result:
         async with self._sending:
             text = await self.session.expanded(text)
             await self._tell()
-            receipt, before = await self.session.queue_turn(text, id=self._new_id(), images=images)
+            receipt, before = await self.session.queue_turn(text, id=self.own_id(), images=images)
         result = await self.session.result_of(receipt.id, after=before)
         with contextlib.suppress(ConflictError):  # If it never began, it must not go with a later prompt unseen.
             await self.session.withdraw(receipt.id)
-        await self._catch_up()  # Every update of the turn comes before the response.
-        await self._tell()
         return result
 
     async def _show(self, update: Any) -> None:
@@ -103,7 +177,7 @@ class Conversation:
         while self._notices:
             await self._show(remark(self._notices.pop(0)))
 
-    def _new_id(self) -> str:
+    def own_id(self) -> str:
         self._own.add(id := new_id())
         return id
 
@@ -113,7 +187,7 @@ class Conversation:
         with contextlib.suppress(LuffError, ConnectionError):
             commands = [
                 {"name": it.name, "description": it.description, "input": {"hint": it.hint} if it.hint else None}
-                for it in await self.session.commands()
+                for it in await slash.offers(self.session)
             ]
             update = {"sessionUpdate": "available_commands_update", "availableCommands": commands}
             await self._show(schema.AvailableCommandsUpdate.model_validate(update))
@@ -122,9 +196,9 @@ class Conversation:
         with contextlib.suppress(LuffError, ConnectionError):  # A prompt will meet the same fault, and report it.
             while True:
                 await self.session.wait_for_event(self.state.summary.seq)
-                await self._catch_up()
+                await self.catch_up()
 
-    async def _catch_up(self) -> None:
+    async def catch_up(self) -> None:
         async with self._showing:
             async for events in self.session.stored(self.state.summary.seq):
                 for event in events:
@@ -134,8 +208,18 @@ class Conversation:
                         shown.append(remark(event.error))
                     for update in shown:
                         await self._show(update)
+            await self._show_title_and_options()
             if self._follower:  # A question that a dead runner left is for the next prompt to close.
                 self._questions.sync(self.state.questions)
+
+    async def _show_title_and_options(self) -> None:
+        """If they have changed, whoever changed them. The first options go in the response that opens the session."""
+        if (title := self.state.summary.title) != self._shown_title:
+            self._shown_title = title
+            await self._show(schema.SessionInfoUpdate(title=title))
+        if self._shown_config not in (None, self.state.summary.config):
+            await self._show(schema.ConfigOptionUpdate(config_options=self.config_options))
+        self._shown_config = self.state.summary.config
 
     async def _ask(self, id: str, question: ev.QuestionAsked) -> None:
         about = calls.described(question.name or "", question.arguments or {}, self.workspace, question.agent)

@@ -9,6 +9,7 @@ from acp import schema
 from luff.acp import calls
 from luff.core import events as ev
 from luff.core.state.session import SessionState
+from luff.presentation import past
 from luff.presentation.calls import label
 from luff.presentation.notices import notice
 from luff.tools.workspace import Workspace
@@ -41,6 +42,10 @@ def updates(event: ev.Event, state: SessionState, workspace: Workspace, own: Con
             yield schema.AgentPlanUpdate(entries=list(map(schema.PlanEntry.model_validate, entries)))
         case ev.SessionConfigured() if event.config.approval_mode != state.summary.config.approval_mode:
             yield schema.CurrentModeUpdate(current_mode_id=event.config.approval_mode)
+        case ev.SessionPaused(rewinding=""):
+            yield remark("Paused. Go on with /continue.")
+        case ev.FilesChanged() if event.guarded:
+            yield remark(past.trespass(event) + (" Take it back with /undo." if past.can_be_undone(event) else ""))
         case ev.QuestionAsked() | ev.PlanPresented() | ev.TurnEnded():
             pass  # These are requests and responses.
         case _ if text := notice(event):
@@ -84,6 +89,9 @@ def _stage(event: ev.ToolEvent, workspace: Workspace) -> tuple[Any, calls.Conten
     return "in_progress", None
 
 
+def said(markdown: str) -> schema.AgentMessageChunk:
+    return schema.AgentMessageChunk(content=schema.TextContentBlock(text=f"\n\n{markdown}\n"))
+
+
 def remark(text: str) -> schema.AgentMessageChunk:
-    quoted = "".join(f"> {line}\n" for line in text.splitlines())
-    return schema.AgentMessageChunk(content=schema.TextContentBlock(text=f"\n\n{quoted}\n"))
+    return said("".join(f"> {line}\n" for line in text.splitlines()))

@@ -152,7 +152,8 @@ class EnvironmentBuilder:
     def workspace(self, id: str, root: Path, rules: RuleSet | None, *, published: bool = False) -> Workspace:
         tree = tree_of(root, self._store, published=published)
         added = () if published else tuple(self.options.added_folders)
-        return Workspace(root, tree.project, self._store.folder(id).resolve(), tree.private, rules, added=added)
+        outputs = self._store.folder(id).resolve()
+        return Workspace(root, tree.project, outputs, tree.private, rules, added=added, buffers=self.options.buffers)
 
     def rules(self, settings: Settings, root: Path, stored: Summary | None = None) -> RuleSet:
         kept = map(InheritedRule, stored.config.deny if stored else ())

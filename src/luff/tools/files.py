@@ -3,6 +3,7 @@
 import functools
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -47,13 +48,15 @@ async def read_file(
         return await in_thread(lambda: reading.image(real, path))
     if start.startswith(pdf.MAGIC):
         return await in_thread(lambda: Output(reading.numbered(pdf.lines(real, path, window), window, path).text))
-    read = functools.partial(_read_text, call, real, path, window)
+    buffers = call.workspace.buffers_for(real)
+    unsaved = await buffers.read(real) if buffers else None
+    read = functools.partial(_read_text, call, real, path, window, unsaved)
     return read() if size <= SMALL_BYTES else await in_thread(read)
 
 
-def _read_text(call: Invocation, real: Path, path: str, window: reading.Window) -> Output:
+def _read_text(call: Invocation, real: Path, path: str, window: reading.Window, unsaved: bytes | None) -> Output:
     """With a record of how much of the file the agent has now seen."""
-    shown, known = reading.text(real, path, window)
+    shown, known = reading.text(real, path, window, unsaved)
     if known is None:
         return Output(shown.text)
     name = call.workspace.name(real)
@@ -79,6 +82,7 @@ def _preview_write(workspace: Workspace, known_files: KnownFiles, arguments: Arg
 async def write_file(call: Invocation, path: str, content: str) -> Output:
     """Create a file, and its folders, or replace all of one that you have read. For a part, use edit_file."""
     real = call.workspace.resolve(path, writing=True)
+    await _save_first(call, real, path, lambda: _seen_content(call.workspace, call.known_files, path))
     before = _seen_content(call.workspace, call.known_files, path) if real.exists() else None
     after, notes = editing.rewritten(before or b"", content)
     report = f"{'Created' if before is None else 'Replaced'} {path} ({len(after):,} bytes)."
@@ -93,7 +97,7 @@ def _edit(workspace: Workspace, known_files: KnownFiles, arguments: Arguments) -
     """What the file holds, and what the call makes of it."""
     path = arguments["path"]
     real = workspace.resolve(path, writing=True)
-    before = _content(real, path)
+    before = workspace.as_read(real, _content(real, path))
     has_changed = known_files.has_changed(workspace.name(real), digest(before))
     may_quote = workspace.access(path).kind == "open"
     try:
@@ -126,6 +130,7 @@ async def edit_file(
     """Replace some text in a file, and keep the rest as it is."""
     real = call.workspace.resolve(path, writing=True)
     arguments = {"path": path, "old": old, "new": new, "replace_all": replace_all}
+    await _save_first(call, real, path, lambda: _edit(call.workspace, call.known_files, arguments))
     before, edited = await in_thread(lambda: _edit(call.workspace, call.known_files, arguments))
     if real.read_bytes() != before:
         raise _changed(path)
@@ -168,7 +173,7 @@ def _content(real: Path, path: str) -> bytes:
 def _seen_content(workspace: Workspace, known_files: KnownFiles, path: str) -> bytes:
     """What a file holds, if the agent has seen all of it, so that replacing it loses nothing unawares."""
     real = workspace.resolve(path, writing=True)
-    content, name = _content(real, path), workspace.name(real)
+    content, name = workspace.as_read(real, _content(real, path)), workspace.name(real)
     if known_files.has_changed(name, digest(content)):
         raise _changed(path)
     if content and not known_files.had_seen(name, digest(content)):
@@ -181,6 +186,14 @@ def _seen_content(workspace: Workspace, known_files: KnownFiles, path: str) -> b
     return content
 
 
+async def _save_first(call: Invocation, real: Path, path: str, rehearse: Callable[[], object]) -> None:
+    """Have the user's editor save its changes to the file. `rehearse` raises if the write would be refused anyway."""
+    buffers = call.workspace.buffers_for(real)
+    if buffers and (unsaved := await buffers.to_save(real, path)):
+        rehearse()
+        await buffers.save(real, path, unsaved)
+
+
 def _changed(path: str) -> ToolError:
     return ToolError(f"{path} has changed since you read it. Nothing was written. Read it again first.")
 
@@ -191,6 +204,8 @@ def _store(call: Invocation, real: Path, before: bytes | None, content: bytes, r
     id = objects.put(content)
     call.workspace.make_room_for(real)
     disk.replace_file(real, content)
+    if buffers := call.workspace.buffers_for(real):
+        buffers.note_written(real, content)
     name = call.workspace.name(real)
     return Output(
         report,

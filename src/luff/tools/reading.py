@@ -1,5 +1,6 @@
 """What a read shows of a file: some numbered lines, or a picture."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -40,10 +41,10 @@ class Shown(Struct, frozen=True):
     first_left_out: int | None  # the first line, from the window's on, that is not shown whole
 
 
-def text(real: Path, path: str, window: Window) -> tuple[Shown, str | None]:
-    """With the file's digest, unless the file is too large to edit."""
-    with real.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
+def text(real: Path, path: str, window: Window, unsaved: bytes | None = None) -> tuple[Shown, str | None]:
+    """With the file's digest, unless the file is too large to edit. Any `unsaved` content is shown in its place."""
+    with real.open("rb") if unsaved is None else io.BytesIO(unsaved) as file:
+        size = os.fstat(file.fileno()).st_size if unsaved is None else len(unsaved)
         is_editable = size <= editing.MAX_BYTES
         data = file.read(editing.MAX_BYTES if is_editable else SAMPLE_BYTES)
         decoded = decode(data)
@@ -52,6 +53,8 @@ def text(real: Path, path: str, window: Window) -> tuple[Shown, str | None]:
         with decoded.stream(file) as stream:
             shown = numbered(_lines(stream, window), window, path, cuts_lines=size > window.room)
     parts = [shown.text]
+    if unsaved is not None:
+        parts.append("[This is unsaved text from the user's editor. Searches and commands see the saved file.]")
     if decoded.encoding != UTF8:
         guess = "is" if decoded.has_mark else "seems to be"
         parts.append(f"[This file is not UTF-8. It {guess} {decoded.encoding}, and is shown as that.]")

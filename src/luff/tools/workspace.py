@@ -11,6 +11,7 @@ from msgspec import Struct
 from luff.core.conversation import storable
 from luff.snapshots.versions import Tree
 from luff.system import private_folder
+from luff.tools.buffers import Buffers
 from luff.tools.errors import ToolError
 from luff.tools.secret_files import is_secret
 
@@ -56,6 +57,7 @@ class Workspace(Struct, frozen=True):
     inherited: tuple[Path, ...] = ()  # the `outputs` of the sessions that it was forked from, which its history names
     added: tuple[Path, ...] = ()  # further folders that count as the workspace
     confined: bool = True  # No approval takes the tools beyond these folders.
+    buffers: Buffers | None = None  # the unsaved text in the user's editor
 
     @property
     def snapshots(self) -> Path:
@@ -118,6 +120,15 @@ class Workspace(Struct, frozen=True):
 
     def is_scratch(self, real: Path) -> bool:
         return _within(real, self.scratch)
+
+    def buffers_for(self, real: Path) -> Buffers | None:
+        """An editor is asked only about the project's files."""
+        is_in_project = _within(real, self.project, *self.added) and not _within(real, *self.private, self.outputs)
+        return self.buffers if is_in_project else None
+
+    def as_read(self, real: Path, on_disk: bytes) -> bytes:
+        """The unsaved content that the last read of this file showed, or else what is on disk."""
+        return self.buffers.as_read(real, on_disk) if self.buffers else on_disk
 
     def denial(self, tool: str, path: str) -> str | None:
         """The deny rule that keeps this tool from the path, if there is one."""
