@@ -4,7 +4,7 @@ import enum
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec import Struct
 
@@ -16,9 +16,11 @@ from luff.routing.strategies import Strategy
 from luff.selection.models import ModelChoice
 from luff.settings.schema import Settings
 from luff.tools.base import Tool
-from luff.tools.buffers import Buffers
 from luff.tools.hooks import Hook
 from luff.tools.mcp import names
+
+if TYPE_CHECKING:
+    from luff.tools.buffers import Buffers
 
 OnQuestion: TypeAlias = Callable[[QuestionAsked], Awaitable[str | bool | None] | str | bool | None]
 # It is shown each event while this process runs the session, with the state before it. It must be quick, and not raise.
@@ -84,7 +86,7 @@ class AgentOptions:
     sandbox: bool = False
     deny_flags: Sequence[str] = ()  # They are in `settings` too, and a session keeps them.
     added_folders: Sequence[Path] = ()  # They count as the workspace.
-    buffers: Buffers | None = None  # an editor's, if it lets its unsaved text be read
+    buffers: "Buffers | None" = None  # an editor's, if it lets its unsaved text be read
     keeps_jobs: bool = False  # The commands that the model starts in the background outlive the runner.
     strategies: Sequence[Strategy] = ()
     interactive: bool = False  # Someone is watching, so a turn does not wait for a classifier to load.

@@ -4,16 +4,18 @@ import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
 from luff.core.conversation import storable
 from luff.snapshots.versions import Tree
 from luff.system import private_folder
-from luff.tools.buffers import Buffers
 from luff.tools.errors import ToolError
 from luff.tools.secret_files import is_secret
+
+if TYPE_CHECKING:
+    from luff.tools.buffers import Buffers
 
 # Writing to these can make a program run later, or change what Luff allows.
 PROTECTED = (".luff", ".git", ".mcp.json")
@@ -57,7 +59,7 @@ class Workspace(Struct, frozen=True):
     inherited: tuple[Path, ...] = ()  # the `outputs` of the sessions that it was forked from, which its history names
     added: tuple[Path, ...] = ()  # further folders that count as the workspace
     confined: bool = True  # No approval takes the tools beyond these folders.
-    buffers: Buffers | None = None  # the unsaved text in the user's editor
+    buffers: "Buffers | None" = None  # the unsaved text in the user's editor
 
     @property
     def snapshots(self) -> Path:
@@ -121,7 +123,7 @@ class Workspace(Struct, frozen=True):
     def is_scratch(self, real: Path) -> bool:
         return _within(real, self.scratch)
 
-    def buffers_for(self, real: Path) -> Buffers | None:
+    def buffers_for(self, real: Path) -> "Buffers | None":
         """An editor is asked only about the project's files."""
         is_in_project = _within(real, self.project, *self.added) and not _within(real, *self.private, self.outputs)
         return self.buffers if is_in_project else None
