@@ -12,9 +12,11 @@ from luff.version import VERSION
 
 if TYPE_CHECKING:
     from luff.agent import Agent
+    from luff.blocking import run
     from luff.core.conversation import Usage
     from luff.core.events import Budget, Event
     from luff.core.features.undo import Diff, Point, Undo
+    from luff.core.features.worktrees import WorktreeChanges
     from luff.core.receipts import Receipt
     from luff.core.result import Result
     from luff.routing.strategies import RouteChoice, RouteRequest
@@ -43,6 +45,8 @@ __all__ = [
     "Undo",
     "Usage",
     "UsageError",
+    "WorktreeChanges",
+    "run",
     "tool",
 ]
 
@@ -57,9 +61,11 @@ _MODULES = {
     "RouteRequest": "luff.routing.strategies",
     "Session": "luff.session",
     "Undo": "luff.core.features.undo",
+    "WorktreeChanges": "luff.core.features.worktrees",
     "Diff": "luff.core.features.undo",
     "Point": "luff.core.features.undo",
     "Usage": "luff.core.conversation",
+    "run": "luff.blocking",
     "tool": "luff.tools.base",
 }
 

@@ -8,6 +8,7 @@ import contextlib
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,7 +18,9 @@ from luff.core import inbox
 from luff.core.conversation import storable
 from luff.core.effort import EffortChoice
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
+from luff.core.features.output import INVALID
 from luff.core.features.undo import Diff, Point, Step, Undo
+from luff.core.features.worktrees import WorktreeChanges
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
 from luff.core.receipts import Receipt
 from luff.core.result import Result, SideAnswer, tally
@@ -76,6 +79,7 @@ class Session:
         until: str | None = None,
         as_of: int | None = None,
         expand: bool = False,
+        output_schema: dict[str, Any] | None = None,
     ) -> Receipt:
         """Start a turn, steer the running one, or queue a follow-up. Returns once the message is on disk.
 
@@ -85,7 +89,8 @@ class Session:
         subagent, unless `to` is "main" or one subagent's id. From its delivery on, the work goes on until the model
         reports the `goal` met or blocked, and `until` that command passes. `as_of` is the seq of the last event that
         its writer had seen when they began: the message answers and approves nothing that came later. With
-        `expand`, a text such as "/review main" stands for what that one of its `commands` says.
+        `expand`, a text such as "/review main" stands for what that one of its `commands` says. With an
+        `output_schema`, the turn's answer must be JSON that fits it.
         """
         outgoing = OutgoingMessage(
             text=await self.expanded(text) if expand else text,
@@ -97,15 +102,38 @@ class Session:
             to=to,
             goal=checked_goal(goal, until),
             as_of=as_of,
+            terms=terms_for(output_schema),
         )
         return await self.ownership.send(outgoing)
 
     async def run(
-        self, text: str, *, images: Sequence[ImageSource] = (), goal: str | None = None, until: str | None = None
+        self,
+        text: str,
+        *,
+        images: Sequence[ImageSource] = (),
+        goal: str | None = None,
+        until: str | None = None,
+        output: object = None,
     ) -> Result:
-        """Give `text` a turn of its own, after any that is running, and wait for the end of it."""
-        receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until)
-        return await self.result_of(receipt.id, after=before)
+        """Give `text` a turn of its own, after any that is running, and wait for the end of it.
+
+        With `output`, a type or a JSON Schema, the turn completes only with an answer that fits it. That is then the
+        result's `output`.
+        """
+        if output is None:
+            receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until)
+            return await self.result_of(receipt.id, after=before)
+        from luff import schemas
+
+        shape = self._builder.output_shapes[self.id] = schemas.shape_of(output)
+        terms = Terms(output_schema=shape.schema)
+        receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until, terms=terms)
+        result = await self.result_of(receipt.id, after=before)
+        if result.outcome != "completed":
+            return result
+        if fault := schemas.fault_in(result.answer, shape):  # Another process ran it, and knew only the schema.
+            return replace(result, outcome="failed", reason=INVALID, error=fault, output=None)
+        return replace(result, output=shape.build(result.answer))
 
     async def queue_turn(
         self,
@@ -316,16 +344,22 @@ class Session:
         await self.ownership.start_with(lambda: self._mailbox.compact(focus))
 
     async def delete(self) -> None:
-        """Cancel what it is doing, and delete it for good. Raises `ConflictError` if another program has it open."""
+        """Cancel what it is doing, and delete it for good. Raises `ConflictError` if another program has it open.
+
+        Its worktree goes with it. If that has unsaved work, both stay, and this raises `ConflictError`.
+        """
+        from luff.sessions.worktrees import check_deletable, delete_session
+
         store = self._mailbox.store
+        await check_deletable(store, await self.summary())
         if self.ownership.runs_here or self._builder.options.role.adopts((await self.summary()).owner):
             await self.cancel()
             deadline = time.monotonic() + LEAVING_SECONDS
             while time.monotonic() < deadline:
                 with contextlib.suppress(ConflictError):
-                    return await store.delete(self.id)
+                    return await delete_session(store, self.id)
                 await asyncio.sleep(0.02)
-        return await store.delete(self.id)
+        return await delete_session(store, self.id)
 
     # How it is run
 
@@ -362,7 +396,8 @@ class Session:
                 summary, chain=chain, effort=effort, mode=approval_mode, budget=budget, sandbox=sandbox
             )
         )
-        self.ownership.has_model |= chain is not None
+        if chain:
+            self._builder.given_model.add(self.id)
         if effort:
             self._builder.chosen_efforts.add(self.id)
         if approval_mode:
@@ -448,6 +483,50 @@ class Session:
         """The steps that changed a file and can be undone, the latest first."""
         return (await self._past()).ledger.steps()
 
+    # Its worktree
+
+    async def enter_worktree(self) -> None:
+        """Go on in a new git worktree, which has the project's files as they now are, and a branch of its own."""
+        from luff.sessions.worktrees import enter
+
+        self._builder.check_worktrees()
+        await self.ownership.without_runner(partial(enter, self._mailbox))
+
+    async def worktree_diff(self) -> WorktreeChanges:
+        """What `bring_back` would do to the project. Raises `NotFoundError` if the session has no worktree."""
+        from luff.sessions.worktrees import changes_in
+
+        self._builder.check_worktrees()
+        return await changes_in(self._mailbox)
+
+    async def bring_back(
+        self, *, mark_conflicts: bool = False, drop_left_out: bool = False, digest: str | None = None
+    ) -> WorktreeChanges:
+        """Merge the worktree's changes into the project's files, and go on there. `undo` takes them back.
+
+        A conflict raises `ConflictError` and changes nothing, unless `mark_conflicts` has it written into the file.
+        The worktree is removed, unless it has files that cannot be brought back and `drop_left_out` is not given.
+        With the `digest` of a `worktree_diff`, it does exactly what that showed, or raises `ConflictError`.
+        """
+        from luff.sessions.worktrees import bring_back
+
+        self._builder.check_worktrees()
+        return await self.ownership.without_runner(
+            partial(
+                bring_back, self._mailbox, mark_conflicts=mark_conflicts, drop_left_out=drop_left_out, digest=digest
+            )
+        )
+
+    async def discard_worktree(self, *, digest: str | None = None) -> WorktreeChanges:
+        """Remove the worktree and its branch, and go on in the project.
+
+        If it has files of which no copy can be kept, this needs the `digest` of a `worktree_diff`, which names them.
+        """
+        from luff.sessions.worktrees import discard
+
+        self._builder.check_worktrees()
+        return await self.ownership.without_runner(partial(discard, self._mailbox, digest=digest))
+
     # Files
 
     async def preview(self, call: str) -> ev.Preview:
@@ -512,3 +591,11 @@ class Session:
 
     async def _past(self) -> Past:
         return await (await Past.of(self._mailbox)).read()
+
+
+def terms_for(output_schema: object) -> Terms | None:
+    if output_schema is None:
+        return None
+    from luff import schemas
+
+    return Terms(output_schema=schemas.checked(output_schema))

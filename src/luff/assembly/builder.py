@@ -45,6 +45,7 @@ from luff.tools.skills import Skill, discover
 from luff.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from luff.schemas import Shape
     from luff.tools.prompt_files import PromptCommands
 
 
@@ -56,8 +57,10 @@ class EnvironmentBuilder:
         classifiers = Classifiers(self.models, helpers, gemma, impatient=options.interactive)
         self.router = Router(self.models, helpers, classifiers, options.strategies)
         self.contexts: dict[str, object] = {}  # what the caller has given each session's tools
+        self.given_model: set[str] = set()  # the sessions on which the caller's choice of model has had its say
         self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
         self.chosen_efforts: set[str] = set()  # the same for the effort
+        self.output_shapes: dict[str, Shape] = {}
         self.is_detached = False
         self.servers = Servers(store, self._notify)
         self._private_hosts: set[str] = set()
@@ -97,7 +100,7 @@ class EnvironmentBuilder:
         """Only the `first` environment brings the caller's choice of model: later, the user may have made another."""
         session_options = session_options or _options_of(stored)
         options = self._narrowed(session_options)
-        root = checked_folder(Path(stored.workspace) if stored else self._new_root(id, session_options))
+        root = _root_of(stored) if stored else checked_folder(self._new_root(id, session_options))
         settings = options.settings if session_options.published else self.settings_for(root)
         permissions = self.rules(settings, root, stored)
         self._check_helpers(settings)
@@ -145,6 +148,7 @@ class EnvironmentBuilder:
             observers=(*options.observers, *([self.tracing.observe] if self.tracing else ())),
             tracing=self.tracing,
             private_hosts=self._private_hosts,
+            output_shape=lambda: self.output_shapes.get(id),
             is_detached=lambda: self.is_detached,
             keeps_jobs=options.keeps_jobs,
         )
@@ -152,7 +156,8 @@ class EnvironmentBuilder:
     def workspace(self, id: str, root: Path, rules: RuleSet | None, *, published: bool = False) -> Workspace:
         tree = tree_of(root, self._store, published=published)
         added = () if published else tuple(self.options.added_folders)
-        return Workspace(root, tree.project, self._store.folder(id).resolve(), tree.private, rules, added=added)
+        outputs = self._store.folder(id).resolve()
+        return Workspace(root, tree.project, outputs, tree.private, rules, added=added, buffers=self.options.buffers)
 
     def rules(self, settings: Settings, root: Path, stored: Summary | None = None) -> RuleSet:
         kept = map(InheritedRule, stored.config.deny if stored else ())
@@ -160,7 +165,7 @@ class EnvironmentBuilder:
         return RuleSet(permissions, toolbox.names_with(self.options.tools), root)
 
     def stored_workspace(self, stored: Summary) -> Workspace:
-        root, published = checked_folder(Path(stored.workspace)), stored.owner == PUBLISHED
+        root, published = _root_of(stored), stored.owner == PUBLISHED
         settings = self.options.settings if published else self.settings_for(root)
         rules = self.rules(settings, root, stored).with_own(OwnRules(tuple(stored.forbids.values())))
         return self.workspace(stored.id, root, rules, published=published)
@@ -199,6 +204,10 @@ class EnvironmentBuilder:
         for problem in commands.problems:
             self._notify(problem)
         return commands
+
+    def check_worktrees(self) -> None:
+        if not self.options.role.runs_turns:
+            raise UsageError("This server leaves the files to its workers, so it cannot make or merge a worktree.")
 
     def has_shell(self, stored: Summary) -> bool:
         tools = self._narrowed(_options_of(stored)).builtin_tools
@@ -352,6 +361,15 @@ class EnvironmentBuilder:
         if text not in self._told:
             self._told.add(text)
             self.options.notify(text)
+
+
+def _root_of(stored: Summary) -> Path:
+    if stored.worktree and not Path(stored.worktree.path).is_dir():
+        raise UsageError(
+            f"The worktree {stored.worktree.path} is gone. "
+            f"To go on in the project: luff worktree discard --session {stored.id}"
+        )
+    return checked_folder(Path(stored.workspace))
 
 
 def _options_of(stored: Summary | None) -> SessionOptions:

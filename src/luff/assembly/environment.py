@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -23,7 +24,7 @@ from luff.core.policy import Hooks, Ids, Limits, TurnPolicy
 from luff.core.state.agent import AgentState
 from luff.core.state.instructions import USE_SKILL
 from luff.core.state.session import SessionState
-from luff.core.verdicts import HandledInCore, Verdict
+from luff.core.verdicts import HandledInCore, Refuse, Verdict
 from luff.ids import new_secret_id
 from luff.options import Observer, OnQuestion
 from luff.providers.base import Model
@@ -45,9 +46,11 @@ from luff.tools.traits import Need
 from luff.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from luff.schemas import Shape
     from luff.telemetry.tracing import Tracing
 
 INSTRUCTIONS_CHANGED = "The tools, or instructions such as AGENTS.md, have changed."
+MOVED = "The model's instructions now name its new folder."
 _EXPORTERS_KEYS = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
 
 
@@ -78,6 +81,7 @@ class Environment(Struct, frozen=True, dict=True):
     observers: Sequence[Observer]
     tracing: "Tracing | None"
     private_hosts: set[str]  # the names that `web_fetch` has found to lead to private addresses
+    output_shape: "Callable[[], Shape | None]"  # with the checks of the caller's own type, if it is in this process
     is_detached: Callable[[], bool]  # whether this process has left its terminal
     keeps_jobs: bool = False
     git_state: str = ""  # as it was when the session began
@@ -103,7 +107,16 @@ class Environment(Struct, frozen=True, dict=True):
         if not agent.id:
             return self
         told = "\n\n".join(filter(None, [self.instructions, prompts.subagent(), agent.brief.instructions]))
-        return replace(self, brief=agent.brief, instructions=told)
+        own = replace(self, brief=agent.brief, instructions=told)
+        entered = agent.assignment.entered if agent.assignment else None
+        return own._in_worktree(entered) if entered else own
+
+    def _in_worktree(self, entered: ev.WorktreeEntered) -> "Environment":
+        root = Path(entered.workspace)
+        permissions = self.permissions.for_workspace(root)
+        workspace = replace(self.workspace, root=root, project=Path(entered.worktree.path), rules=permissions)
+        sandbox = Sandbox(self.sandbox.settings, workspace, self.sandbox.other_workspaces)
+        return replace(self, workspace=workspace, permissions=permissions, sandbox=sandbox, git_state="")
 
     @property
     def secret_variables(self) -> set[str]:
@@ -193,6 +206,8 @@ class Environment(Struct, frozen=True, dict=True):
     def assess(self, call: Call, state: SessionState, agent: AgentState) -> Verdict:
         verdict = self.permission_policy(state, agent).assess(call)
         if isinstance(verdict, HandledInCore) and call.name == DELEGATE:
+            if verdict.arguments["worktree"] and (self.published or not (self.workspace.project / ".git").exists()):
+                return Refuse("Not run: a worktree needs a git repository, and there is none. Leave `worktree` out.")
             known_tools = [*toolbox.BUILT_IN, *self.tools]
             return presets.delegation(
                 verdict.arguments, self.specialists, self._chain, known_tools, sandboxed=agent.config.sandbox
@@ -252,6 +267,8 @@ class Environment(Struct, frozen=True, dict=True):
             if any(tool.built_in and tool.traits.needs & (Need.WRITE | Need.COMMAND) for tool in offered):
                 about = instructions.about_session(self.workspace, mode or agent.config.approval_mode, self.git_state)
                 system = f"{system}\n\n{about}"
+        if agent.request.moved_at and not agent.request.basis:
+            reason = MOVED
         context = Context(system, specs, has_fillers=False)
         change = ev.ContextRebased(context, basis, reason) if agent.sent else ev.ContextSet(context, basis)
         return [change, *(() if self.brief else map(ev.Notice, found.notices))]

@@ -16,7 +16,7 @@ from luff.agent import Agent
 from luff.cli import exits, stdin
 from luff.cli.flags import Flags
 from luff.cli.output import Outlet, confirm, json_line, say, write
-from luff.cli.prompt import NOTHING_YET, Prompt, as_piped, prompt_for
+from luff.cli.prompt import NOTHING_YET, Prompt, as_piped, prompt_for, schema_in
 from luff.cli.transcript import Transcript
 from luff.core import events as ev
 from luff.core import goals
@@ -27,8 +27,9 @@ from luff.display import harmless
 from luff.errors import LuffError, StoreError, UsageError
 from luff.images import load_images
 from luff.options import NOBODY_TO_ASK, leave_open
+from luff.presentation import worktrees
 from luff.presentation.notices import notice
-from luff.session import Session
+from luff.session import Session, terms_for
 from luff.threads import in_thread
 
 
@@ -67,14 +68,19 @@ class _Headless:
         options = flags.options(say, confirm, on_question)
         if images and not prompt.text:
             raise UsageError("--image goes with a prompt. Give one.")
+        terms = terms_for(schema_in(flags.output_schema) or False) if flags.output_schema else None
+        if terms and not prompt.text:
+            raise UsageError("--output-schema goes with a prompt. A task that is resumed keeps the schema that it had.")
         async with Agent.of(options) as agent:
-            self._session = await (agent.resumed(flags.resume) if flags.resume else agent.new_session(flags.session_id))
+            self._session = await (agent.resumed(flags.resume) if flags.resume else self._new_session(agent))
             self.result.session = self._session.id
             after = (await self._session.summary()).seq if flags.resume else 0
             goal = checked_goal(flags.goal, flags.until)
             note = NOTHING_YET if prompt.silent_pipe else None
             text = prompt.text and await self._session.expanded(prompt.text)
-            await self._session.ownership.occupy(text, images, resumes=not self._streams_input, goal=goal, note=note)
+            await self._session.ownership.occupy(
+                text, images, resumes=not self._streams_input, goal=goal, note=note, terms=terms
+            )
             if flags.detach:
                 agent.detach()
                 write(sys.stdout, f"{self._session.id}\n")
@@ -84,6 +90,7 @@ class _Headless:
             pipe = prompt.silent_pipe
             interrupted = await (self._attend_with(pipe, after) if pipe else self._attend(after))
             await self._sign_off()
+            await self._offer_worktree()
             self.result = await self._session.without_undone(self.result)
             left = (await self._session.summary()).goal or (goal if self._goal_left_behind else None)
             if goal and left and self.result.outcome == "completed":
@@ -94,6 +101,25 @@ class _Headless:
         if self._lost_input or (self._bad_lines and not self._turns):
             return exits.USAGE
         return exits.code_for_result(self.result)
+
+    async def _new_session(self, agent: Agent) -> Session:
+        if not self._flags.worktree and (others := await agent.at_work_here()):
+            say(f"{worktrees.company(others)} --worktree gives a session a copy of its own.")
+        return await agent.new_session(self._flags.session_id, worktree=self._flags.worktree)
+
+    async def _offer_worktree(self) -> None:
+        if self._flags.detach or not (await self._session.summary()).worktree:
+            return
+        try:
+            changes = await self._session.worktree_diff()
+        except LuffError as error:
+            self.outlet.say(str(error))
+            return
+        for line in (worktrees.total(changes), *worktrees.warnings(changes)):
+            self.outlet.say(line)
+        self.outlet.say(
+            f"The worktree is kept. Next: luff worktree diff|bring-back|discard --session {self._session.id}"
+        )
 
     async def _attend_with(self, pipe: stdin.Piped, after: int) -> bool:
         """As `_attend`. If the pipe begins before the work ends, the run lasts until the model has answered it."""
@@ -158,7 +184,8 @@ class _Headless:
         if self._flags.output_format == "stream-json":
             self.outlet.out(json_line(event.to_json()))
         elif self._flags.output_format == "text" and isinstance(event, ev.TurnEnded) and event.answer:
-            if event.reason == "crashed":  # That was the last run's text.
+            # That was the last run's text, or is not what the reader expects.
+            if event.reason == "crashed" or (self._flags.output_schema and event.output is msgspec.UNSET):
                 return
             answer = harmless(event.answer) if sys.stdout.isatty() else event.answer
             self.outlet.out(answer.removesuffix("\n") + "\n")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from luff.core.chain import Chain, FailureKind, Refusal, Scope
 from luff.core.conversation import Call, Context, Finish, Image, Opaque, Usage
@@ -18,7 +18,7 @@ Outcome: TypeAlias = Literal["completed", "cancelled", "failed"]
 ApprovalMode: TypeAlias = Literal["plan", "default", "auto_edit", "yolo"]  # the strictest first
 
 HookKind: TypeAlias = Literal["beforeTool", "afterTool", "onMessage", "stop", "notify"]
-CheckKind: TypeAlias = Literal[HookKind, "until"]
+CheckKind: TypeAlias = Literal[HookKind, "until", "output"]
 Decision: TypeAlias = Literal["allow", "deny", "ask", "continue"]
 
 # The owner of a published agent's sessions, whose ids are secrets.
@@ -91,6 +91,7 @@ class Terms(Struct, frozen=True):
 
     max_steps: int | None = None
     unattended: bool = False  # Nobody will answer a question.
+    output_schema: dict[str, Any] | None = None  # The answer is to be JSON of this schema.
 
 
 class Brief(Struct, frozen=True, omit_defaults=True):
@@ -107,6 +108,14 @@ class Brief(Struct, frozen=True, omit_defaults=True):
     max_cost: float | None = None
     skills: tuple[str, ...] | None = None
     effort: Effort | None = None
+    worktree: bool = False
+
+
+class Worktree(Struct, frozen=True):
+    path: str
+    branch: str
+    project: str  # that its changes go back to
+    base: str  # the id of a git tree with the files that it began with
 
 
 class SessionCreated(Event, tag="session.created"):
@@ -159,6 +168,23 @@ class SessionForked(Event, tag="session.forked"):
     moved: bool = False  # It works in a worktree of its own.
 
 
+class WorktreeEntered(Event, tag="worktree.entered"):
+    """From here on, the session or the subagent works in a worktree of its own."""
+
+    workspace: str
+    worktree: Worktree
+
+
+class WorktreeLeft(Event, tag="worktree.left"):
+    """From here on, the session works in its project again. Only a subagent's worktree can be left and `kept`."""
+
+    workspace: str
+    outcome: Literal["brought_back", "discarded", "kept"]
+    id: str
+    changes: "tuple[FileChange, ...]" = ()  # what it has done to the project
+    note: str = ""  # where to find the work that has not come back
+
+
 class UserTyping(Event, tag="user.typing"):
     """No change starts for this many seconds. With 0, this writer has finished."""
 
@@ -206,6 +232,7 @@ class TurnEnded(Event, tag="turn.ended"):
     answer: str
     usage: Usage
     error: str | None = None
+    output: Any = UNSET  # the answer's value, if it was held to a schema
 
 
 class AgentStarted(Event, tag="agent.started"):
@@ -523,11 +550,14 @@ class GoalReported(Event, tag="goal.reported"):
 
 
 class CheckStarted(Event, tag="check.started"):
-    """The hooks of one kind, or a goal's command. `id` is that of the call or the message, or else the kind."""
+    """The hooks of one kind, a goal's command, or the check of an answer against its schema.
+
+    `id` is that of the call or the message, or else the kind.
+    """
 
     id: str
     kind: CheckKind
-    text: str = ""  # the command, or the message
+    text: str = ""  # the command, the message or the answer
 
 
 class CheckFinished(Event, tag="check.finished"):
@@ -662,6 +692,8 @@ AnyEvent: TypeAlias = (
     | SessionResumed
     | SessionRewound
     | SessionForked
+    | WorktreeEntered
+    | WorktreeLeft
     | UserTyping
     | BudgetSet
     | ContextSet

@@ -15,6 +15,8 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     output_limit: str
     begin_again: str
     try_again: str
+    output_schema: str
+    output_rejected: str
     jobs_will_stop: str
     mode_changed: str
     repeating: str
@@ -74,6 +76,8 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     subagent_completed: str
     subagent_stopped: str
     subagent_missed: str
+    subagent_merged: str
+    subagent_not_merged: str
     goal: str
     until: str
     goal_open: str
@@ -85,6 +89,9 @@ class Phrases(Struct, frozen=True, forbid_unknown_fields=True):
     goal_blocked: str
     no_goal: str
     sandboxed: str
+    entered_worktree: str
+    left_worktree: str
+    discarded_worktree: str
     undone: str
     redone: str
     files_differ: str

@@ -64,6 +64,8 @@ class Summary(Struct):
     delegations: int = 0
     forked_from: tuple[str, ...] = ()  # the sessions whose events it began with
     restored: str = ""  # the id of the last undo, redo or rewind that changed files
+    worktree: ev.Worktree | None = None
+    worktree_changed: bool = False  # A call has changed a file there.
 
     @property
     def model_name(self) -> str:
@@ -109,6 +111,8 @@ class Summary(Struct):
 
     def apply(self, event: Event) -> None:
         self.seq, self.updated = event.seq, event.time
+        if isinstance(event, ev.TextDelta | ev.ThinkingDelta):
+            return
         self.brake.apply(event)
         self._apply_to_all(event)
         if event.agent is None:
@@ -129,6 +133,7 @@ class Summary(Struct):
             case ev.ToolFinished():
                 self.running.pop(event.call, None)
                 self.jobs.discard(event.call)
+                self.worktree_changed |= self.worktree is not None and bool(event.changed)
             case ev.QuestionAsked():
                 self.questions[event.id] = event.options
                 self.asked[event.id] = Asked(event.kind, event.agent, event.model, event.seq, one_line(event.text, 120))
@@ -137,7 +142,17 @@ class Summary(Struct):
                 self.asked.pop(event.id, None)
 
     def _apply_to_main(self, event: Event) -> None:
+        """The events of every step come first, since each case that is passed over costs time."""
         match event:
+            case ev.StepStarted():
+                self.replying, self.retrying, self.window = True, False, event.window
+                self.compaction_asked = self.compacting = False
+            case ev.ReplyFinished(usage=usage):
+                self.replying, self.tokens = False, usage.input_tokens + usage.output_tokens
+            case ev.ToolStarted():
+                self.running[event.call] = describe_call(event.name, event.subject)
+            case ev.ToolFinished():
+                pass
             case ev.SessionCreated():
                 self.workspace, self.owner, self.config = event.workspace, event.owner, event.config
                 self.preset, self.queue, self.created = event.preset, event.queue, event.time
@@ -173,6 +188,11 @@ class Summary(Struct):
             case ev.SessionForked():
                 self.created, self.usage = event.time, Usage()
                 self.forked_from += (event.source,)
+            case ev.WorktreeEntered():
+                self.workspace, self.worktree = event.workspace, event.worktree
+            case ev.WorktreeLeft():
+                self.workspace, self.worktree, self.worktree_changed = event.workspace, None, False
+                self.restored = event.id
             case ev.FilesRestored():
                 self.restored = event.id
             case ev.TurnStarted():
@@ -206,19 +226,12 @@ class Summary(Struct):
                 self.pins.pop(event.id, None)
             case ev.MessageDelivered():
                 self.waiting -= 1
-            case ev.StepStarted():
-                self.replying, self.retrying, self.window = True, False, event.window
-                self.compaction_asked = self.compacting = False
-            case ev.ReplyFinished(usage=usage):
-                self.replying, self.tokens = False, usage.input_tokens + usage.output_tokens
             case ev.ReplyDiscarded():
                 self.replying = False
             case ev.ModelFailed():
                 self.replying, self.retrying, self.compacting = False, True, False
             case ev.ModelRouted() | ev.ModelSwitched():
                 self.model, self.model_reason, self.model_picked = event.model, event.reason, event.picked
-            case ev.ToolStarted():
-                self.running[event.call] = describe_call(event.name, event.subject)
 
     def _note_working_mode(self) -> None:
         config = self.config

@@ -1,8 +1,10 @@
 """This process's turn at running a session: it claims the session when there is work, and leaves when there is none."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
 from typing import TypeVar
 
 from luff.assembly.builder import EnvironmentBuilder
@@ -14,6 +16,7 @@ from luff.core.events import (
     Goal,
     InputAdded,
     Notice,
+    Terms,
     TurnEnded,
     TurnStarted,
 )
@@ -39,9 +42,10 @@ SHOW_AFTER_SECONDS = 0.005
 class Ownership:
     """A session's commands claim it by themselves. A face uses this only to decide how long it stays the runner."""
 
-    def __init__(self, mailbox: Mailbox, builder: EnvironmentBuilder, *, has_model: bool) -> None:
+    def __init__(self, mailbox: Mailbox, builder: EnvironmentBuilder, at_work: "set[Ownership]") -> None:
+        """It is in `at_work` for as long as it has a runner."""
+        self._at_work = at_work
         self._mailbox, self._builder = mailbox, builder
-        self.has_model = has_model  # The session already has the model that this process was told to use.
         self.is_gone = False  # Its agent has closed, or is about to.
         self.used = time.monotonic()
         self.failure: BaseException | None = None  # what killed the last runner
@@ -51,12 +55,13 @@ class Ownership:
         self._starting = asyncio.Lock()
 
     @property
-    def runs_here(self) -> bool:
-        return self._runner is not None
+    def has_model(self) -> bool:
+        """Whether the session already has the model that this process was told to use."""
+        return self._mailbox.id in self._builder.given_model
 
     @property
-    def is_idle(self) -> bool:
-        return not (self._tasks or self._starting.locked())
+    def runs_here(self) -> bool:
+        return self._runner is not None
 
     @property
     def environment(self) -> Environment | None:
@@ -92,6 +97,26 @@ class Ownership:
             await self._start(environment, prompted=False)
             return result
 
+    async def without_runner(self, move: Callable[[], Awaitable[T]]) -> T:
+        """Carry out a command that changes the workspace, which a runner cannot follow. An idle one leaves first."""
+        async with self._starting:
+            runner, summary = self._runner, await self._mailbox.summary()
+            stays = runner is not None and runner.stays_idle
+            if runner and summary.busy:
+                raise ConflictError(f"Session {summary.id} has not finished its turn. Let it end, or cancel it.")
+            if runner and summary.jobs:
+                raise ConflictError(f"Session {summary.id} has a job running. Stop it first.")
+            self.vacate()
+            await self.vacated(None)
+        try:
+            return await move()
+        finally:
+            with contextlib.suppress(ConflictError):  # Another process has taken it up.
+                if stays:
+                    await self.occupy()
+                elif not summary.busy:  # A message may have come meanwhile.
+                    await self.adopt()
+
     async def adopt(self) -> None:
         """Run the session if it has work and no runner."""
         async with self._starting:
@@ -125,6 +150,7 @@ class Ownership:
         resumes: bool = False,
         goal: Goal | None = None,
         note: str | None = None,
+        terms: Terms | None = None,
     ) -> None:
         """Become the runner, and stay it until `vacate`. With no prompt, it `resumes` a halted session if asked.
 
@@ -137,7 +163,7 @@ class Ownership:
                     lambda summary: [InputAdded(note)] if prompt or summary.can_resume or summary.busy else []
                 )
             if prompt:
-                await self._mailbox.accept(OutgoingMessage(prompt, "next", images=images, goal=goal))
+                await self._mailbox.accept(OutgoingMessage(prompt, "next", images=images, goal=goal, terms=terms))
             summary = await self._mailbox.summary()
             if resumes and (not prompt or summary.goal or summary.brake.is_paused):
                 await self._mailbox.resume()
@@ -245,7 +271,8 @@ class Ownership:
             summary = await self._mailbox.summary()
             if self.state.summary.created != summary.created:  # The id had an earlier use.
                 self.state = SessionState(self._mailbox.id)
-            if environment.built_from != summary.config:  # It would write the older mode back.
+            has_moved = environment.workspace.root != Path(summary.workspace)
+            if has_moved or environment.built_from != summary.config:  # It would write the older mode back.
                 environment = await self._builder.build(self._mailbox.id, summary, first=not self.has_model)
             journal = Journal(store, self.state, epoch)
             if first:
@@ -255,7 +282,9 @@ class Ownership:
         except BaseException:
             store.abandon(self._mailbox.id)
             raise
-        self._last_runner, self.failure, self.has_model = runner, None, True
+        self._last_runner, self.failure = runner, None
+        self._builder.given_model.add(self._mailbox.id)
+        self._at_work.add(self)
         task = asyncio.create_task(runner.run(), name=f"luff runner {self._mailbox.id}")
         task.add_done_callback(self._ended)
         self._tasks.add(task)
@@ -263,4 +292,6 @@ class Ownership:
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
+        if not self._tasks:
+            self._at_work.discard(self)
         self.failure = None if task.cancelled() else task.exception()

@@ -55,8 +55,15 @@ class Conversation(Backdrop):
         self._attention = attention
         self._asked: ev.QuestionAsked | None = None
         self._windows: dict[str, int] = {}
+        self._paths = self._paths_in(root)
+
+    async def move_to(self, root: Path) -> None:
+        self.root, self._paths = root, self._paths_in(root)
+        self._workspace = await self.session.workspace()
+
+    def _paths_in(self, root: Path) -> Paths:
         loop = asyncio.get_running_loop()
-        self._paths = Paths(root, lambda: loop.call_soon_threadsafe(self._suggest_again))
+        return Paths(root, lambda: loop.call_soon_threadsafe(self._suggest_again))
 
     @property
     def mode(self) -> ApprovalMode:
@@ -78,7 +85,7 @@ class Conversation(Backdrop):
         for event in events:
             if event.seq in shown:
                 self._take(event)
-            else:
+            elif not isinstance(event, ev.TextDelta | ev.ThinkingDelta):  # Their replies have ended.
                 self.view.apply(event)
 
     async def catch_up(self) -> None:
@@ -110,7 +117,7 @@ class Conversation(Backdrop):
 
     def status(self, columns: int) -> Lines:
         if (model := self.view.main.route.upcoming) not in self._windows:
-            self._windows[model] = self._directory.facts(model).window
+            self._windows[model] = self._directory.facts(model).working_window
         lines = live.status(self.view, self._windows[model], self.mode, columns)
         if count := self.others_waiting:
             need = f"  {counted(count, 'other session')} need{'s' * (count == 1)} you: /sessions"

@@ -27,6 +27,7 @@ from luff.core.state.files import KnownFiles
 from luff.core.state.goal import GoalState
 from luff.core.state.instructions import Instructions
 from luff.core.state.messages import Inbox, Message
+from luff.core.state.output import ExpectedOutput
 from luff.core.state.plans import Plans
 from luff.core.state.progress import Progress
 from luff.core.state.request import RequestState
@@ -51,6 +52,7 @@ class AgentState(Struct, kw_only=True):
     instructions: Instructions = field(default_factory=Instructions)
     plans: Plans = field(default_factory=Plans)
     goal: GoalState = field(default_factory=GoalState)
+    output: ExpectedOutput = field(default_factory=ExpectedOutput)
     checks: Checks = field(default_factory=Checks)
     standing: StandingOrders = field(default_factory=StandingOrders)
     effects: Effects = field(default_factory=Effects)
@@ -124,6 +126,9 @@ class AgentState(Struct, kw_only=True):
         if isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress):  # These are most of a journal.
             self.request.apply(event)
             return
+        if isinstance(event, ev.ToolStarted) and not self.effects.steers:  # Of the rest, these are a quarter.
+            self.calls.apply(event, ())
+            return
         self._before_the_parts(event)
         self.inbox.apply(event, is_subagent=self.assignment is not None, turn_is_opening=self.progress.opening)
         if self.effects.steers:
@@ -132,7 +137,7 @@ class AgentState(Struct, kw_only=True):
         self.compaction.apply(event, turn_only_compacts=self.progress.only_compacts)
         for part in (self.request, self.route, self.progress, self.files, self.plans, self.goal, self.checks):
             part.apply(event)
-        for other in (self.standing, self.instructions, self.cache):
+        for other in (self.standing, self.instructions, self.cache, self.output):
             other.apply(event)
         if self.assignment:
             self.assignment.apply(event)
@@ -145,6 +150,7 @@ class AgentState(Struct, kw_only=True):
                 message = self.inbox.waiting[event.id]
                 self.progress.note_delivery(message)
                 self.standing.note_delivery(message)
+                self.output.note_delivery(message, is_prompt=self.progress.opening)
                 if message.is_the_users and (self.id or not self.progress.opening):
                     self.effects.note_delivery(message, self.calls)
             case ev.MessageAccepted() | ev.MessageEdited() if self.inbox.makes_a_steer(event):
@@ -184,6 +190,8 @@ class AgentState(Struct, kw_only=True):
             case ev.QuestionAsked(kind="agent" | "plan") | ev.PlanPresented():
                 self.last_spoke = event.seq
             case ev.FilesRestored(is_of_rewind=False) | ev.Forbidden() | ev.Lifted() | ev.GuideFound():
+                self.untold.append(event)
+            case ev.WorktreeEntered() | ev.WorktreeLeft():
                 self.untold.append(event)
             case ev.FilesChanged() if event.guarded:
                 self.untold.append(event)

@@ -16,13 +16,14 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
     agent.untold = [*past.untold, *_news_of_jobs(past, since), *_news_of_orders(agent, past)]
     if agent.config.sandbox and not past.config.sandbox:
         agent.untold.append(ev.SessionConfigured(agent.config))
+    agent.untold += [event for event in since if _is_a_move(event)][-1:]
     if rewound.differing:
         agent.untold.append(rewound)
 
     agent.history, agent.sent, agent.due = past.history, past.sent, past.due
     agent.last_spoke, agent.last_answer = past.last_spoke, past.last_answer
     agent.mode_in_last_step, agent.progress.beginning = past.mode_in_last_step, past.progress.beginning
-    agent.files, agent.instructions = past.files, past.instructions
+    agent.files, agent.instructions, agent.output = past.files, past.instructions, past.output
     past.plans.ids_given = max(past.plans.ids_given, agent.plans.ids_given)
     agent.plans = past.plans
 
@@ -47,6 +48,10 @@ def go_back(agent: AgentState, past: AgentState, rewound: ev.SessionRewound, sin
     else:  # The past's prompt names another folder, and signed thinking is bound to what stood before it.
         agent.history.drop_signatures()
         request.miscount = 0
+
+
+def _is_a_move(event: ev.Event) -> bool:
+    return isinstance(event, ev.WorktreeEntered | ev.WorktreeLeft) and event.agent is None
 
 
 def _news_of_jobs(past: AgentState, since: Sequence[ev.Event]) -> Iterator[ev.Event]:
