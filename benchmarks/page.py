@@ -19,9 +19,7 @@ from harness import chunk, provider, tool_call
 from playwright.async_api import async_playwright
 
 STEPS, RUNS, TOKEN = 1000, 9, "the-token-of-the-benchmark"
-PROSE = (
-    "The parser reads a **line** at a time, so `parse()` has to keep what is left over. I will read on. "
-)
+PROSE = "The parser reads a **line** at a time, so `parse()` has to keep what is left over. I will read on. "
 
 # It resolves with the time since `start`, in the frame after the one that has the last reply.
 UNTIL_PAINTED = """

@@ -7,7 +7,7 @@ import re
 from axe_playwright_python.async_playwright import Axe
 from browsing import PHONE, address_of, button, from_menu, send, session_of, shows
 from playwright.async_api import expect
-from projects import TEXT, fill, run, write
+from projects import TEXT, commit_all, fill, run, write
 from support import PNG, ROOT, everything, last, posix_only
 
 from luff.terminal.commands import COMMANDS
@@ -219,6 +219,35 @@ async def test_a_long_session_opens_at_its_end_and_its_timeline_leads_to_any_ste
     assert not (workspace / "early").exists()
 
 
+async def test_a_session_starts_in_a_worktree_which_is_brought_back_and_another_is_discarded(visit, workspace):
+    fill(workspace, {"a": "old"})
+    commit_all(workspace)
+    _, page = await visit([write("kept"), "One.", write("dropped"), "Two."], "--approval-mode", "auto_edit")
+    await page.get_by_label("Work in a worktree").check()
+    await send(page, "the task")
+    await shows(page, "One.")
+    await expect(button(page, "Stop")).to_be_disabled()
+    await page.locator("#branch").click()
+    await shows(page, "+new", "#worktree")
+    assert not (workspace / "kept").exists()
+    await button(page, "Bring the changes back").click()
+    await shows(page, "brought back")
+    await expect(page.locator("dialog#worktree")).to_have_count(0)
+
+    await page.keyboard.press("Escape")
+    await from_menu(page, "Worktree")
+    await button(page, "Move into a worktree").click()
+    await expect(page.locator("dialog")).to_have_count(0)
+    await send(page, "try something")
+    await shows(page, "Two.")
+    await expect(button(page, "Stop")).to_be_disabled()
+    await send(page, "/worktree")
+    await button(page, "Discard").click()
+    await button(page, "Discard this work and its branch").click()
+    await shows(page, "The worktree is discarded.")
+    assert ((workspace / "kept").exists(), (workspace / "dropped").exists()) == (True, False)
+
+
 async def tab_to(page, target):
     """Backwards, since the composer is at the end of the page."""
     await expect(target).to_be_visible()
@@ -296,7 +325,7 @@ async def test_work_is_approved_reviewed_and_undone_by_keyboard_alone_and_axe_fi
     await page.set_viewport_size(PHONE["viewport"])
     await press(page, button(page, "More actions"))
     await expect(button(page.locator("#actions"), "Undo")).to_be_focused()
-    for key in ("ArrowDown", "ArrowDown", "ArrowDown", "Enter"):
+    for key in ("ArrowDown",) * 4 + ("Enter",):
         await page.keyboard.press(key)
     await shows(page, "This session has none.", ".standing")
     await assert_accessible(page)

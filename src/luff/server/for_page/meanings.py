@@ -59,6 +59,8 @@ async def _meaning_of(event: ev.Event) -> dict[str, Any]:
             return {"changes": None, "trespass": trespass}
         case ev.FilesRestored():
             return {"changes": None, "paths": past.restored_by(event)}
+        case ev.WorktreeLeft():
+            return {"changes": None, "count": len(event.changes)}
         case ev.ToolFinished():
             result, is_cut = outputs.for_reader(output_of(event))
             return {"label": label(event.name, event.arguments), "result": result, "is_cut": is_cut, "changes": None}

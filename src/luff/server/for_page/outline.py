@@ -48,7 +48,7 @@ class Outline:
                 self.jobs.pop(event.call, None)
                 if event.changed:
                     self.changed_at = event.seq
-            case ev.FilesRestored() | ev.SessionRewound():
+            case ev.FilesRestored() | ev.SessionRewound() | ev.WorktreeEntered() | ev.WorktreeLeft():
                 self.changed_at = event.seq
             case ev.TurnEnded():
                 self.unstarted.clear()

@@ -49,6 +49,7 @@ async def get_setup(server: TheServer) -> Response:
             "modes": [mode for mode in get_args(ApprovalMode) if strictest(mode, widest) == mode],
             "efforts": LEVELS,
             "commands": composing.shared_commands(),
+            "has_worktrees": not server.has_workers,
             "workspace": str(server.options.workspace),
         }
     )

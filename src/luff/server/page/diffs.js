@@ -1,6 +1,7 @@
 // A unified diff, with its line numbers.
 
 import { h, harmless } from "./dom.js";
+import { t } from "./words.js";
 
 const KINDS = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" };
 
@@ -28,3 +29,9 @@ export function diff(text, gutter = ({ number }) => h("span.number", { "data-num
 }
 
 export const sizeOf = ({ added, removed }) => h("span.size", {}, h("span.plus", {}, `+${added}`), " ", h("span.minus", {}, `−${removed}`));
+
+export const headingOf = (file) => [
+  h("code", {}, harmless(file.path)),
+  file.status !== "changed" && h("span.tag", {}, t(`file_${file.status}`)),
+  sizeOf(file),
+];

@@ -7,11 +7,13 @@ import { showRules } from "./rules.js";
 import { showHelp } from "./slash.js";
 import { showUsage } from "./usage.js";
 import { t } from "./words.js";
+import { showWorktree } from "./worktree.js";
 
 const ACTIONS = {
   undo: (app) => showUndo(app.view.id),
   rewind: (app) => app.rewind({}),
   fork: (app) => app.rewind({ isFork: true }),
+  worktree: (app) => showWorktree(app.view),
   standing: (app) => showRules(app.view),
   compact: (app) => app.view.ask("POST", "/compact"),
   usage: (app) => showUsage(app.view),
@@ -26,8 +28,9 @@ export function setUpHeader(app) {
       $("#actions").hidePopover();
       reporting(() => act(app));
     };
-    $("#actions").append(h(`button.${name}`, { onclick }, t(name)));
+    $("#actions").append(h(name === "delete" ? "button.delete" : "button", { onclick }, t(name)));
   }
+  $("#branch").onclick = () => reporting(() => showWorktree(app.view));
   $("#actions").onkeydown = (event) => {
     const next = { ArrowDown: event.target.nextElementSibling, ArrowUp: event.target.previousElementSibling }[event.key];
     next?.focus();
@@ -38,6 +41,10 @@ export function setUpHeader(app) {
 export function renderHeader({ view }) {
   setText($("#title"), view.info?.title || t("newSession"));
   $("#tools").hidden = !view.info;
+  const branch = view.info?.worktree?.branch ?? "";
+  $("#branch").hidden = !branch;
+  $("#branch").ariaLabel = `${t("worktree")} ${branch}`;
+  setText($("#branch span"), branch);
 }
 
 function rename(view) {

@@ -14,6 +14,8 @@ const NOTES = {
   "permission.revoked": ({ rule }) => note(t("revoked", harmless(rule))),
   "goal.reported": ({ status, text }) => status === "met" && note(t("goalMet", text)),
   "session.forked": ({ source }) => notice(t("forked", source)),
+  "worktree.entered": ({ worktree }) => note(t("enteredWorktree", worktree.path, worktree.branch)),
+  "worktree.left": ({ outcome, count, note: more }) => notice(`${t(`worktree_${outcome}`, count)} ${more ?? ""}`),
   "session.renamed": ({ title }) => note(t("renamed", title)),
   "model.routed": ({ opinions, picked, model, reason }) => (opinions || picked) && note(t("routed", model, reason)),
   "model.effort_raised": ({ model, effort, reason }) => note(t("effortRaised", model, t(`effort_${effort}`), reason)),

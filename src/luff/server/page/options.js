@@ -30,6 +30,8 @@ export class Options {
     for (const name of ["goal", "until"]) field(name).oninput = ({ target }) => composer.change({ [name]: target.value });
     field("pin").onchange = ({ target }) => composer.change({ pin: target.checked });
     field("agent").onchange = ({ target }) => composer.choose({ agent: target.value || null });
+    $("#in-worktree").onchange = ({ target }) => composer.choose({ worktree: target.checked });
+    $("#in-worktree").parentElement.hidden = !app.setup.has_worktrees;
     field("sandbox").onchange = ({ target }) => composer.choose({ sandbox: target.checked });
     for (const name of LIMITS) {
       // Half of a number must not reach a running turn, so a limit is sent only once its field is left.
@@ -63,6 +65,7 @@ export class Options {
 
     for (const name of ["goal", "until"]) setValue(field(name), draft[name]);
     for (const name of LIMITS) if (field(name) !== document.activeElement) setValue(field(name), String(budget[name] ?? ""));
+    $("#in-worktree").checked = Boolean(settings.worktree);
     field("pin").checked = draft.pin;
     field("sandbox").checked = Boolean(settings.sandbox);
     field("sandbox").disabled = Boolean(info?.sandbox);
@@ -74,6 +77,7 @@ export class Options {
       (draft.goal || draft.until) && t("goal"),
       ...LIMITS.map((name) => budget[name] && t(`within_${name}`, budget[name])),
       settings.sandbox && t("sandbox"),
+      !id && settings.worktree && t("worktree"),
       settings.agent,
     ];
     setText($("#chosen"), chosen.filter(Boolean).join(" · "));

@@ -3,7 +3,7 @@
 import { call, path } from "./api.js";
 import { inWords, someOf } from "./calls.js";
 import { checkbox, Dialog, labelled } from "./dialog.js";
-import { diff } from "./diffs.js";
+import { diff, headingOf } from "./diffs.js";
 import { complain, fill, h, harmless, reporting } from "./dom.js";
 import { t } from "./words.js";
 
@@ -68,7 +68,7 @@ class Preview {
   #show({ files, notes, left_behind = [] }, buttons) {
     fill(
       this.#shown,
-      files.length ? files.map((file) => shownFile(file, files.length <= OPEN_FILES)) : h("p.note", {}, t("noFiles")),
+      shownFiles(files),
       left_behind.map((text) => h("p", {}, t("leftBehind"), h("q", {}, text.slice(0, 200)))),
       notes.map((note) => h("p.notice", {}, harmless(note))),
       h("p.note", {}, t("undoLimits")),
@@ -77,8 +77,12 @@ class Preview {
   }
 }
 
+export const shownFiles = (files) =>
+  files.length ? files.map((file) => shownFile(file, files.length <= OPEN_FILES)) : h("p.note", {}, t("noFiles"));
+
+/** It has the `action` that would be taken on it or else, in a diff, its `status`. */
 function shownFile(file, isOpen) {
-  const summary = h("summary", {}, h("b", {}, t(`file_${file.action}`, harmless(file.path))));
+  const summary = h("summary", {}, file.action ? h("b", {}, t(`file_${file.action}`, harmless(file.path))) : headingOf(file));
   const body = () => [file.reason && h("p.ill", {}, file.reason), file.remark && h("p.note", {}, harmless(file.remark)), file.diff && diff(file.diff)];
   const fillOnce = () => element.children.length === 1 && element.append(...body().filter(Boolean));
   const element = h("details.file", { open: isOpen || Boolean(file.reason), ontoggle: fillOnce }, summary);

@@ -2,7 +2,7 @@
 
 import { query } from "./api.js";
 import { mentionsIn } from "./composer.js";
-import { diff, sizeOf } from "./diffs.js";
+import { diff, headingOf, sizeOf } from "./diffs.js";
 import { $, button, editorKeys, fill, h, harmless, reconcile, reporting, roving, setText, setValue } from "./dom.js";
 import { PATIENCE, showUndo, turnName, turnsOf } from "./past.js";
 import { t } from "./words.js";
@@ -70,8 +70,7 @@ export class Review {
       return { ...file, id: file.path, isOpen: lines <= OPEN_LINES };
     });
     reconcile($("#files"), items, ({ isOpen }) => h("details.file", { open: isOpen }, h("summary"), h("div")), (element, file) => {
-      const status = file.status !== "changed" && h("span.tag", {}, t(`file_${file.status}`));
-      fill($("summary", element), h("code", {}, harmless(file.path)), status, sizeOf(file));
+      fill($("summary", element), headingOf(file));
       element.ontoggle = () => this.#fill(element, file);
       this.#fill(element, file);
     });

@@ -93,12 +93,14 @@ export class Sidebar {
   }
 
   #drawRow(row, session) {
-    const { id, title, status, activity, workspace, updated } = session;
+    const { id, title, status, activity, worktree, updated } = session;
+    const workspace = worktree?.project ?? session.workspace;
     const isElsewhere = workspace !== this.app.setup.workspace;
     const about = [
       status === "asking" ? harmless(activity) : status !== "completed" && t(status),
       status !== "unsent" && this.app.outbox.isDelayed && this.app.outbox.pending("message", id).length && t("unsent"),
       isElsewhere && workspace.split(/[\\/]/).at(-1),
+      worktree && t("worktree"),
       session.agent,
       session.owner === "terminal" && t("terminal"),
     ];

@@ -8,6 +8,7 @@ import { showRedo, showUndo } from "./past.js";
 import { showRules } from "./rules.js";
 import { showUsage } from "./usage.js";
 import { t, translates } from "./words.js";
+import { showWorktree } from "./worktree.js";
 
 const ONLY_IN_TERMINAL = ["settings", "setup", "mcp", "detach", "quit"];
 const LIMITS = ["steps", "time", "tokens", "cost"];
@@ -55,6 +56,11 @@ const ANY_TIME = {
     app.composer.choose({ budget: { ...app.composer.settings.budget, [name]: amount === "off" ? null : Number(amount) } });
   },
   "/sandbox": (app) => app.composer.choose({ sandbox: true }),
+  "/worktree [new]": (app, which) => {
+    if (app.view.info && which !== "new") return showWorktree(app.view);
+    if (app.view.id) app.go(null);
+    app.composer.choose({ worktree: true });
+  },
   "/skills": async (app) => void new Dialog("help", t("prompts"), table(await app.slash.prompts())),
 };
 
