@@ -25,7 +25,7 @@ PROSE = "The parser reads a **line** at a time, so `parse()` has to keep what is
 UNTIL_PAINTED = """
 window.untilPainted = (start) => new Promise((resolve) => {
   const observer = new MutationObserver(() => {
-    if (!document.querySelector("#transcript > .reply:last-child")?.textContent.includes("The end.")) return;
+    if (!document.querySelector("#transcript > .reply:last-of-type")?.textContent.includes("The end.")) return;
     observer.disconnect();
     requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));
   });

@@ -13,7 +13,7 @@ from luff.server.markup import render
         ("[https://a.example](https://b.example)", 'href="https://b.example">https://a.example</a></p>'),
         ("[the parser](src/parser.py)", '<span class="place" title="src/parser.py">the parser</span>'),
         ("`https://example.com` and 2 ** 3 ** 4", "<code>https://example.com</code> and 2 ** 3 ** 4"),
-        ("- [ ] one\n- [x] two", "<li>☐ one</li>\n<li>☑ two</li>"),
+        ("- [ ] one\n- [x] two", '<li class="box">☐ one</li>\n<li class="box">☑ two</li>'),
         ("| a | b |\n|-|-|\n| `x | y` | z |\n\n```\n| `p | q` |\n```", "<td><code>x | y</code></td>\n<td>z</td>"),
         ("````\n```\n| `p | q` |\n````", "| `p | q` |"),
     ],

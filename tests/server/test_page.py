@@ -84,6 +84,16 @@ async def test_only_a_button_answers_an_approval_or_a_question_about_the_model(v
     assert (workspace / "f").read_text() == "harmless\n"
 
 
+async def test_a_failure_from_the_command_line_is_told_without_its_flags_and_under_its_own_model(visit, luff):
+    _, page = await visit([SPENT])
+    await luff("-p", "-m", "loopback:big,loopback:small", "their task")
+    await page.get_by_role("link", name="their task").click()
+    await shows(page, "choose another model", ".failure")
+    await expect(page.locator(".failure")).not_to_contain_text("--on-failure")
+    await page.locator("#model").click()
+    await shows(page, "quota", "#models li:has-text('loopback:big') .ill")
+
+
 async def test_a_reload_in_mid_stream_and_after_a_cancel_shows_the_same_text(visit):
     words = [f"word{n} " for n in range(20)]
     _, page = await visit([["**Bold** start.\n\n", *words[:10], gate := Gate(), *words[10:], Gate()]])

@@ -16,13 +16,14 @@ def apply(state: StateCore) -> None:
         if not block.children:
             continue
         if index >= 2 and state.tokens[index - 2].type == "list_item_open":
-            _draw_box(block.children[0])
+            _draw_box(state.tokens[index - 2], block.children[0])
         block.children = _with_links(_with_bold(block.children))
 
 
-def _draw_box(first: Token) -> None:
+def _draw_box(item: Token, first: Token) -> None:
     if first.type == "text" and (box := _BOXES.get(first.content[:4])):
         first.content = box + first.content[4:]
+        item.attrs["class"] = "box"
 
 
 def _with_bold(tokens: list[Token]) -> list[Token]:

@@ -13,6 +13,7 @@ from luff.presentation.calls import label, output_of
 from luff.server import markup
 from luff.server.for_page import outputs
 
+_FLAG_ABOUT_MODELS = "use --on-failure"  # The page has advice of its own in place of this.
 _NEVER_SHOWN = (ev.UserTyping, ev.GuideFound, ev.CacheRefreshed, ev.SteerAssessed)
 
 
@@ -49,6 +50,9 @@ async def _meaning_of(event: ev.Event) -> dict[str, Any]:
         case ev.MessageEvent():
             typed, names = attached.split(event.text)
             return {"text": typed, "attached": names}
+        case ev.TurnEnded(error=str(error)) | ev.AgentEnded(error=str(error)):
+            lines = [line for line in error.split("\n") if _FLAG_ABOUT_MODELS not in line]
+            return {"error": "\n".join(lines), "is_of_model": _FLAG_ABOUT_MODELS in error}
         case ev.InputAdded():
             return {"text": None}
         case ev.ContextSet():

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from luff.agent import Agent
 from luff.core.chain import Chain, Link
+from luff.errors import LuffError
 from luff.server.for_page.outline import Outline
 
 
@@ -13,6 +14,15 @@ class Offer(Struct):
     model: str
     trouble: str | None  # why it failed last, or cannot be used
     until: float | None
+
+
+async def usual(agent: Agent) -> str | None:
+    """That of a new session, if there is one."""
+    try:
+        first = (await agent.model_health())[0]
+    except LuffError:
+        return None
+    return "auto" if first.chain == "auto" else first.model
 
 
 async def offers(agent: Agent, outline: Outline | None) -> list[Offer]:
@@ -39,5 +49,5 @@ async def doubt_about(agent: Agent, outline: Outline | None, choice: str) -> dic
 
 async def _known(agent: Agent, outline: Outline | None) -> list[str]:
     """Those that the session has had come first, and then those of a new session."""
-    usual = [row.model for row in await agent.model_health() if row.chain in ("auto", "main")]
-    return list(dict.fromkeys([*(outline.models if outline else ()), *usual, *agent.models.catalogue.known_models()]))
+    of_new = [row.model for row in await agent.model_health() if row.chain in ("auto", "main")]
+    return list(dict.fromkeys([*(outline.models if outline else ()), *of_new, *agent.models.catalogue.known_models()]))

@@ -5,6 +5,7 @@ from typing import Annotated, get_args
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
+from msgspec.structs import replace
 from pydantic import Field
 
 from luff.core import attached
@@ -40,13 +41,14 @@ class Rules(Body):
 
 
 @router.get("/setup")
-async def get_setup(server: TheServer) -> Response:
+async def get_setup(server: TheServer, agent: TheAgent) -> Response:
     """What the composer offers before there is a session."""
     settings, widest = server.options.settings, server.widest_mode
     return reply(
         {
             "agents": [{"id": name, "description": it.description} for name, it in settings.agents.items()],
             "modes": [mode for mode in get_args(ApprovalMode) if strictest(mode, widest) == mode],
+            "model": await models.usual(agent),
             "efforts": LEVELS,
             "commands": composing.shared_commands(),
             "has_worktrees": not server.has_workers,
@@ -115,6 +117,14 @@ async def keep_rules(session: TheSession, body: Rules) -> Response:
     if body.in_project:
         files.add_rules_to_project((await session.workspace()).root, "allow", body.rules)
     return NoContent()
+
+
+@router.get("/sessions/{session}/rewind")
+async def preview_rewind(session: TheSession, turn: str, step: int | None = None, keep_files: bool = False) -> Response:
+    """Its messages are as the user typed them."""
+    shown = await session.rewind(step, turn=turn, keep_files=keep_files, preview=True)
+    left_behind = [attached.split(text)[0] for text in shown.left_behind]
+    return reply(replace(shown, prompt=attached.split(shown.prompt)[0], left_behind=left_behind))
 
 
 @router.get("/sessions/{session}/earlier")

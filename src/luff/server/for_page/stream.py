@@ -9,7 +9,7 @@ import msgspec
 
 from luff.agent import Agent
 from luff.core import events as ev
-from luff.errors import NotFoundError
+from luff.errors import NotFoundError, StoreError
 from luff.server.deps import Body, open_session
 from luff.server.for_page import history, live, meanings, pulse
 from luff.server.for_page.outline import Outlines
@@ -38,7 +38,11 @@ async def frames(agent: Agent, outlines: Outlines, watches: Sequence[Watch]) -> 
         except NotFoundError:
             await queue.put({"key": key, "gone": True})
         except Exception as error:
-            await queue.put(error)
+            if key is None or isinstance(error, StoreError):
+                await queue.put(error)
+            else:  # One session that cannot be read must not take the stream from the other tabs.
+                agent.options.notify(f"Cannot show a session on the page: {error!r}")
+                await queue.put({"key": key, "problem": str(error)})
 
     tasks = [asyncio.create_task(pour(watch.key, _news_of(agent, outlines, watch))) for watch in watches]
     tasks.append(asyncio.create_task(pour(None, pulse.beats(agent))))

@@ -22,7 +22,10 @@ const NOTES = {
   "model.switched": ({ picked, barred, model, previous, reason }) => !picked && notice(t(barred ? "barred" : "switched", model, previous, reason)),
   "context.rebased": ({ reason }) => notice(reason),
   notice: ({ text }) => notice(text),
-  "turn.ended": ({ outcome, error }) => ({ cancelled: note(t("turnCancelled")), failed: ["p.failure", error] })[outcome],
+  "turn.ended": ({ outcome, error, is_of_model }) => {
+    if (outcome === "failed") return ["p.failure", is_of_model ? `${error}\n${t("tryAnotherModel")}` : error];
+    return outcome === "cancelled" && note(t("turnCancelled"));
+  },
 };
 
 /** Each is the kind of its element, and its text. */

@@ -86,7 +86,7 @@ export class Options {
 
   #renderModel(chosen, info) {
     const isStandIn = Boolean(info) && !chosen && info.model !== info.chain[0] && !info.model_picked;
-    const name = chosen ?? info?.model ?? t("usualModel");
+    const name = chosen ?? info?.model ?? (this.composer.settings.agent ? null : this.app.setup.model) ?? t("usualModel");
     setText($("#model"), isStandIn ? `${name} · ${t("fallback")}` : name);
     $("#model").classList.toggle("stand-in", isStandIn);
   }

@@ -1,6 +1,6 @@
 // The dialogs that show what would be taken back, and then do exactly that.
 
-import { call, path } from "./api.js";
+import { call, path, query } from "./api.js";
 import { inWords, someOf } from "./calls.js";
 import { checkbox, Dialog, labelled } from "./dialog.js";
 import { diff, headingOf } from "./diffs.js";
@@ -11,6 +11,8 @@ const OPEN_FILES = 12; // Of more files than this, each diff is opened by hand.
 export const PATIENCE = 150; // in seconds
 
 export const turnsOf = (session) => call("GET", path("page", "sessions", session, "timeline"), undefined, PATIENCE);
+
+const previewOfRewind = (session, place) => call("GET", path("page", "sessions", session, "rewind") + query(place), undefined, PATIENCE);
 
 export function turnName(turns, id) {
   const index = turns.findIndex((turn) => turn.id === id);
@@ -158,7 +160,7 @@ export async function showRewind(app, wanted) {
     label,
     async preview() {
       const place = { turn, step, keep_files: keeps.checked };
-      const shown = await preview.ask("POST", "rewind", { ...place, preview: true });
+      const shown = await previewOfRewind(view.id, place);
       const rewind = async () => {
         const text = message.value.trim() ? message.value : null;
         await preview.ask("POST", "rewind", { ...place, text, digest: shown.digest });
@@ -182,7 +184,7 @@ export async function showFork(app, wanted) {
   const fork = async () => {
     const { turn, step } = points[select.selectedIndex];
     const isBeforePrompt = turn && !step;
-    const { prompt } = isBeforePrompt ? await view.ask("POST", "/rewind", { turn, keep_files: true, preview: true }, PATIENCE) : {};
+    const { prompt } = isBeforePrompt ? await previewOfRewind(view.id, { turn, keep_files: true }) : {};
     const { id } = await view.ask("POST", "/fork", { turn, step, worktree: worktree.checked }, PATIENCE);
     dialog.close();
     app.go(id);

@@ -1,7 +1,7 @@
 // One open session. It has the events that the transcript shows, and where the session stands, as the server tells it.
 
 import { call, path, query } from "./api.js";
-import { $, announce, h, setText, trusted } from "./dom.js";
+import { $, announce, complain, h, setText, trusted } from "./dom.js";
 import { Transcript } from "./transcript.js";
 import { t } from "./words.js";
 
@@ -111,7 +111,8 @@ export class View {
     for (const event of events) this.transcript.show(event);
   }
 
-  #take({ gone, first, seq, events, live }) {
+  #take({ gone, problem, first, seq, events, live }) {
+    if (problem !== undefined) return complain(t("cannotShow", problem));
     if (gone) return this.app.leaveGone();
     if (first) this.#showFrom(first, events);
     for (const event of first ? [] : events.filter((each) => each.seq > this.seq)) {

@@ -215,6 +215,8 @@ const WORDS = {
   retryIn: ["Trying again in {0}: {1}", "{0}后重试：{1}"],
   noRunner: ["The process that ran this turn has stopped.", "运行本轮的进程已停止。"],
   offline: ["The connection is lost. Reconnecting…", "连接已断开，正在重连…"],
+  cannotShow: ["The server cannot show this session: {0}", "服务器无法显示此会话：{0}"],
+  tryAnotherModel: ["Continue tries again. You can choose another model first.", "点击“继续”可重试，也可以先换一个模型。"],
   gone: ["That session does not exist any more.", "该会话已不存在。"],
   delete: ["Delete", "删除"],
   confirmDelete: ["Delete this session for good? Files in its workspace are kept.", "永久删除此会话？工作区中的文件会保留。"],
