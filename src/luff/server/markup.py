@@ -20,7 +20,7 @@ _FORMATTER = HtmlFormatter(nowrap=True, classprefix="c-")
 
 async def render(text: str) -> str:
     """In a thread, so that no steer waits for it."""
-    return await asyncio.to_thread(_render, text) if text else ""
+    return await asyncio.to_thread(html_of, text) if text else ""
 
 
 def _highlighted(code: str, language: str, attributes: str) -> str:
@@ -41,6 +41,6 @@ _PARSER = parser(highlight=_highlighted).disable("image")
 _PARSER.core.ruler.push("page", markup_rules.apply)
 
 
-def _render(text: str) -> str:
+def html_of(text: str) -> str:
     html = _PARSER.render(text).replace("<a href=", '<a target="_blank" rel="noopener noreferrer" href=')
     return re.sub(r'<(t[hd]) style="text-align:(\w+)"', r'<\1 class="\2"', html)

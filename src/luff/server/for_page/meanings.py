@@ -1,5 +1,6 @@
 """Events as the page gets them: with what they mean, and without what it would not show."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +15,18 @@ from luff.server import markup
 from luff.server.for_page import outputs
 
 _FLAG_ABOUT_MODELS = "use --on-failure"  # The page has advice of its own in place of this.
+_WITH_MARKDOWN = (ev.ReplyFinished, ev.PlanPresented, ev.PlanApproved, ev.QuestionAsked)
 _NEVER_SHOWN = (ev.UserTyping, ev.GuideFound, ev.CacheRefreshed, ev.SteerAssessed)
 
 
 async def explained(events: Sequence[ev.Event]) -> list[dict[str, Any]]:
-    return [msgspec.to_builtins(event) | await _meaning_of(event) for event in _worth_sending(events)]
+    """Markdown is rendered in a thread, so that no steer waits for it."""
+
+    def explain() -> list[dict[str, Any]]:
+        return [msgspec.to_builtins(event) | _meaning_of(event) for event in _worth_sending(events)]
+
+    has_markdown = any(isinstance(event, _WITH_MARKDOWN) for event in events)
+    return await asyncio.to_thread(explain) if has_markdown else explain()
 
 
 def _worth_sending(events: Sequence[ev.Event]) -> list[ev.Event]:
@@ -41,12 +49,12 @@ def _worth_sending(events: Sequence[ev.Event]) -> list[ev.Event]:
     return kept[::-1]
 
 
-async def _meaning_of(event: ev.Event) -> dict[str, Any]:
+def _meaning_of(event: ev.Event) -> dict[str, Any]:
     match event:
         case ev.ReplyFinished():
-            return {"html": await markup.render(event.text), "opaque": None, "calls": None}
+            return {"html": markup.html_of(event.text), "opaque": None, "calls": None}
         case ev.PlanPresented() | ev.PlanApproved():
-            return {"html": await markup.render(event.text)}
+            return {"html": markup.html_of(event.text)}
         case ev.MessageEvent():
             typed, names = attached.split(event.text)
             return {"text": typed, "attached": names}
@@ -75,7 +83,7 @@ async def _meaning_of(event: ev.Event) -> dict[str, Any]:
                 "heading": questions.heading(event).removeprefix(event.reason).lstrip(),
                 "preview": questions.preview(event),
                 "scope": questions.scope_of_always(event) if event.grant else None,
-                "html": await markup.render(event.text) if event.kind == "agent" else None,
+                "html": markup.html_of(event.text) if event.kind == "agent" else None,
                 "arguments": None,
             }
     return {}
