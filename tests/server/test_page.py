@@ -86,7 +86,7 @@ async def test_only_a_button_answers_an_approval_or_a_question_about_the_model(v
 
 async def test_a_failure_from_the_command_line_is_told_without_its_flags_and_under_its_own_model(visit, luff):
     _, page = await visit([SPENT])
-    await luff("-p", "-m", "loopback:big,loopback:small", "their task")
+    await luff("-p", "-m", "loopback:big", "their task")
     await page.get_by_role("link", name="their task").click()
     await shows(page, "choose another model", ".failure")
     await expect(page.locator(".failure")).not_to_contain_text("--on-failure")
@@ -149,6 +149,13 @@ async def test_enter_that_confirms_an_ime_candidate_sends_nothing_on_a_phone_in_
         360,
         360,
     ]
+    await button(page, "会话列表").click()
+    await page.get_by_label("主题").select_option("light")
+    await page.route("**/main.js", lambda route: route.abort())  # The theme must not wait for the page's modules.
+    await page.reload()
+    await expect(page.locator("html")).to_have_css("color-scheme", "light")
+    await page.unroute_all()
+    await page.reload()
     await button(page, "会话列表").click()
     await expect(page.get_by_role("link", name="你好世界")).to_be_visible()
 

@@ -150,7 +150,11 @@ export class App {
   }
 
   #onConnected(isConnected) {
-    if (isConnected) this.outbox.flush();
+    if (isConnected) {
+      if ($("#problem p").textContent === t("unreachable")) complain("");
+      this.pane.markStale();
+      this.outbox.flush();
+    }
     this.render();
   }
 

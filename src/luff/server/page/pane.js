@@ -36,6 +36,10 @@ export class Pane {
     this.render();
   }
 
+  markStale() {
+    this.#shown = null;
+  }
+
   /** Before another session is opened. */
   clear() {
     for (const panel of Object.values(this.panels)) panel.clear();
