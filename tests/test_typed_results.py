@@ -96,7 +96,17 @@ async def test_the_schema_outlasts_a_summary(start):
     assert "The notes." in everything(rig.requests[-1]) and "JSON Schema" in everything(rig.requests[-1])
 
 
-@pytest.mark.parametrize("wanted", [{"type": "objekt"}, {"findings": ["an example"]}, Gate, {"type": object()}])
+@pytest.mark.parametrize(
+    "wanted",
+    [
+        {"type": "objekt"},
+        {"findings": ["an example"]},
+        Gate,
+        {"type": object()},
+        {"$ref": "#/$defs/Missing"},
+        {"$schema": 5},
+    ],
+)
 async def test_what_is_no_schema_is_refused_before_anything_runs(start, wanted):
     rig = await start([])
     with pytest.raises(luff.UsageError, match="chema"):
@@ -138,3 +148,28 @@ async def test_an_agent_lets_go_of_a_finished_session_but_not_of_one_at_work(sta
     assert [[each() is not None for each in pair] for pair in held] == [[False, False], [True, True]]
     gate.open()
     assert [event async for event in (await rig.agent.session(id)).events(after=0, until_idle=True)][-1].answer == "two"
+
+
+async def test_a_pattern_that_backtracks_is_only_a_wrong_answer(start):
+    rig = await start([json.dumps("several ordinary words " * 5 + "."), '"plain words"'])
+    assert (await rig.session.run("title?", output={"pattern": r"^(\w+\s?)*$"})).output == "plain words"
+
+
+async def test_two_runs_at_once_each_keep_their_own_checks(start):
+    class Due(pydantic.BaseModel):
+        day: datetime.date
+
+    rig = await start(['{"day": "soon"}', '{"day": "2027-01-02"}', "[1]"])
+    results = await asyncio.gather(rig.session.run("when?", output=Due), rig.session.run("which?", output=list[int]))
+    assert [result.output for result in results] == [Due(day="2027-01-02"), [1]]
+
+
+async def test_a_follow_up_in_prose_does_not_leave_an_earlier_output_standing(luff, workspace):
+    (workspace / "schema.json").write_text(json.dumps(SCHEMA))
+    luff.script([[gate := Gate(), GOOD], "A serious bug."])
+    running = await luff.start("-p", "review", "--output-schema", "schema.json", "-o", "json", "--session-id", "s")
+    await gate.reached()
+    await luff("steer", "--session", "s", "--when", "later", "and the docs?")
+    gate.open()
+    done = await running.done()
+    assert (done.code, done.json["output"]) == (1, None)

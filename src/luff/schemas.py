@@ -1,13 +1,14 @@
-"""What an answer is held to: a JSON Schema, or a Python type that has one."""
+"""What an answer is held to: a JSON Schema, or a Python type that has one.
+
+The validator is one whose patterns take a bounded time. With Python's own, one could stop the whole process.
+"""
 
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import jsonschema
+import jsonschema_rs
 import msgspec
-import referencing
-import referencing.exceptions
 from msgspec import Struct
 
 from luff.core.text import one_line
@@ -15,6 +16,8 @@ from luff.errors import UsageError
 
 MAX_BYTES = 100_000
 FAULTS_TOLD = 5
+# One of these is in any schema that says something of its value as a whole.
+_KEYWORDS = {"type", "properties", "required", "items", "enum", "const", "anyOf", "oneOf", "allOf", "$ref", "pattern"}
 
 
 class Shape(Struct, frozen=True):
@@ -47,13 +50,12 @@ def checked(given: object) -> dict[str, Any]:
         if len(encoded := msgspec.json.encode(given)) > MAX_BYTES:
             raise UsageError(f"The output's schema is over {MAX_BYTES // 1000} kB.")
         schema: dict[str, Any] = msgspec.json.decode(encoded, type=dict[str, Any])
-        jsonschema.validators.validator_for(schema).check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise UsageError(f"The output's schema is not valid, at {error.json_path}: {error.message[:300]}") from None
+        _validator(schema)
+    except jsonschema_rs.ValidationError as error:
+        raise UsageError(f"The output's schema is not valid. {_told(error)}") from None
     except (msgspec.MsgspecError, TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"The output's schema is not a JSON object: {error}") from None
-    keywords = jsonschema.validators.validator_for(schema).VALIDATORS
-    if schema and not schema.keys() & keywords.keys():
+    if schema and not schema.keys() & _KEYWORDS:
         raise UsageError(
             "The output's schema has no keyword such as `type`, so any answer would fit. Is it an example?"
         )
@@ -61,16 +63,12 @@ def checked(given: object) -> dict[str, Any]:
 
 
 def fault_in(text: str, shape: Shape) -> str | None:
-    """Why this answer will not do. A reference to another document is never fetched."""
+    """Why this answer will not do."""
     try:
-        value = msgspec.json.decode(text)
-        kind = jsonschema.validators.validator_for(shape.schema)
-        errors = kind(shape.schema, registry=referencing.Registry()).iter_errors(value)
-        faults = [f"At {it.json_path}: {one_line(it.message, 300)}." for it in itertools.islice(errors, FAULTS_TOLD)]
-    except (msgspec.DecodeError, RecursionError) as error:
-        return f"It is not JSON: {error}."
-    except referencing.exceptions.Unresolvable as error:
-        return f"The schema refers to something that it does not hold: {one_line(str(error), 200)}."
+        errors = _validator(shape.schema).iter_errors(msgspec.json.decode(text))
+        faults = [_told(error) for error in itertools.islice(errors, FAULTS_TOLD)]
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
+        return f"It is not JSON that can be read: {error}."
     if faults:
         return " ".join(faults)
     try:
@@ -78,3 +76,15 @@ def fault_in(text: str, shape: Shape) -> str | None:
     except Exception as error:  # It is the caller's own validator.
         return one_line(str(error), 1500)
     return None
+
+
+def _validator(schema: dict[str, Any]) -> "jsonschema_rs.Validator":
+    def refuse(address: str) -> Any:
+        raise ValueError("another document is never fetched")
+
+    return jsonschema_rs.validator_for(schema, retriever=refuse, validate_formats=False)
+
+
+def _told(error: jsonschema_rs.ValidationError) -> str:
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)
+    return f"At ${place}: {one_line(error.message, 300)}."

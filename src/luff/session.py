@@ -125,10 +125,14 @@ class Session:
             return await self.result_of(receipt.id, after=before)
         from luff import schemas
 
-        shape = self._builder.output_shapes[self.id] = schemas.shape_of(output)
-        terms = Terms(output_schema=shape.schema)
-        receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until, terms=terms)
-        result = await self.result_of(receipt.id, after=before)
+        shape, awaited = schemas.shape_of(output), self._builder.output_shapes.setdefault(self.id, [])
+        awaited.append(shape)
+        try:
+            terms = Terms(output_schema=shape.schema)
+            receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until, terms=terms)
+            result = await self.result_of(receipt.id, after=before)
+        finally:
+            awaited.remove(shape)
         if result.outcome != "completed":
             return result
         if fault := schemas.fault_in(result.answer, shape):  # Another process ran it, and knew only the schema.

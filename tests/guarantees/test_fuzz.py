@@ -16,13 +16,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import APIS, posix_only
 
+from luff import schemas
 from luff.cli import command_lines
 from luff.commands import COMMANDS
 from luff.core import events as ev
 from luff.core.chain import FailureKind
 from luff.core.conversation import Usage
 from luff.errors import UsageError
-from luff.providers import http
+from luff.providers import http, plain_schemas
 from luff.providers.base import Draft, ModelFailure
 from luff.providers.failures import classify
 from luff.providers.sse import EventStream
@@ -228,3 +229,20 @@ def test_settings_are_read_alike_by_both_parsers_and_survive_an_edit(tmp_path, t
             added = editing.with_value(text, ["store"], "s")
             edited = editing.without(added, ["store"]) if removes else added
             assert files._decode(edited.encode(), tmp_path) == data | ({} if removes else {"store": "s"})
+
+
+_SCHEMA_WORDS = ("type", "object", "properties", "required", "anyOf", "allOf", "$ref", "#", "#/$defs/a", "$defs", "a")
+_SCHEMA_WORDS += ("enum", "const", "items", "oneOf", "pattern", "(")
+_schemas = st.recursive(
+    st.sampled_from((*_SCHEMA_WORDS, 1, None, True)),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(_SCHEMA_WORDS), inner, max_size=4),
+    max_leaves=12,
+)
+
+
+@fuzzed
+@given(st.dictionaries(st.sampled_from(_SCHEMA_WORDS), _schemas, max_size=4), _schemas)
+def test_any_schema_is_reworded_and_is_either_refused_or_usable(schema, value):
+    assert plain_schemas.plain(schema)["type"] == "object"
+    with contextlib.suppress(UsageError):
+        assert isinstance(schemas.fault_in(json.dumps(value), schemas.shape_of(schema)), str | None)

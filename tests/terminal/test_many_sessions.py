@@ -172,9 +172,13 @@ async def test_the_overview_puts_questions_first_and_answers_steers_and_attaches
     await screen.send("/sessions")
     text = await screen.until("work on")
     assert text.index("? ask me first") < text.index("● work on") and "touch asked" in text
-    for awaited in ("Answer it", "Always allow in this session", "Answered: allow"):
+    for awaited in ("Answer it", "Always allow in this session"):
         await screen.press("Enter")
         await screen.until(awaited)
+    await screen.press("Enter", "Down")
+    await screen.until("▸ Allow")
+    await screen.press("Enter")
+    await screen.until("Answered: allow")
     await eventually((workspace / "asked").exists)
     await screen.type("WORK")
     await screen.until(lambda text: "▸ ● work on" in text and "ask me" not in text.rpartition("❯")[2])
@@ -257,3 +261,30 @@ async def test_a_notify_hook_hears_of_a_detached_sessions_question_end_and_failu
         ("completed", "the task"),
         ("failed", "a failure"),
     ]
+
+
+async def test_looking_at_a_session_neither_runs_nor_widens_it(terminal, luff, detach, home, workspace):
+    provider = luff.script([gate := Gate(), call("write_file", path="a", content="")])
+    id = await detach("the task", "--effort", "low")
+    await gate.reached()
+    for process in processes_in(home):
+        process.kill()
+    await row_of(luff, id, "interrupted")
+    screen = await terminal(None, *YOLO, "--effort", "max")
+    await screen.send(f"/resume {id}")
+    await screen.until("has stopped")
+    assert len(provider.requests) == 1
+    await screen.send("/continue")
+    await screen.until("Ctrl+Y")
+    assert provider.requests[1]["reasoning_effort"] == "low" and not (workspace / "a").exists()
+
+
+async def test_detach_keeps_a_job_of_a_finished_turn(terminal, luff, detach, home, workspace):
+    job = call("shell", command="until [ -e go ]; do sleep 0.02; done; touch ended", background=True)
+    screen = await terminal([job, "Started.", "It has ended."], *YOLO, "the task", ready="Started.")
+    await screen.idle()
+    await screen.send("/detach")
+    await screen.until("exit 0, sane")
+    (workspace / "go").touch()
+    await eventually((workspace / "ended").exists)
+    await eventually(lambda: not processes_in(home))

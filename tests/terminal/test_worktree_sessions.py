@@ -54,7 +54,8 @@ async def test_three_detached_tasks_are_steered_approved_and_resumed_and_all_bro
     screen = await terminal(None, "-r", ready="bravo")
     await screen.press("Enter")
     await choose(screen, "Answer it")
-    await choose(screen, "Deny")
+    await screen.until("Deny")
+    await screen.press("Down", "Enter")
     for id in "abc":
         await row_of(luff, id, "completed")
     assert [path.name for path in workspace.iterdir()] == [".git"]

@@ -59,8 +59,9 @@ class EnvironmentBuilder:
         self.contexts: dict[str, object] = {}  # what the caller has given each session's tools
         self.given_model: set[str] = set()  # the sessions on which the caller's choice of model has had its say
         self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
+        self.visited: set[str] = set()  # those that the caller's mode may narrow, but was not given for
         self.chosen_efforts: set[str] = set()  # the same for the effort
-        self.output_shapes: dict[str, Shape] = {}
+        self.output_shapes: dict[str, list[Shape]] = {}  # of each session's runs that are awaited here
         self.is_detached = False
         self.servers = Servers(store, self._notify)
         self._private_hosts: set[str] = set()
@@ -148,7 +149,7 @@ class EnvironmentBuilder:
             observers=(*options.observers, *([self.tracing.observe] if self.tracing else ())),
             tracing=self.tracing,
             private_hosts=self._private_hosts,
-            output_shape=lambda: self.output_shapes.get(id),
+            output_shapes=lambda: self.output_shapes.get(id, []),
             is_detached=lambda: self.is_detached,
             keeps_jobs=options.keeps_jobs,
         )
@@ -328,7 +329,14 @@ class EnvironmentBuilder:
         if stored and stored.id in self.chosen_modes and not options.role.is_service:
             modes = Modes(stored.config.approval_mode, stored.config.after_plan)
         else:
-            modes = modes_for(options, settings, session_options, stored, first=first)
+            modes = modes_for(
+                options,
+                settings,
+                session_options,
+                stored,
+                first=first,
+                only_narrows=bool(stored and stored.id in self.visited),
+            )
         if stored and modes.is_narrowed:
             name, was = log_name(stored), stored.config.approval_mode
             self._notify(f"Session {name} ran in the mode {was}, and goes on in the stricter {modes.now}.")

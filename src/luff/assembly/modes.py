@@ -16,7 +16,13 @@ class Modes(NamedTuple):
 
 
 def modes_for(
-    options: AgentOptions, settings: Settings, session_options: SessionOptions, stored: Summary | None, *, first: bool
+    options: AgentOptions,
+    settings: Settings,
+    session_options: SessionOptions,
+    stored: Summary | None,
+    *,
+    first: bool,
+    only_narrows: bool,
 ) -> Modes:
     """`plan` is asked for once, since an approval ends it. So it does not limit the mode that follows."""
     given = options.approval_mode
@@ -33,7 +39,7 @@ def modes_for(
         return Modes("plan", strictest(widest, was.after_plan))
     # A flag is given for this session. An Agent's mode is for all, so what the user chose for one comes first.
     is_flag = first and options.role is Role.COMMAND_LINE
-    if given and (is_flag or not (stored.mode_chosen or "plan" in (given, was.approval_mode))):
+    if given and not only_narrows and (is_flag or not (stored.mode_chosen or "plan" in (given, was.approval_mode))):
         return Modes(strictest(given, _lasting(preset)), widest)
     now = strictest(widest, was.approval_mode)
     return Modes(now, strictest(widest, was.after_plan), now != was.approval_mode)

@@ -29,7 +29,7 @@ class Flags:
     add_dirs: tuple[str, ...] = ()
     keep_jobs: bool = False
     detach: bool = False
-    output_schema: str | None = None
+    output_schema: str | None = None  # as JSON
     worktree: bool = False
     session_id: str | None = None
     resume: str | None = None

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import json
 import os
 import shlex
 import signal
@@ -16,11 +17,12 @@ from luff.agent import Agent
 from luff.cli import exits, stdin
 from luff.cli.flags import Flags
 from luff.cli.output import Outlet, confirm, json_line, say, write
-from luff.cli.prompt import NOTHING_YET, Prompt, as_piped, prompt_for, schema_in
+from luff.cli.prompt import NOTHING_YET, Prompt, as_piped, prompt_for
 from luff.cli.transcript import Transcript
 from luff.core import events as ev
 from luff.core import goals
 from luff.core.events import Event
+from luff.core.features.output import INVALID
 from luff.core.inbox import checked_goal
 from luff.core.result import Result, tally
 from luff.display import harmless
@@ -58,7 +60,7 @@ class _Headless:
         self._input_closed = asyncio.Event()
         self._turns = self._bad_lines = 0
         self._shown = 0  # the seq of the last event
-        self._lost_input = False
+        self._lost_input = self._lacks_output = False
         self._goal_left_behind = self._was_just_rewound = False
         self._session: Session
 
@@ -68,7 +70,7 @@ class _Headless:
         options = flags.options(say, confirm, on_question)
         if images and not prompt.text:
             raise UsageError("--image goes with a prompt. Give one.")
-        terms = terms_for(schema_in(flags.output_schema) or False) if flags.output_schema else None
+        terms = None if flags.output_schema is None else terms_for(json.loads(flags.output_schema) or False)
         if terms and not prompt.text:
             raise UsageError("--output-schema goes with a prompt. A task that is resumed keeps the schema that it had.")
         async with Agent.of(options) as agent:
@@ -96,6 +98,10 @@ class _Headless:
             if goal and left and self.result.outcome == "completed":
                 self.outlet.say(f"Not yet reached: {goals.described(left)}.")
                 return exits.FAILED
+        if self._lacks_output and self.result.outcome == "completed":
+            self.result.outcome, self.result.reason = "failed", INVALID
+            self.result.error = "A later message had a turn of its own, whose answer was not held to the schema."
+            self.outlet.say(self.result.error)
         if interrupted:
             return exits.CANCELLED
         if self._lost_input or (self._bad_lines and not self._turns):
@@ -176,7 +182,9 @@ class _Headless:
         if isinstance(event, ev.GoalSet):
             self._goal_left_behind = event.goal is None and self._was_just_rewound
         self._was_just_rewound = isinstance(event, ev.SessionRewound)
-        self._turns += isinstance(event, ev.TurnEnded)
+        if isinstance(event, ev.TurnEnded):
+            self._turns += 1
+            self._lacks_output = self._flags.output_schema is not None and event.output is msgspec.UNSET
         if self._progress:
             self.outlet.err(self._progress.render(event))
         elif text := notice(event):
@@ -184,8 +192,9 @@ class _Headless:
         if self._flags.output_format == "stream-json":
             self.outlet.out(json_line(event.to_json()))
         elif self._flags.output_format == "text" and isinstance(event, ev.TurnEnded) and event.answer:
-            # That was the last run's text, or is not what the reader expects.
-            if event.reason == "crashed" or (self._flags.output_schema and event.output is msgspec.UNSET):
+            if (
+                event.reason in ("crashed", INVALID) or self._lacks_output
+            ):  # It is not the text that the reader expects.
                 return
             answer = harmless(event.answer) if sys.stdout.isatty() else event.answer
             self.outlet.out(answer.removesuffix("\n") + "\n")

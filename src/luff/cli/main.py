@@ -98,6 +98,10 @@ def run(headless: bool, continues: bool, **flags: Any) -> int:
         raise click.UsageError("-c stands for -r latest. Give only one.")
     inherited = detached.inherited_flags()
     flags["resume"] = "latest" if continues else flags["resume"]
+    if flags["output_schema"]:
+        from luff.cli.prompt import schema_in
+
+        flags["output_schema"] = schema_in(flags["output_schema"])
     given = inherited or Flags(**flags)
     gc.disable()  # Imports make much that lives on, and no garbage. Each face turns it on again.
     if not (headless or given.detach or given.input_format != "text"):

@@ -49,12 +49,13 @@ def as_piped(text: str) -> str:
     return f"<stdin>\n{text}\n</stdin>"
 
 
-def schema_in(file: str) -> object:
+def schema_in(file: str) -> str:
+    """As JSON on one line."""
     from luff.decoding import decode
 
     try:
         with Path(file).expanduser().open("rb") as stream:
-            return json.loads(decode(stream.read(MAX_SCHEMA_FILE_BYTES)).text)
+            return json.dumps(json.loads(decode(stream.read(MAX_SCHEMA_FILE_BYTES)).text))
     except OSError as error:
         raise UsageError(f"Cannot read the schema {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

@@ -50,5 +50,4 @@ def tally(result: Result, event: Event) -> None:
         case ev.TurnEnded():
             result.outcome, result.answer = event.outcome, event.answer
             result.reason, result.error = event.reason, event.error
-            if event.output is not UNSET or event.outcome != "completed":
-                result.output = None if event.output is UNSET else event.output
+            result.output = None if event.output is UNSET else event.output

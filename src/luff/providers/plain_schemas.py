@@ -46,7 +46,7 @@ class _Rewording:
         if isinstance(parts := own.get("allOf"), list) and len(parts) == 1 and isinstance(parts[0], dict):
             del own["allOf"]
             return self.of(parts[0] | own, within)
-        if choices := own.pop("anyOf", None) or own.pop("oneOf", None):
+        if isinstance(choices := own.pop("anyOf", None) or own.pop("oneOf", None), list):
             shared = {keyword: own.pop(keyword) for keyword in ("type",) if keyword in own}
             alternatives = [self.of(shared | each, within) for each in choices if isinstance(each, dict)]
             return self._with_parts(own, within) | {"anyOf": alternatives}
@@ -54,10 +54,10 @@ class _Rewording:
 
     def _with_parts(self, schema: Json, within: tuple[str, ...]) -> Json:
         reword = functools.partial(self.of, within=within)
-        if isinstance(properties := schema.get("properties"), dict):
+        if isinstance(properties := schema.pop("properties", None), dict):
             schema["properties"] = {name: reword(each) for name, each in properties.items()}
         if isinstance(required := schema.get("required"), list):
-            schema["required"] = [name for name in required if name in schema.get("properties", ())]
+            schema["required"] = [name for name in schema.get("properties", ()) if name in required]
         for keyword in ("items", "prefixItems", "allOf", "additionalProperties", "propertyNames", "not"):
             match schema.get(keyword):
                 case dict(part):

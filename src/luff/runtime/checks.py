@@ -84,8 +84,8 @@ class Checks:
         from luff import schemas
 
         agent, environment = self._agent, self._environment()
-        shape, own = schemas.Shape(agent.output.schema or {}), environment.output_shape()
-        shape = own if own and own.schema == shape.schema else shape
+        own = (shape for shape in environment.output_shapes() if shape.schema == agent.output.schema)
+        shape = next(own, schemas.Shape(agent.output.schema or {}))
         fault = await in_thread(lambda: schemas.fault_in(typed_answers.json_in(check.text), shape))
 
         def verdict() -> list[ev.Event]:

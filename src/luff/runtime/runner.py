@@ -105,10 +105,10 @@ class Runner:
             self.hand_over(0)
         return left
 
-    def vacate(self) -> None:
-        """Leave once the work is done. Background jobs end then."""
+    def vacate(self, *, outlasts_jobs: bool) -> None:
+        """Leave once the work is done. Background jobs end then, unless they count as work."""
         self.stays_idle = False
-        self._main.leave_when_done(True)
+        self._main.leave_when_done(not outlasts_jobs)
 
     def stay(self) -> None:
         """Wait for messages when there is nothing to do."""

@@ -36,6 +36,8 @@ async def frames(
         receipt, before = await session.queue_turn(text, terms=terms)
         run.message = receipt.id
         return run.told(trace.frames(before, receipt.id))
+    if terms.output_schema is not None:
+        raise ConflictError("This session waits for the answer to a question, so it cannot begin a run with a schema.")
     # Somebody else may have answered the one that this caller was shown, and its "allow" is not for the next.
     shown_id = await agent.store.shared(run.shown_key)
     shown = next((question for question in questions if question.id == shown_id), None)

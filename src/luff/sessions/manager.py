@@ -77,7 +77,6 @@ class SessionManager:
         if ownership := self._ownerships.get(id):
             await ownership.close()
             self._recent.discard(ownership)
-            self.builder.given_model.discard(id)
 
     async def close(self) -> None:
         try:

@@ -189,10 +189,16 @@ class Ownership:
                 raise UsageError(str(error)) from None
         return runner is not None
 
-    def vacate(self) -> None:
-        """Let the runner leave once the work is done. Background jobs end with it."""
+    def only_visit(self) -> None:
+        """This process's model, effort and mode were not given for this session. The mode can still narrow it."""
+        if not self.has_model:
+            self._builder.given_model.add(self._mailbox.id)
+            self._builder.visited.add(self._mailbox.id)
+
+    def vacate(self, *, outlasts_jobs: bool = False) -> None:
+        """Let the runner leave once the work is done. Background jobs end with it, unless it `outlasts_jobs`."""
         if runner := self._runner:
-            runner.vacate()
+            runner.vacate(outlasts_jobs=outlasts_jobs)
 
     async def step_aside(self) -> bool:
         """Leave, if the turn only waits for answers. Returns whether it did."""

@@ -23,9 +23,9 @@ class Leftovers:
     def running(self) -> "list[Session]":
         return [session for session in self._sessions.values() if session.ownership.runs_here]
 
-    def keep(self, session: "Session") -> None:
+    def keep(self, session: "Session", *, with_jobs: bool = False) -> None:
         """It runs until its work is done, if this process runs it."""
-        session.ownership.vacate()
+        session.ownership.vacate(outlasts_jobs=with_jobs)
         self._sessions[session.id] = session
 
     def take_back(self, session: "Session") -> None:

@@ -93,9 +93,10 @@ class Overview:
             Choice("resume", "Let it go on") if summary.brake.is_paused else Choice("pause", "Pause it"),
             Choice("cancel", "Cancel its turn"),
         ]
-        match await screen.pick(summary.title, actions):
-            case "attach":
-                return True
+        if (action := await screen.pick(summary.title, actions)) == "attach":
+            return True
+        session.ownership.only_visit()
+        match action:
             case "answer":
                 await self._answer(session)
             case "steer":
@@ -139,7 +140,8 @@ class Overview:
         heading = paint.line(screen.columns, (f"  {one_line(title)}", "dim"))
         self._printer.emit([heading, *blocks.question(question, screen.columns)])
         own_words = [Choice("", "Something else…")] if question.kind == "agent" else []
-        answer = await screen.pick(title, [*choices_for(question, None), *own_words])
+        # Nothing is highlighted, so that one Enter too many approves nothing.
+        answer = await screen.pick_from(title, Menu([*choices_for(question, None), *own_words], screen.close_dialog))
         if answer := await screen.ask("Your answer") if answer == "" else answer:
             await session.answer(question.id, answer)
             self._printer.say(f"Answered: {answer}")

@@ -41,7 +41,8 @@ class Switcher:
         self._told: set[str] = set()
         self._leftovers, self._stack, self._attention = leftovers, leftovers.resources, Attention(screen)
         self._attached: set[str] = set()  # the sessions that outlive the terminal
-        self._is_closed = False
+        self._shown: set[str] = set()
+        self._is_closed = self._is_detaching = False
         self._offering: asyncio.Task[None] | None = None
         self._current: Conversation | None = None
         self.agent: Agent
@@ -81,7 +82,7 @@ class Switcher:
             session = await self.agent.new_session(launch.session_id, worktree=worktree)
         if launch.attaches and (await session.summary()).title:
             self._attached.add(session.id)
-        await self.show(session)
+        await self.show(session, is_named_at_launch=True)
 
     def overview(self) -> Overview:
         open_id = self._current.session.id if self._current else ""
@@ -89,7 +90,7 @@ class Switcher:
 
     def detach(self) -> None:
         """Quit, and leave the open session's work going."""
-        self._attached.add(self.current.session.id)
+        self._is_detaching = True
         self.screen.quit()
 
     async def close(self) -> None:
@@ -98,18 +99,22 @@ class Switcher:
         for session in self._leftovers.running:
             self.printer.say(f"This goes on in the background: luff attach {session.id}")
 
-    async def show(self, session: Session) -> None:
+    async def show(self, session: Session, *, is_named_at_launch: bool = False) -> None:
         """Run this session in place of the open one, which stays open if that fails, and else finishes its work."""
         if self._current and self._current.session.id == session.id:
             return
-        was_busy = (await session.summary()).busy and await session.is_attended()
-        try:
-            await session.ownership.occupy()
-            elsewhere = False
-        except ConflictError:
-            elsewhere = True
-        if was_busy or elsewhere:
+        is_busy, elsewhere = (await session.summary()).busy, False
+        if not is_named_at_launch:
+            session.ownership.only_visit()
+        # To look at a session whose process has died is not to go on with it.
+        if is_named_at_launch or not is_busy or await session.is_attended():
+            try:
+                await session.ownership.occupy()
+            except ConflictError:
+                elsewhere = True
+        if elsewhere or (is_busy and not is_named_at_launch and session.id not in self._shown):
             self._attached.add(session.id)
+        self._shown.add(session.id)
         self._leftovers.take_back(session)
         await self._leave()
         root = Path((await session.summary()).workspace)
@@ -233,10 +238,11 @@ class Switcher:
         if conversation := self._current:
             self._current, self.screen.question = None, None
             session, summary = conversation.session, await conversation.session.summary()
-            is_at_work = summary.busy and not summary.cancelling
-            goes_on = is_at_work and (not farewell or session.id in self._attached)
-            if goes_on:
-                self._leftovers.keep(session)
+            with_jobs = self._is_detaching and self._launch.leave_terminal is not None
+            is_at_work = (summary.busy and not summary.cancelling) or (with_jobs and bool(summary.jobs))
+            may_go_on = not farewell or self._is_detaching or session.id in self._attached
+            if goes_on := is_at_work and may_go_on and await session.is_attended():
+                self._leftovers.keep(session, with_jobs=with_jobs)
             else:
                 await self.agent.release(session)
             await conversation.catch_up()
