@@ -6,7 +6,7 @@ A method here becomes a command of every face by a line in `commands.py`, which 
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Container, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from luff.core.effort import EffortChoice
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
 from luff.core.features.undo import Diff, Point, Step, Undo
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
+from luff.core.mentions import Mentionable, may_expand
 from luff.core.receipts import Receipt
 from luff.core.result import Result, SideAnswer, tally
 from luff.core.standing import StandingOrder
@@ -156,17 +157,25 @@ class Session:
         return replace(result, files_changed=[path for path in result.files_changed if path not in undone])
 
     async def commands(self) -> list[PromptCommand]:
-        """The slash commands that stand for a message: prompt files, skills, /init and /review."""
-        return self._builder.prompt_commands(await self.summary()).listed()
+        """The slash commands that stand for a message: prompt files, skills, /init, /review and MCP prompts."""
+        summary = await self.summary()
+        own, material = self._builder.prompt_commands(summary).listed(), self._builder.mcp_material(summary)
+        taken = {command.name for command in own}
+        return own + [it for it in (await material.commands() if material else ()) if it.name not in taken]
 
-    async def expanded(self, text: str) -> str:
-        """With what its slash command stands for, if it begins with one."""
-        if (
-            not (isinstance(text, str) and text.startswith("/"))
-            or (summary := await self.summary()).owner == ev.PUBLISHED
-        ):
+    async def resources(self) -> list[Mentionable]:
+        """What its MCP servers have for `@` to attach."""
+        material = self._builder.mcp_material(await self.summary())
+        return await material.resources() if material else []
+
+    async def expanded(self, text: str, *, pasted: Container[str] = ()) -> str:
+        """With what its slash command stands for, and the MCP resources that it mentions, unless they were `pasted`."""
+        if not (isinstance(text, str) and may_expand(text)) or (summary := await self.summary()).owner == ev.PUBLISHED:
             return text
-        return self._builder.prompt_commands(summary).expanded(text)
+        if text.startswith("/"):
+            text = self._builder.prompt_commands(summary).expanded(text)
+        material = self._builder.mcp_material(summary)
+        return await material.expanded(text, pasted) if material else text
 
     async def post(self, text: str) -> None:
         """Store a steer, and leave it to whoever runs the session, now or later."""

@@ -1,7 +1,9 @@
 """From what the caller asked for, and what a session has stored, to the environment that the session is run with."""
 
 import dataclasses
+import functools
 import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,8 +38,6 @@ from luff.telemetry import exporters
 from luff.tools import toolbox
 from luff.tools.hooks import Hook
 from luff.tools.mcp import names
-from luff.tools.mcp.servers import Servers
-from luff.tools.mcp.tools import Served
 from luff.tools.permissions import Policy
 from luff.tools.rule_set import OwnRules, RuleSet
 from luff.tools.sandbox import Sandbox
@@ -45,6 +45,9 @@ from luff.tools.skills import Skill, discover
 from luff.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from luff.tools.mcp.material import Material
+    from luff.tools.mcp.servers import Server, Servers
+    from luff.tools.mcp.tools import Served
     from luff.tools.prompt_files import PromptCommands
 
 
@@ -59,9 +62,17 @@ class EnvironmentBuilder:
         self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
         self.chosen_efforts: set[str] = set()  # the same for the effort
         self.is_detached = False
-        self.servers = Servers(store, self._notify)
+        self._servers: Servers | None = None
         self._private_hosts: set[str] = set()
         self.tracing = exporters.tracing_for(options.settings.tracing, options.tracer_provider, self._notify)
+
+    @property
+    def servers(self) -> "Servers":
+        """A run with no MCP server never imports them."""
+        from luff.tools.mcp.servers import Servers
+
+        self._servers = self._servers or Servers(self._store, self._notify)
+        return self._servers
 
     async def chain(self, choice: ModelChoice, stored: Summary) -> Chain:
         settings = self.settings_for(Path(stored.workspace))
@@ -85,7 +96,8 @@ class EnvironmentBuilder:
         return SessionCreated(workspace=str(root), owner=owner, config=config, preset=name, queue=preset.queue)
 
     async def close(self) -> None:
-        await self.servers.close()
+        if self._servers:
+            await self._servers.close()
         if self.tracing:
             await self.tracing.close()
         await self.router.classifiers.close()
@@ -200,6 +212,28 @@ class EnvironmentBuilder:
             self._notify(problem)
         return commands
 
+    def mcp_material(self, stored: Summary) -> "Material | None":
+        """The prompts and resources of the session's servers, other than those that a rule denies as a whole."""
+        if stored.owner == PUBLISHED or not self.options.role.runs_turns:
+            return None
+        root = Path(stored.workspace)
+        if not (settings := self.settings_for(root)).mcp_servers:
+            return None
+        from luff.tools.mcp.material import Material
+
+        async def start(chosen: Collection[str]) -> "Sequence[Server]":
+            return await self.servers.start({name: settings.mcp_servers[name] for name in chosen}, checked_folder(root))
+
+        rules = self.rules(settings, root, stored).with_own(OwnRules(tuple(stored.forbids.values())))
+        wanted = self._narrowed(_options_of(stored)).mcp_tools
+        usable = [
+            name
+            for name, entry in settings.mcp_servers.items()
+            if any(names.reaches(each, name) for each in wanted)
+            and not (entry.disabled or rules.denying(f"{names.of_server(name)}__"))
+        ]
+        return Material(usable, start)
+
     def has_shell(self, stored: Summary) -> bool:
         tools = self._narrowed(_options_of(stored)).builtin_tools
         return tools if isinstance(tools, bool) else "shell" in tools
@@ -231,13 +265,21 @@ class EnvironmentBuilder:
 
     async def _served(
         self, options: AgentOptions, settings: Settings, root: Path, permissions: RuleSet
-    ) -> Served | None:
+    ) -> "Served | None":
         def is_wanted(tool: str) -> bool:
             return any(names.covers(each, tool) for each in options.mcp_tools) and not permissions.denying(tool)
 
         entries = settings.mcp_servers.items()
         wanted = {name: it for name, it in entries if any(names.reaches(each, name) for each in options.mcp_tools)}
-        return Served(await self.servers.start(wanted, root), is_wanted).latest() if wanted else None
+        if not wanted:
+            return None
+        from luff.tools.mcp.tools import Served
+
+        started = await self.servers.start(wanted, root)
+        check_rules = functools.partial(self.servers.check_rules, configured=settings.mcp_servers, started=started)
+        hooked = (tool for hook in self.hooks(settings) for tool in hook.tools)
+        check_rules([*settings.permissions.allow, *settings.permissions.deny, *hooked, *options.mcp_tools])
+        return Served(started, is_wanted, check_rules=check_rules).latest()
 
     async def _check_prices(self, chain: Chain, settings: Settings) -> None:
         helpers = policy.utility_models(settings, self.models.catalogue, chain.models[0])[:1]

@@ -35,8 +35,6 @@ from luff.tools import guides, toolbox
 from luff.tools.base import Tool
 from luff.tools.hooks import Hook
 from luff.tools.mcp import names
-from luff.tools.mcp.servers import secret_variables
-from luff.tools.mcp.tools import Served
 from luff.tools.permissions import Policy
 from luff.tools.rule_set import SHELL, OwnRules, RuleSet
 from luff.tools.sandbox import Sandbox
@@ -46,6 +44,7 @@ from luff.tools.workspace import Workspace
 
 if TYPE_CHECKING:
     from luff.telemetry.tracing import Tracing
+    from luff.tools.mcp.tools import Served
 
 INSTRUCTIONS_CHANGED = "The tools, or instructions such as AGENTS.md, have changed."
 _EXPORTERS_KEYS = ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS")
@@ -64,7 +63,7 @@ class Environment(Struct, frozen=True, dict=True):
     workspace: Workspace
     builtin_tools: bool | Sequence[str]
     own_tools: Sequence[Tool]
-    served: Served | None
+    served: "Served | None"
     all_skills: Mapping[str, Skill]
     permissions: RuleSet
     hooks: Sequence[Hook]
@@ -97,6 +96,8 @@ class Environment(Struct, frozen=True, dict=True):
         permissions = self.permissions.with_own(OwnRules(tuple(state.summary.forbids.values()), state.allows))
         if permissions is self.permissions:
             return self
+        if self.served:
+            self.served.check_rules([*state.summary.forbids.values(), *state.allows])
         return replace(self, permissions=permissions, workspace=replace(self.workspace, rules=permissions))
 
     def for_agent(self, agent: AgentState) -> "Environment":
@@ -108,7 +109,11 @@ class Environment(Struct, frozen=True, dict=True):
     @property
     def secret_variables(self) -> set[str]:
         tokens = (VARIABLE.fullmatch(preset.token or "") for preset in self.settings.agents.values())
-        keys = self.models.catalogue.secret_variables() | secret_variables(self.settings.mcp_servers.values())
+        keys = self.models.catalogue.secret_variables()
+        if self.settings.mcp_servers:
+            from luff.tools.mcp.servers import secret_variables
+
+            keys = keys | secret_variables(self.settings.mcp_servers.values())
         return {*keys, *self.store_variables, "LUFF_TOKEN", *_EXPORTERS_KEYS, *(match[1] for match in tokens if match)}
 
     @cached_property

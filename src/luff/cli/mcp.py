@@ -1,10 +1,11 @@
 """`luff mcp`."""
 
 import asyncio
+import logging
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -13,15 +14,17 @@ from luff.caller import only_for_the_user
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import say, write, write_json
 from luff.display import harmless
-from luff.errors import UsageError
+from luff.errors import NotFoundError, UsageError
 from luff.settings import files
 from luff.settings.home import current_folder
 from luff.settings.schema import McpServer
 from luff.store import Store
 from luff.tools.mcp import names
-from luff.tools.mcp.servers import Server, Servers
+from luff.tools.mcp.messages import Offers
+from luff.tools.mcp.servers import Server, Servers, resolved
 
 PATIENCE_SECONDS = 20
+MAX_RESOURCES_SHOWN = 20
 
 
 async def add(
@@ -45,13 +48,17 @@ async def add(
     say(f"Added {name} to {files.add_server(name, msgspec.to_builtins(entry), here if project else None)}.")
     for server in await tried(store, {name: entry}, here):
         say(f"{name}: {server.status}.")
+        for problem in server.problems:
+            say(f"{name}: {problem}.")
 
 
 async def show(store: Store, trust: bool, output_format: str) -> int:
     if trust:
         only_for_the_user("trusts a folder")
-    entries = files.load(here := current_folder(), say, trust=trust).mcp_servers
-    servers = {server.name: server for server in await tried(store, entries, here)}
+    settings = files.load(here := current_folder(), say, trust=trust)
+    entries, rules = settings.mcp_servers, [*settings.permissions.allow, *settings.permissions.deny]
+    servers = {server.name: server for server in await tried(store, entries, here, rules)}
+    offers = {name: (name in servers and servers[name].offers) or Offers() for name in entries}
     rows = [
         {
             "name": name,
@@ -59,13 +66,17 @@ async def show(store: Store, trust: bool, output_format: str) -> int:
             "state": servers[name].state if name in servers else "disabled",
             "status": servers[name].status if name in servers else "disabled",
             "tools": [names.of_tool(name, tool.name) for tool in (name in servers and servers[name].tools) or ()],
+            "prompts": [f"/{names.short(name)}:{names.short(it.name)}" for it in offers[name].prompts],
+            "resources": [f"@{names.short(name)}:{it.uri}" for it in offers[name].resources],
+            "problems": servers[name].problems if name in servers else (),
         }
         for name, entry in entries.items()
     ]
     if output_format == "json":
         write_json(rows)
     for row in rows if output_format == "text" else ():
-        tools = "".join(f"    {tool}\n" for tool in row["tools"])
+        shown = [*row["tools"], *row["prompts"], *row["resources"][:MAX_RESOURCES_SHOWN]]
+        tools = "".join(f"    {line}\n" for line in shown) + "".join(f"  {line}\n" for line in row["problems"])
         write(sys.stdout, harmless(f"{row['name']}  {row['target']}\n  {row['status']}\n{tools}"))
     if not rows:
         say("There are no MCP servers. See: luff mcp add --help")
@@ -78,12 +89,66 @@ def remove(name: str) -> int:
     return COMPLETED
 
 
-async def tried(store: Store, entries: Mapping[str, McpServer], root: Path) -> tuple[Server, ...]:
-    """Each as it is once it is up or down, or has had its time."""
-    servers = Servers(store, lambda text: None)
+async def log_in(store: Store, name: str, scopes: tuple[str, ...]) -> int:
+    only_for_the_user("logs in to servers")
+    here = current_folder()
+    entry = _entry(name, here)
+    from luff.tools.mcp import oauth
+
+    if not oauth.is_possible(entry):
+        why = 'its entry has an Authorization header, or "oauth": false' if entry.url else "it has no URL"
+        raise UsageError(f"Cannot log in to {name}: {why}.")
+    logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)  # Its errors are raised too, and are worded there.
+    await oauth.log_in(_resolved(name, entry, here), scopes)
+    say(f"Logged in to {name}.")
+    servers = await tried(store, {name: entry}, here)
+    for server in servers:
+        say(f"{name}: {server.status}.")
+    return FAILED if any(server.state == "failed" for server in servers) else COMPLETED
+
+
+async def log_out(name: str) -> int:
+    """A URL stands for a server whose entry is gone."""
+    only_for_the_user("logs out of servers")
+    here = current_folder()
+    entry = McpServer(url=name) if re.match(r"https?://", name) else _resolved(name, _entry(name, here), here)
+    from luff.tools.mcp import oauth
+
+    logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)
+    revoked = await oauth.log_out(entry) if entry.url else None
+    if revoked is None:
+        say(f"You were not logged in to {name}.")
+    else:
+        say(f"Logged out of {name}. Its tokens are deleted{' and revoked' if revoked else ', but not revoked'}.")
+    return COMPLETED
+
+
+def _entry(name: str, here: Path) -> McpServer:
+    if not (entry := files.load(here, say).mcp_servers.get(name)):
+        raise NotFoundError(f"There is no MCP server {name!r}. `luff mcp list` shows them.")
+    return entry
+
+
+def _resolved(name: str, entry: McpServer, here: Path) -> McpServer:
+    try:
+        return resolved(entry, here)
+    except UsageError as error:
+        raise UsageError(f"The MCP server {name} cannot be used: {error}.") from None
+
+
+async def tried(
+    store: Store, entries: Mapping[str, McpServer], root: Path, rules: Iterable[str] = ()
+) -> tuple[Server, ...]:
+    """Each as it is once it is up or down, or has had its time. Those of the `rules` that name no tool are reported."""
+    notices: list[str] = []
+    servers = Servers(store, notices.append)
     try:
         started = await servers.start(entries, root)
         await asyncio.gather(*(server.settle(PATIENCE_SECONDS) for server in started))
+        notices.clear()  # So far they are about the servers, whose status says the same.
+        servers.check_rules(rules, entries, started)
+        for notice in notices:
+            say(notice)
         return started
     finally:
         await servers.close()

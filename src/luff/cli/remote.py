@@ -17,6 +17,7 @@ from luff.cli.output import confirm, json_line, say, table, write, write_json
 from luff.cli.transcript import Transcript
 from luff.core.events import Origin, When
 from luff.core.inbox import OutgoingMessage
+from luff.core.mentions import may_expand
 from luff.core.summary import Summary
 from luff.display import dollars
 from luff.images import load_images
@@ -55,7 +56,7 @@ async def steer(
     text = stdin.Piped().to_the_end(say) if text == "-" else text
     mailbox = await choose_session(store, session)
     origin: Origin = "agent" if inside_agent() else "user"
-    if text.startswith("/") and origin == "user":
+    if may_expand(text) and origin == "user":
         text = await _expanded(store, mailbox.id, text)
     id, _ = await mailbox.accept(
         OutgoingMessage(

@@ -10,7 +10,7 @@ from luff.cli.options import format_option
 @click.group(invoke_without_command=True)
 @click.pass_context
 def mcp(context: click.Context) -> int:
-    """Add, list and remove MCP servers."""
+    """Add, list and remove MCP servers, and log in to them."""
     return 0 if context.invoked_subcommand else int(context.invoke(listing))
 
 
@@ -46,6 +46,27 @@ def remove(name: str) -> int:
     from luff.cli import mcp as command
 
     return command.remove(name)
+
+
+@mcp.command()
+@click.argument("name")
+@click.option("--scope", "scopes", multiple=True, help="Ask for this scope too, besides those that the server names.")
+def login(**flags: Any) -> int:
+    """Log in to a server with OAuth, in your browser."""
+    from luff.cli import mcp as command
+    from luff.cli import remote
+
+    return remote.run(command.log_in, **flags)
+
+
+@mcp.command()
+@click.argument("name", metavar="NAME | URL")
+def logout(name: str) -> int:
+    """Delete a server's tokens, and have them revoked."""
+    from luff import suspension
+    from luff.cli import mcp as command
+
+    return suspension.run(command.log_out(name))
 
 
 @click.command()

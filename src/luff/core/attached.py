@@ -19,6 +19,12 @@ def joined(typed: str, texts: Iterable[tuple[str, str]]) -> str:
     return typed + (_HEADING + "\n".join(fenced) if fenced else "")
 
 
+def extended(message: str, texts: Iterable[tuple[str, str]]) -> str:
+    """As `joined`, for a message that may have attachments already."""
+    more = joined("", texts)
+    return message + (more.replace(_HEADING, "\n", 1) if _HEADING in message else more)
+
+
 def split(text: str) -> tuple[str, list[str]]:
     """What the user typed, and the names of what was attached."""
     typed, _, attached = text.partition(_HEADING)

@@ -31,11 +31,17 @@ class Output(Struct, frozen=True):
 
 def finish(agent: AgentState, call: str, output: Output, policy: TurnPolicy) -> list[Event]:
     """Record what a call gave: in its step if that still waits for it, and otherwise as a report in the inbox."""
+    moot = _withdraw_servers_questions(agent, call)
     if job := agent.calls.jobs.get(call):
         report = policy.phrases.job_report.format(id=call, call=job.description, output=storable(output.text))
-        return [finished(job.call, output), ev.MessageAccepted(policy.ids.of("report", call), report, "batch", "job")]
+        reported = ev.MessageAccepted(policy.ids.of("report", call), report, "batch", "job")
+        return [*moot, finished(job.call, output), reported]
     current = agent.calls.find(call)
-    return [finished(current.call, output)] if current and current.running else []
+    return [*moot, finished(current.call, output)] if current and current.running else []
+
+
+def _withdraw_servers_questions(agent: AgentState, call: str) -> list[Event]:
+    return [ev.QuestionWithdrawn(id) for id, asking in agent.calls.asked_by_servers.items() if asking == call]
 
 
 def skip_pending(agent: AgentState, policy: TurnPolicy) -> list[Event]:
@@ -100,7 +106,7 @@ def abandon_jobs(agent: AgentState, policy: TurnPolicy) -> list[Event]:
     interrupted = Output(policy.phrases.interrupted, is_error=True)
     events: list[Event] = []
     for job in agent.calls.jobs.values():
-        events += [finished(job.call, interrupted), stopped_job(job)]
+        events += [*_withdraw_servers_questions(agent, job.call.id), finished(job.call, interrupted), stopped_job(job)]
     return events
 
 

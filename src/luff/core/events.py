@@ -479,6 +479,7 @@ class QuestionAsked(Event, tag="question.asked"):
     reason: str = ""  # of an approval, if it is not the mode: a hook's, say. `text` begins with it.
     mode: ApprovalMode | None = None  # of a plan: the one that it is carried out in, if it is approved
     preview: Preview | None = None  # of an approval. `text` ends with it.
+    server: str | None = None  # the MCP server that asks it, during the `call`
 
     @property
     def in_full(self) -> str:

@@ -26,6 +26,7 @@ from luff.runtime.checks import Checks
 from luff.runtime.jobs import Running
 from luff.runtime.journal import AgentJournal
 from luff.runtime.reach import guides_reached
+from luff.runtime.server_questions import ServerQuestions
 from luff.tools.addresses import address_of
 from luff.tools.brake import CallBrake
 from luff.tools.errors import ToolError
@@ -170,6 +171,7 @@ class CallTasks:
             web=self._web_access(call),
             keyboard=Keyboard(),
             kept=KeptJob(environment.workspace.outputs / f"{call.id}.log") if self._is_kept(call) else None,
+            user=ServerQuestions(self._journal, self._policy, call.id),
         )
 
         async def run() -> Output:

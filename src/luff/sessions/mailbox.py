@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 from msgspec.structs import replace
 
-from luff.core import inbox, waiting
+from luff.core import inbox, typed_answers, waiting
 from luff.core.chain import Chain
 from luff.core.conversation import Image, storable
 from luff.core.events import Event, GoalSet, Notice, QuestionAsked, SessionRenamed, When
@@ -37,7 +37,9 @@ class Mailbox:
         message = new_id() if outgoing.id is None else inbox.checked_id(outgoing.id, "message")
 
         def decide(summary: Summary, earlier: Receipt | None) -> list[Event]:
-            return [] if earlier else inbox.accept(summary, message, outgoing)
+            if earlier:
+                return []
+            return typed_answers.accept(summary, message, outgoing) or inbox.accept(summary, message, outgoing)
 
         return message, await self.store.record(self.id, decide, message)
 

@@ -15,6 +15,11 @@ def luff_home() -> Path:
     return platformdirs.user_data_path("luff", appauthor=False)
 
 
+def mcp_logins() -> Path:
+    """The folder with the OAuth tokens of MCP servers."""
+    return luff_home() / "mcp-logins"
+
+
 def store_location(chosen: str | None, base: Path | None = None) -> Path | str:
     """A SQLite file, or PostgreSQL's URL.
 

@@ -185,6 +185,15 @@ class Server(Section, frozen=True):
     allowed_origins: tuple[str, ...] = ()
 
 
+class McpOAuth(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """A client that you have registered with the authorization server `issuer`."""
+
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret: str | None = None
+    callback_port: Annotated[int, Meta(ge=0, le=65535)] = 0
+
+
 class McpServer(Struct, frozen=True, omit_defaults=True, rename="camel"):
     """A `command` to start, or a `url`. Other programs read the same entries, so their keys are passed over."""
 
@@ -195,6 +204,7 @@ class McpServer(Struct, frozen=True, omit_defaults=True, rename="camel"):
     cwd: str | None = None
     url: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
+    oauth: McpOAuth | bool = True
     tool_timeout: Annotated[float, Meta(gt=0)] = 600.0
     disabled: bool = False
 

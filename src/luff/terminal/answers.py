@@ -18,6 +18,8 @@ def choices_for(question: QuestionAsked, root: Path | None) -> list[Choice]:
         later = Choice("later", "Not now", "to send it back, type what should change")
         approve = Choice("approve", "Approve", f"carry it out{in_which_mode(question)}")
         return [approve, *([Choice(EDITED, "Edit it, then approve", "in $EDITOR")] if root else []), later]
+    if question.server:
+        return [Choice(option, option) for option in question.options]
     if question.kind == "agent":
         return [
             *(Choice(option, option) for option in question.options),

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from luff.core import attached
 from luff.core.conversation import Image
+from luff.core.mentions import bare, mentions
 from luff.decoding import decode
 from luff.errors import UsageError
 from luff.images import load_images
-from luff.terminal.mentions import bare, mentions
 from luff.tools import walk
 from luff.tools.workspace import Workspace
 

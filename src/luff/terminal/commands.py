@@ -286,7 +286,13 @@ async def _copy(controller: Controller, argument: str) -> None:
 @_command("/deny [REASON]", "Refuse the open approval, and tell the model why")
 async def _deny(controller: Controller, reason: str) -> None:
     question = _open_question(controller)
-    await controller.answer(question, "revise" if question.kind == "plan" else "deny", reason or None)
+    no = question.default if question.server else "revise" if question.kind == "plan" else "deny"
+    await controller.answer(question, no, reason or None)
+
+
+@_command("/answer TEXT", "Answer the open question in your own words")
+async def _answer(controller: Controller, text: str) -> None:
+    await controller.answer_in_words(_open_question(controller), text)
 
 
 @_command("/quit", "Leave. The session can be resumed")

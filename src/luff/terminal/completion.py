@@ -1,4 +1,4 @@
-"""Suggestions for `@path`: any file whose path has the typed characters in order, the closest first."""
+"""Suggestions for `@`: any file whose path has the typed characters in order, the closest first, and MCP resources."""
 
 import concurrent.futures
 import contextlib
@@ -7,9 +7,10 @@ import itertools
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from luff.core.mentions import Mentionable
 from luff.settings.project import project_of
 from luff.terminal.menu import Choice
 from luff.tools import walk
@@ -71,6 +72,26 @@ class Paths:
             self._listed.set_result(None)
         with contextlib.suppress(RuntimeError):  # The terminal has closed.
             self._on_ready()
+
+
+def with_resources(files: list[Choice], resources: Sequence[Mentionable], typed: str) -> list[Choice]:
+    """Resources follow the files, until what is typed is the start of a resource's name, or has its colon."""
+    query = typed.casefold()
+    server, colon, rest = query.partition(":")
+
+    def matches(name: str) -> bool:
+        return name.startswith(f"{server}:") and rest in name.partition(":")[2] if colon else query in name
+
+    found = [it for it in resources if matches(it.name.casefold())][:20]
+    choices = [Choice(_resource_mention(it.name), it.name, it.description) for it in found]
+    names_a_server = len(query) > 2 and any(it.name.startswith(query) for it in found)
+    return [*choices, *files] if colon or names_a_server else [*files, *choices]
+
+
+def _resource_mention(name: str) -> str:
+    """A template is completed up to its first placeholder, for the user to go on from."""
+    start, brace, _ = name.partition("{")
+    return f"@{start}" if brace else _mention(name).rstrip() + " "
 
 
 def _mention(name: str) -> str:

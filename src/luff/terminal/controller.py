@@ -7,11 +7,11 @@ from typing import get_args
 
 from luff.agent import Agent
 from luff.caller import only_for_the_user
-from luff.core import attached, goals
+from luff.core import attached, goals, typed_answers
 from luff.core.conversation import Image
 from luff.core.events import ApprovalMode, Goal, QuestionAsked, When
 from luff.core.inbox import checked_goal
-from luff.errors import ConflictError, LuffError
+from luff.errors import ConflictError, LuffError, UsageError
 from luff.images import load_images
 from luff.session import Session
 from luff.terminal import attachments, markdown, permissions
@@ -182,6 +182,12 @@ class Controller:
             if returned:
                 self.screen.draft.give_back(returned, as_of)
 
+    async def answer_in_words(self, question: QuestionAsked, text: str) -> None:
+        if question.kind != "agent":
+            raise UsageError("This question takes one of its choices.")
+        typed_answers.check_was_seen(question.seq, self._as_of)
+        await self.answer(question, text)
+
     async def answer(self, question: QuestionAsked, choice: str, reason: str | None = None) -> None:
         only_for_the_user("answers questions")
         await self.current.typing.let_go()  # They mean the call to run, whatever is in the draft.
@@ -257,7 +263,7 @@ class Controller:
         environment = self.session.ownership.environment
         workspace = environment.workspace if environment else await self.session.workspace()
         text, images = attachments.attach(typed, workspace, self.screen.draft.pasted, outputs)
-        return await self.session.expanded(text), images
+        return await self.session.expanded(text, pasted=self.screen.draft.pasted), images
 
 
 def _addressed(text: str, to: str | None) -> str:

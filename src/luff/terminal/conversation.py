@@ -9,6 +9,7 @@ from pathlib import Path
 from luff.core import attached, timeline
 from luff.core import events as ev
 from luff.core.events import ApprovalMode, Event
+from luff.core.mentions import Mentionable
 from luff.core.text import counted
 from luff.errors import LuffError
 from luff.presentation.alerts import alert_for
@@ -18,7 +19,7 @@ from luff.session import Session
 from luff.terminal import live, paint
 from luff.terminal.answers import choices_for
 from luff.terminal.attention import Attention
-from luff.terminal.completion import Paths
+from luff.terminal.completion import STALE_SECONDS, Paths, with_resources
 from luff.terminal.menu import Choice, Menu
 from luff.terminal.printer import Printer
 from luff.terminal.screen import Backdrop, Lines, Screen
@@ -54,6 +55,8 @@ class Conversation(Backdrop):
         self.others_waiting = 0  # how many other sessions need the user
         self._attention = attention
         self._asked: ev.QuestionAsked | None = None
+        self._resources: list[Mentionable] = []
+        self._wants_offers = asyncio.Event()
         self._windows: dict[str, int] = {}
         loop = asyncio.get_running_loop()
         self._paths = Paths(root, lambda: loop.call_soon_threadsafe(self._suggest_again))
@@ -146,26 +149,40 @@ class Conversation(Backdrop):
 
     def suggestions(self, before_cursor: str, *, patient: bool) -> tuple[int, list[Choice]]:
         if re.fullmatch(r"/([a-z][\w:-]*)?", before_cursor) and self._screen.draft.buffer.text == before_cursor:
+            self._wants_offers.set()
             return len(before_cursor), [each for each in self._commands if each.value.startswith(before_cursor)]
         if addressing := re.fullmatch(r"/to +(\w*)", before_cursor):
             agents = {**self.view.summary.agents, ev.MAIN: "the main agent alone"}
             found = [Choice(f"{id} ", id, title) for id, title in agents.items() if id.startswith(addressing[1])]
             return len(addressing[1]), found
         if mention := re.search(r"(?<!\S)@([^\s\"]{0,200})$", before_cursor[-202:]):
-            return len(mention[0]), self._paths.suggest(mention[1], patient=patient)
+            self._wants_offers.set()
+            files = self._paths.suggest(mention[1], patient=patient)
+            return len(mention[0]), with_resources(files, self._resources, mention[1])
         return 0, []
 
     def waiting(self) -> list[tuple[str, str]]:
         return [(message.id, attached.split(message.text)[0]) for message in self.view.waiting]
 
     async def _add_prompt_commands(self) -> None:
-        taken = {choice.value for choice in self._commands}
-        with contextlib.suppress(LuffError):
-            found = await self.session.commands()
-            own = (
-                Choice(f"/{it.name} ", f"/{it.name} [{it.hint.strip('[]') or 'TEXT'}]", it.description) for it in found
-            )
-            self._commands = [*self._commands, *(choice for choice in own if choice.value not in taken)]
+        """An MCP server may come up late, so they are looked for again while the user is choosing one."""
+        built_in = self._commands
+        taken = {choice.value for choice in built_in}
+        while True:
+            with contextlib.suppress(LuffError):
+                found, resources = await self.session.commands(), await self.session.resources()
+                own = (
+                    Choice(f"/{it.name} ", f"/{it.name} [{it.hint.strip('[]') or 'TEXT'}]", it.description)
+                    for it in found
+                )
+                commands = [*built_in, *(choice for choice in own if choice.value not in taken)]
+                if (commands, resources) != (self._commands, self._resources):
+                    self._commands, self._resources = commands, resources
+                    if self._wants_offers.is_set():
+                        self._suggest_again()
+            self._wants_offers.clear()
+            await asyncio.sleep(STALE_SECONDS)
+            await self._wants_offers.wait()
 
     def _preview(self, held: ev.ToolHeld) -> ev.Preview | None:
         return preview_of(held.name, held.arguments, self._workspace) if self._workspace else None

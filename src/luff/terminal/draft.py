@@ -12,8 +12,9 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import History
 from prompt_toolkit.utils import get_cwidth
 
+from luff.core.mentions import mentions
 from luff.settings import prompt_history
-from luff.terminal.mentions import PastedMentions, dropped_images, mentions
+from luff.terminal.mentions import PastedMentions, dropped_images
 
 # A longer paste stands in the draft as a label, which keeps the region small and the keys quick.
 PASTE_LINES, PASTE_CHARACTERS = 12, 1500

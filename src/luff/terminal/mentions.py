@@ -1,4 +1,4 @@
-"""Finding `@path` in a text. Only one that the user typed attaches a file: in a paste it is a stranger's text."""
+"""Only an `@path` that the user typed attaches a file: in a paste it is a stranger's text."""
 
 import contextlib
 import os
@@ -9,17 +9,7 @@ from collections import Counter
 
 from prompt_toolkit.buffer import Buffer
 
-_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-
-
-def mentions(text: str) -> list[str]:
-    """What follows each @, as it is written."""
-    return [match[1] or match[2] for match in _MENTION.finditer(text)]
-
-
-def bare(mention: str) -> str:
-    """Without the punctuation of the sentence around it."""
-    return mention.rstrip(".,;:!?)")
+from luff.core.mentions import bare, mentions
 
 
 def dropped_images(paste: str) -> list[str]:

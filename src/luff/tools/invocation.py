@@ -28,6 +28,26 @@ class Jobs(Protocol):
     async def act(self, request: JobRequest, brake: CallBrake) -> str: ...
 
 
+class ServerQuestion(Struct, frozen=True):
+    server: str
+    text: str
+    options: tuple[str, ...]
+    takes_text: bool  # and not only one of the options
+
+
+class ServerAnswer(Struct, frozen=True):
+    action: Literal["accept", "decline", "cancel"]
+    text: str = ""
+
+
+class User(Protocol):
+    """Whom an MCP server may ask during a call."""
+
+    @property
+    def session(self) -> str: ...
+    async def ask(self, question: ServerQuestion) -> ServerAnswer: ...
+
+
 class WebAccess(Struct, frozen=True):
     may_be_private: bool  # The user has approved this call's address as a private one.
     private_hosts: set[str]
@@ -49,3 +69,4 @@ class Invocation(Struct, frozen=True):
     web: WebAccess
     keyboard: Keyboard  # for a command that is interactive
     kept: KeptJob | None  # for one that is to outlive the runner
+    user: User

@@ -181,7 +181,7 @@ class AgentState(Struct, kw_only=True):
                 if event.config.sandbox and not self.config.sandbox:
                     self.untold.append(event)
                 self.config = event.config
-            case ev.QuestionAsked(kind="agent" | "plan") | ev.PlanPresented():
+            case ev.QuestionAsked(kind="agent" | "plan", server=None) | ev.PlanPresented():
                 self.last_spoke = event.seq
             case ev.FilesRestored(is_of_rewind=False) | ev.Forbidden() | ev.Lifted() | ev.GuideFound():
                 self.untold.append(event)

@@ -72,6 +72,8 @@ class Calls(Struct):
     suspended: set[str] = field(default_factory=set)
     watched: set[str] = field(default_factory=set)  # those in flight whose changes are found by scanning
     held_stops: set[str] = field(default_factory=set)  # the jobs whose stop was held, until the model has replied again
+    asked_by_servers: dict[str, str] = field(default_factory=dict)  # MCP servers' open questions, with their calls
+    answers_for_servers: dict[str, str] = field(default_factory=dict)  # by question
 
     @property
     def pending(self) -> list[CallState]:
@@ -120,6 +122,12 @@ class Calls(Struct):
                 self._apply_to_call(event, steers)
             case ev.CheckFinished() if checked := self.find(event.id):
                 checked.hook = event
+            case ev.QuestionAsked(call=str(call), server=str()):
+                self.asked_by_servers[event.id] = call
+            case ev.QuestionAnswered() | ev.QuestionWithdrawn() if event.id in self.asked_by_servers:
+                del self.asked_by_servers[event.id]
+                if isinstance(event, ev.QuestionAnswered):
+                    self.answers_for_servers[event.id] = event.answer
             case ev.QuestionAsked(call=str(call)) if asking := self.find(call):
                 asking.question = asking.asked = event
             case ev.QuestionAnswered() | ev.QuestionWithdrawn() if asking := self.asking(event.id):

@@ -1,81 +1,139 @@
-"""In the bridge: a connection to each server, on the official SDK."""
+"""In the bridge: a connection to each server, on the official SDK.
+
+A connection outlives the server's sessions. When a restarted server has forgotten one, another is opened. A request is
+sent again only if it is certain that the server never took it on.
+"""
 
 import asyncio
-import base64
 import contextlib
-import os
-import re
-import threading
+import contextvars
+import itertools
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import httpx2
 import mcp
-import msgspec
 from mcp import types
-from mcp.client.sse import sse_client
-from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
 
-from luff.core.conversation import MAX_IMAGE_BYTES, Image, storable
-from luff.core.inbox import MAX_IMAGES
+from luff.core.conversation import storable
 from luff.core.text import one_line
 from luff.settings.schema import McpServer
+from luff.tools.mcp import contents, forms, oauth
+from luff.tools.mcp.listings import Lister
 from luff.tools.mcp.messages import (
-    MARK,
+    Answer,
+    Ask,
     Call,
     Cancel,
     Connect,
     Down,
     Listed,
-    Listing,
     Progress,
     Report,
     Request,
     Result,
+    Withdraw,
 )
+from luff.tools.mcp.transport import Transport
 from luff.version import VERSION
 
 CONNECT_SECONDS = 120  # The first run of `npx` or `uvx` downloads the server.
-MAX_TOOLS, MAX_DESCRIPTION, MAX_RESULT = 500, 4000, 4_000_000
+PROBE_SECONDS = 15  # for a ping, and for the guess that a server has the older transport
+FETCH_SECONDS = 30  # for a prompt or a resource, which the user waits for
 QUIET_SECONDS = 1.0  # between two listings, and two reports of progress
-# Providers refuse these at the top of a schema. The server still checks its arguments.
-_BRANCHES = ("oneOf", "anyOf", "allOf")
-_NOT_AT_TOP = (*_BRANCHES, "$schema", "not", "enum")
+
+_CHANGES = (
+    types.ToolListChangedNotification,
+    types.PromptListChangedNotification,
+    types.ResourceListChangedNotification,
+)
 
 
 async def serve(requests: asyncio.Queue[Request | None], report: Callable[[Report], None]) -> None:
     connections, tasks = dict[str, _Connection](), dict[str | int, asyncio.Task[None]]()
+    questions = _Questions(report)
     while request := await requests.get():
         match request:
-            case Connect(key, server):
-                connections[key] = _Connection(key, server, report)
+            case Connect(key):
+                connections[key] = _Connection(request, report, questions)
                 tasks[key] = asyncio.create_task(connections[key].hold())
             case Call(id):
                 tasks[id] = asyncio.create_task(connections[request.key].call(request))
             case Cancel(id) if id in tasks:
                 tasks[id].cancel()
+            case Answer():
+                questions.take(request)
         tasks = {name: task for name, task in tasks.items() if not task.done()}
     for connection in connections.values():
         connection.end("Luff has left")
     await asyncio.gather(*tasks.values(), return_exceptions=True)
 
 
-# Without these, npx and uvx cannot fetch a server behind a company's proxy.
-_NETWORK_VARIABLE = re.compile(
-    r"(HTTPS?|ALL|NO)_PROXY|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|NODE_USE_(SYSTEM_CA|ENV_PROXY)"
-    r"|PIP_CERT|UV_(NATIVE_TLS|SYSTEM_CERTS)|NPM_CONFIG_(CAFILE|PROXY|HTTPS_PROXY)|GIT_SSL_CAINFO",
-    re.IGNORECASE,
-)
+class _Questions:
+    def __init__(self, report: Callable[[Report], None]) -> None:
+        self._report, self._ids = report, itertools.count()
+        self._open: dict[int, asyncio.Future[Answer]] = {}
+
+    async def ask(self, calls: tuple[int, ...], text: str, options: Sequence[str], *, takes_text: bool) -> str:
+        id = next(self._ids)
+        self._open[id] = asyncio.get_running_loop().create_future()
+        waiting = self._open[id]
+        self._report(Ask(id, calls, storable(text), tuple(map(storable, options)), takes_text))
+        try:
+            answer = await waiting
+        finally:
+            del self._open[id]
+            if waiting.cancelled():  # The server has stopped waiting.
+                self._report(Withdraw(id))
+        if answer.action != "accept":
+            raise forms.NoAnswerError(answer.action)
+        return answer.text
+
+    def take(self, answer: Answer) -> None:
+        if (waiting := self._open.get(answer.question)) and not waiting.done():
+            waiting.set_result(answer)
+
+
+class _Flight:
+    """A request on its way. Its time does not run while the server waits for the user."""
+
+    def __init__(self, call: Call, limit: asyncio.Timeout, seconds: float) -> None:
+        self.call, self._limit, self._seconds = call, limit, seconds
+        self.is_accepted = self.is_over = False
+        self._open_forms = 0
+
+    @contextlib.contextmanager
+    def waiting_for_the_user(self) -> Iterator[None]:
+        self._count_forms(1)
+        try:
+            yield
+        finally:
+            self._count_forms(-1)
+
+    def _count_forms(self, change: int) -> None:
+        self._open_forms += change
+        if not (self.is_over or self._limit.expired()):
+            self._limit.reschedule(None if self._open_forms else asyncio.get_running_loop().time() + self._seconds)
+
+
+# The SDK sends a request, and over HTTP hears what the server asks about it, in the context of the request's sender.
+_FLIGHT: contextvars.ContextVar[_Flight | None] = contextvars.ContextVar("flight", default=None)
+
+
+def _note_accepted() -> None:
+    if flight := _FLIGHT.get():
+        flight.is_accepted = True
 
 
 class _Connection:
-    def __init__(self, key: str, server: McpServer, report: Callable[[Report], None]) -> None:
-        self._key, self._server, self._report = key, server, report
+    def __init__(self, request: Connect, report: Callable[[Report], None], questions: _Questions) -> None:
+        self._key, self._name, self._report, self._questions = request.key, request.name, report, questions
+        self._server: McpServer = request.server
+        self._transport, self._lister = Transport(request.server, self._on_exit, _note_accepted), Lister()
         self._client: mcp.Client | None = None
-        self._stirred, self._ended, self._errors, self._status = asyncio.Event(), "", b"", 0
-        self._up = asyncio.Event()
+        self._flights: list[_Flight] = []
+        self._stirred, self._up, self._ended = asyncio.Event(), asyncio.Event(), ""
+        self._has_listed = False  # in this session
 
     def end(self, why: str) -> None:
         self._ended = self._ended or why
@@ -83,80 +141,131 @@ class _Connection:
 
     async def hold(self) -> None:
         # Older servers on standard input die of the request with which a client of 2026 begins.
-        mode = "legacy" if self._server.command else "auto"
+        mode = "legacy" if self._server.command or self._transport.is_sse else "auto"
+        refusal = ""  # of streamable HTTP, while the older transport is being tried instead
         while not self._ended:
+            self._has_listed = False
             try:
-                await self._connect(mode)
+                await self._connect(mode, PROBE_SECONDS if refusal else CONNECT_SECONDS)
             except Exception as error:
                 cause = _cause(error)
                 is_refusal = isinstance(cause, mcp.MCPError) and not isinstance(cause, mcp.ConnectionClosedError)
-                if mode == "legacy" and is_refusal and not self._up.is_set():
+                if self._has_listed and (isinstance(cause, mcp.SessionNotFoundError) or self._client is None):
+                    self._drop(self._client)
+                elif self._may_be_sse():
+                    refusal, mode, self._transport.is_sse = self._told(cause), "legacy", True
+                elif mode == "legacy" and is_refusal and not self._up.is_set():
                     mode = "auto"
                 else:
-                    self.end(self._told(cause))
+                    is_guess = refusal and not self._has_listed and not oauth.failure_in(cause)
+                    self.end(refusal if is_guess else self._told(cause))
+            refusal = "" if self._has_listed else refusal
         self._client = None
         self._up.set()
         await asyncio.sleep(0.05)  # for its last words
-        last = one_line(["", *re.findall(r".*[^\W\d]{2}.*", self._errors.decode(errors="replace"))][-1], 300)
+        last = self._transport.last_words
         self._report(Down(self._key, storable(f"{self._ended}. It last printed: {last}" if last else self._ended)))
 
     async def call(self, call: Call) -> None:
+        seconds = self._server.tool_timeout if call.kind == "tool" else FETCH_SECONDS
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                flight = _Flight(call, limit, seconds)
+                self._flights.append(flight)
+                try:
+                    result = await self._attempt(flight) or await self._attempt(flight)
+                finally:
+                    flight.is_over = True
+                    self._flights.remove(flight)
+            result = result or _failure(call, "it drops its sessions", "Not run: the server drops its sessions.")
+        except TimeoutError:
+            why = f"it did not answer in {seconds:g} s"
+            result = _failure(call, why, f"No answer in {seconds:g} s. It may have had its effect.")
+        except Exception as error:
+            why = self._told(error)
+            result = _failure(call, why, f"The server failed the call: {why}")
+        self._report(result)
+
+    async def _attempt(self, flight: _Flight) -> Result | None:
+        """None if the server has no session for it, as after a restart. A new one is then opened."""
+        await self._up.wait()
+        if not (client := self._client):
+            raise asyncio.CancelledError  # Luff fails the calls of a server that is down.
+        # The older transport does not say whether a request that fails has arrived.
+        if self._transport.is_sse and await _is_lost(client):
+            self._drop(client)
+            return None
+        call, token = flight.call, _FLIGHT.set(flight)
+        try:
+            return contents.result_of(call.id, await self._send(client, call), self._transport.without_tokens)
+        except mcp.MCPError as error:
+            failure = error
+        finally:
+            _FLIGHT.reset(token)
+        if oauth.failure_in(failure):
+            raise failure
+        if isinstance(failure, mcp.SessionNotFoundError):
+            # The ping tells a session that is gone from a tool that has run, and fails with that word.
+            if not await _is_lost(client):
+                raise failure
+            self._drop(client)
+            if not flight.is_accepted:
+                return None
+        elif not isinstance(failure, mcp.ConnectionClosedError):
+            raise failure
+        elif self._client is client:
+            self.end(self._told(failure))
+            raise asyncio.CancelledError
+        why = "its session ended before it answered"
+        return _failure(call, why, "The server's session ended during the call. The call may have had its effect.")
+
+    async def _send(self, client: mcp.Client, call: Call) -> contents.Reply:
         reported = 0.0
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             nonlocal reported
             if time.monotonic() - reported >= QUIET_SECONDS:
                 reported, share = time.monotonic(), f"{progress:g}{f' of {total:g}' if total else ''}"
-                self._report(Progress(call.id, one_line(message or share, 200)))
+                self._report(Progress(call.id, one_line(self._transport.without_tokens(message or share), 200)))
 
-        try:
-            async with asyncio.timeout(self._server.tool_timeout):
-                answer = await self._attempt(call, on_progress) or await self._attempt(call, on_progress)
-            result = (
-                _result(call.id, answer) if answer else Result(call.id, "Not run: the server drops its sessions.", True)
-            )
-        except TimeoutError:
-            result = Result(call.id, f"No answer in {self._server.tool_timeout:g} s. It may have had its effect.", True)
-        except mcp.ConnectionClosedError as error:
-            return self.end(self._told(error))  # Luff fails the calls of a server that is down.
-        except Exception as error:
-            result = Result(call.id, f"The server failed the call: {self._told(error)}", True)
-        return self._report(result)
+        if call.kind == "prompt":
+            return await client.get_prompt(call.name, call.arguments)
+        if call.kind == "resource":
+            return await client.read_resource(call.name)
+        return await client.call_tool(call.name, call.arguments, None, on_progress)
 
-    async def _attempt(self, call: Call, on_progress: Any) -> types.CallToolResult | None:
-        """None if the server has refused it for want of a session, as after a restart. A new one is then opened."""
-        await self._up.wait()
-        if not (client := self._client):
-            raise asyncio.CancelledError
-        try:
-            return await client.call_tool(call.tool, call.arguments, None, on_progress)
-        except mcp.MCPError as error:
-            if not (
-                isinstance(error, mcp.SessionNotFoundError) or (self._status == 400 and "session" in str(error).lower())
-            ):
-                raise
+    def _drop(self, client: mcp.Client | None) -> None:
+        """Have `hold` open another session."""
         if self._client is client:
             self._client = None
             self._up.clear()
             self._stirred.set()
-        return None
 
-    async def _connect(self, mode: str) -> None:
-        about = types.Implementation(name="luff", version=VERSION)
-        async with (
-            asyncio.timeout(CONNECT_SECONDS) as limit,
-            mcp.Client(
-                self._transport(), client_info=about, message_handler=self._heard, mode=mode, cache=None
-            ) as client,
-            asyncio.TaskGroup() as group,
-        ):
+    def _may_be_sse(self) -> bool:
+        """The protocol's way to tell the two transports apart: the older one refuses the first POST."""
+        transport = self._transport
+        return not (transport.is_sse or self._has_listed) and transport.status in (400, 404, 405)
+
+    async def _connect(self, mode: str, seconds: float) -> None:
+        client = mcp.Client(
+            self._transport.open(),
+            client_info=types.Implementation(name="luff", version=VERSION),
+            message_handler=self._heard,
+            elicitation_callback=self._elicit,
+            middleware=[self._lister.sift],
+            mode=mode,
+            cache=None,
+        )
+        async with asyncio.timeout(seconds) as limit, client, asyncio.TaskGroup() as group:
             self._client, subscription = client, group.create_task(self._subscribe(client))
             while self._client is client and not self._ended:
                 self._stirred.clear()
-                self._report(Listed(self._key, await _tools(client)))
-                self._up.set()
+                tools, offers = await self._lister.tools(client), await self._lister.offers(client)
+                self._report(Listed(self._key, tools, offers, self._lister.take_problems()))
+                if self._client is client:
+                    self._up.set()
+                self._has_listed, listed = True, time.monotonic()
                 limit.reschedule(None)
-                listed = time.monotonic()
                 await self._stirred.wait()
                 await asyncio.sleep(0 if self._ended else listed + QUIET_SECONDS - time.monotonic())
             subscription.cancel()
@@ -164,117 +273,72 @@ class _Connection:
     async def _subscribe(self, client: mcp.Client) -> None:
         """Since 2026, a server tells of changes only when it is asked to."""
         with contextlib.suppress(Exception):
-            async with client.listen(tools_list_changed=True) as changes:
+            async with client.listen(
+                tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True
+            ) as changes:
                 async for _ in changes:
                     self._stirred.set()
 
     async def _heard(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
+        if isinstance(message, _CHANGES):
             self._stirred.set()
 
-    @contextlib.asynccontextmanager
-    async def _transport(self) -> AsyncIterator[Any]:
-        server = self._server
-        if server.command:
-            marks = {"LUFF_AGENT": "1", MARK: str(os.getpid())}
-            network = {name: value for name, value in os.environ.items() if _NETWORK_VARIABLE.fullmatch(name)}
-            variables = network | server.env | marks
-            given = {"command": server.command, "args": server.args, "env": variables, "cwd": server.cwd}
-            source, sink = os.pipe()
-            threading.Thread(target=self._drain, args=[source, asyncio.get_running_loop()], daemon=True).start()
-            with open(sink, "w") as errors:  # noqa: PTH123
-                async with stdio_client(mcp.StdioServerParameters.model_validate(given), errors) as streams:
-                    errors.close()  # Now the pipe ends when the server does.
-                    yield streams
-        elif server.type == "sse":
-            async with sse_client(server.url or "", server.headers) as streams:
-                yield streams
-        else:
-            options: dict[str, Any] = {
-                "timeout": httpx2.Timeout(30, read=None),
-                "event_hooks": {"response": [self._saw]},
-            }
-            async with (
-                httpx2.AsyncClient(headers=server.headers, **options) as http,
-                streamable_http_client(
-                    server.url or "", http_client=http, max_sse_event_size=16 * MAX_RESULT
-                ) as streams,
-            ):
-                yield streams
-
-    def _drain(self, source: int, loop: asyncio.AbstractEventLoop) -> None:
-        with open(source, "rb", buffering=0) as errors:
-            while data := errors.read(1 << 16):
-                self._errors = (self._errors + data)[-2000:]
+    def _on_exit(self) -> None:
         if self._client:
-            loop.call_soon_threadsafe(self._stirred.set)  # If it has died, the next listing fails.
+            self._stirred.set()  # If it has died, the next listing fails.
 
-    async def _saw(self, response: httpx2.Response) -> None:
-        self._status = response.status_code if response.request.method == "POST" else self._status
+    async def _elicit(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
+        """On standard input and on the older transport, a server does not say which call it asks about."""
+        known = _FLIGHT.get()
+        flights = [known] if known else [each for each in self._flights if each.call.kind == "tool"]
+        calls = tuple(flight.call.id for flight in flights)
+
+        async def ask(text: str, options: Sequence[str], *, takes_text: bool) -> str:
+            return await self._questions.ask(calls, cleaned(text), [*map(cleaned, options)], takes_text=takes_text)
+
+        cleaned = self._transport.without_tokens
+        with contextlib.ExitStack() as stack:
+            for flight in flights:
+                stack.enter_context(flight.waiting_for_the_user())
+            return await forms.answered(params, ask)
 
     def _told(self, error: BaseException) -> str:
-        if isinstance(error := _cause(error), TimeoutError):
+        error, status = _cause(error), self._transport.status
+        if failure := oauth.failure_in(error):
+            return storable(self._transport.without_tokens(oauth.advice(self._name, failure)))
+        if isinstance(error, TimeoutError):
             return f"it did not answer in {CONNECT_SECONDS} s"
-        if self._status >= 400:
-            advice = ". Give it a token in `headers`" if self._status in (401, 403) else ""
-            return f"it answered HTTP {self._status}{advice}"
+        if isinstance(error, mcp.UrlElicitationRequiredError):
+            addresses = ", ".join(each.url for each in error.elicitations)
+            return storable(one_line(self._transport.without_tokens(f"the user must first open {addresses}"), 2000))
+        # A server of 2026 gives an HTTP status with its own errors too, and those say more.
+        is_explained = isinstance(error, mcp.MCPError) and error.code == types.INVALID_PARAMS
+        if status >= 400 and not is_explained:
+            advice = ". Check the token in its `headers`" if status in (401, 403) and self._server.headers else ""
+            return f"it answered HTTP {status}{advice}"
         if isinstance(error, OSError) and self._server.command:
             return f"cannot start {error.filename or self._server.command}: {error.strerror}"
         if isinstance(error, mcp.ConnectionClosedError) and self._server.command:
             return "it has exited"
-        return storable(one_line(str(error), 500).rstrip(".") or type(error).__name__)
+        return storable(one_line(self._transport.without_tokens(str(error)), 500).rstrip(".") or type(error).__name__)
+
+
+def _failure(call: Call, clause: str, for_the_model: str) -> Result:
+    """Of a prompt or a resource, it is the user who is told, and the `clause` ends their error."""
+    return Result(call.id, for_the_model if call.kind == "tool" else clause, True)
+
+
+async def _is_lost(client: mcp.Client) -> bool:
+    """A server that is only busy, or knows no ping, still has the session."""
+    try:
+        async with asyncio.timeout(PROBE_SECONDS):
+            await client.session.send_ping()
+    except (mcp.SessionNotFoundError, mcp.ConnectionClosedError) as error:
+        return not oauth.failure_in(error)
+    except (mcp.MCPError, TimeoutError):
+        pass
+    return False
 
 
 def _cause(error: BaseException) -> BaseException:
     return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-async def _tools(client: mcp.Client) -> tuple[Listing, ...]:
-    tools, cursor = list[types.Tool](), None
-    for _ in range(MAX_TOOLS if client.server_capabilities.tools else 0):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if len(tools) > MAX_TOOLS:
-            raise ValueError(f"it has over {MAX_TOOLS} tools, which is the limit")
-        if not (cursor := page.next_cursor):
-            break
-    return tuple(_listing(tool) for _, tool in sorted({tool.name: tool for tool in tools}.items()))
-
-
-def _listing(tool: types.Tool) -> Listing:
-    hints = tool.annotations or types.ToolAnnotations()
-    schema, properties = {key: it for key, it in tool.input_schema.items() if key not in _NOT_AT_TOP}, dict[str, Any]()
-    for branch in (*(each for key in _BRANCHES for each in tool.input_schema.get(key) or ()), schema):
-        properties |= (isinstance(branch, dict) and branch.get("properties")) or {}
-    description = (tool.description or tool.title or tool.name)[:MAX_DESCRIPTION]
-    return Listing(
-        tool.name,
-        description,
-        schema | {"type": "object", "properties": properties},
-        bool(hints.read_only_hint),
-        bool(hints.open_world_hint),
-    )
-
-
-def _result(id: int, result: types.CallToolResult) -> Result:
-    parts, images = list[str](), list[Image]()
-    for block in result.content:
-        match block:
-            case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-                parts.append(text)
-            case types.ResourceLink():
-                parts.append(f"[{block.name}: {block.uri}]")
-            case types.ImageContent() if (
-                len(images) < MAX_IMAGES
-                and (image := Image.of(base64.b64decode(block.data)))
-                and len(image.data) <= MAX_IMAGE_BYTES
-            ):
-                images.append(image)
-                parts.append("[An image]")
-            case _:
-                parts.append(f"[Content of the type {block.type} is left out: it is too large, or cannot be shown.]")
-    if not parts and result.structured_content is not None:
-        parts.append(msgspec.json.encode(result.structured_content).decode())
-    text = "\n".join(parts)
-    cut = f"\n[The result goes on for {len(text) - MAX_RESULT:,} characters.]" if len(text) > MAX_RESULT else ""
-    return Result(id, storable(text[:MAX_RESULT]) + cut, result.is_error, tuple(images))

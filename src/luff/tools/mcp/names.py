@@ -17,6 +17,11 @@ def of_tool(server: str, tool: str) -> str:
     return name if len(name) <= LONGEST else distinct(name, tool)
 
 
+def short(name: str) -> str:
+    """A server's or a prompt's name, as the user types it after / or @."""
+    return re.sub(r"[^\w-]", "-", name).lower()
+
+
 def distinct(name: str, tool: str) -> str:
     return f"{name[: LONGEST - 7]}_{hashlib.sha256(tool.encode()).hexdigest()[:6]}"
 

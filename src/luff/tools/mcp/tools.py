@@ -1,10 +1,11 @@
 """A server's tools, in the shape of our own."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from luff.core.calls import Output
 from luff.core.conversation import ToolSpec
@@ -13,7 +14,7 @@ from luff.tools.errors import ToolError
 from luff.tools.invocation import Invocation
 from luff.tools.mcp import names
 from luff.tools.mcp.messages import Listing
-from luff.tools.mcp.servers import Server
+from luff.tools.mcp.servers import Server, named
 from luff.tools.traits import Traits
 
 
@@ -40,7 +41,7 @@ class McpTool(Tool):
                 f"Not run: the server has changed or dropped {offered.name}. The next turn has its tools.",
                 is_error=True,
             )
-        result = await server.call(offered.name, dict(arguments), call.output.report)
+        result = await server.call(offered.name, dict(arguments), call.output.report, call.user)
         call.output.write(result.text.encode())
         return Output(call.output.text() or "(no output)", result.is_error, images=result.images)
 
@@ -51,25 +52,20 @@ class Served(Struct, frozen=True):
     servers: Sequence[Server] = ()
     is_wanted: Callable[[str], bool] = lambda name: True
     listings: tuple[tuple[Listing, ...] | None, ...] = ()  # None while it is not known what a server has
+    check_rules: Callable[[Iterable[str]], None] = lambda rules: None  # It reports those that name no tool.
 
     def latest(self) -> "Served":
         """Those that have been down for a while are started again, for a later turn."""
         for server in self.servers:
             server.revive()
         listings = tuple(server.tools for server in self.servers)
-        return self if listings == self.listings else Served(self.servers, self.is_wanted, listings)
+        return self if listings == self.listings else replace(self, listings=listings)
 
     def tools(self) -> list[Tool]:
-        tools, awaited = dict[str, Tool](), list[Server]()
-        for server, listings in zip(self.servers, self.listings, strict=True):
-            if listings is None:
-                awaited.append(server)
-            for listing in listings or ():
-                name = names.of_tool(server.name, listing.name)
-                name = names.distinct(name, f"{server.name} {listing.name}") if name in tools else name
-                tools[name] = McpTool(name, server, listing)
+        known = list(zip(self.servers, self.listings, strict=True))
+        awaited = [server for server, listings in known if listings is None]
         return [
-            *(each for each in tools.values() if self.is_wanted(each.name)),
+            *(McpTool(name, *source) for name, source in named(known).items() if self.is_wanted(name)),
             *([_waiter(awaited)] if awaited else []),
         ]
 
