@@ -11,7 +11,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Http
-from support import ROOT, eventually, last, posix_only
+from support import ROOT, eventually, last, need, posix_only
 
 from luff.testing import call
 
@@ -190,6 +190,17 @@ async def test_a_login_is_private_refreshed_bound_to_its_url_and_ended_by_a_logo
     luff.configure(far.settings)
     assert "deleted and revoked" in (await luff("mcp", "logout", "far")).err and "private-refresh-2" in far.revoked
     assert b"private-" not in tokens.read_bytes()
+
+
+async def test_the_sandbox_hides_the_tokens_even_from_a_workspace_that_holds_them(use, workspace, monkeypatch):
+    need("bwrap")
+    monkeypatch.setenv("LUFF_HOME", str(workspace))
+    (workspace / "mcp-logins").mkdir()
+    (workspace / "mcp-logins" / "oauth.sqlite3").write_text("private-access")
+    (workspace / "plain").write_text("plain-text")
+    (workspace / "show.sh").write_text("cat plain mcp-logins/*")
+    seen = await use(call("shell", command="sh show.sh"), sandbox=True, approval_mode="yolo")
+    assert "plain-text" in seen.result and "private-access" not in seen.result
 
 
 async def test_only_the_user_logs_in_and_only_to_a_server_with_a_url(luff):

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import mcp
+import msgspec
 from mcp import types
 
 from luff.core.conversation import storable
@@ -261,7 +262,7 @@ class _Connection:
             while self._client is client and not self._ended:
                 self._stirred.clear()
                 tools, offers = await self._lister.tools(client), await self._lister.offers(client)
-                self._report(Listed(self._key, tools, offers, self._lister.take_problems()))
+                self._report(self._without_tokens(Listed(self._key, tools, offers, self._lister.take_problems())))
                 if self._client is client:
                     self._up.set()
                 self._has_listed, listed = True, time.monotonic()
@@ -269,6 +270,9 @@ class _Connection:
                 await self._stirred.wait()
                 await asyncio.sleep(0 if self._ended else listed + QUIET_SECONDS - time.monotonic())
             subscription.cancel()
+
+    def _without_tokens(self, listed: Listed) -> Listed:
+        return msgspec.json.decode(self._transport.without_tokens(msgspec.json.encode(listed).decode()), type=Listed)
 
     async def _subscribe(self, client: mcp.Client) -> None:
         """Since 2026, a server tells of changes only when it is asked to."""
@@ -305,7 +309,7 @@ class _Connection:
     def _told(self, error: BaseException) -> str:
         error, status = _cause(error), self._transport.status
         if failure := oauth.failure_in(error):
-            return storable(self._transport.without_tokens(oauth.advice(self._name, failure)))
+            return storable(self._transport.without_tokens(oauth.advice(self._name, failure, self._transport.scopes)))
         if isinstance(error, TimeoutError):
             return f"it did not answer in {CONNECT_SECONDS} s"
         if isinstance(error, mcp.UrlElicitationRequiredError):

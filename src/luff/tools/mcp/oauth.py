@@ -4,7 +4,7 @@ Only `luff mcp login` opens a browser. The bridge uses and refreshes the tokens 
 """
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from mcp.client import oauth
 
@@ -62,13 +62,15 @@ def failure_in(error: BaseException | None) -> oauth.OAuthError | None:
     return failure_in(error.__cause__)
 
 
-def advice(name: str, error: oauth.OAuthError) -> str:
-    """A clause about the server."""
+def advice(name: str, error: oauth.OAuthError, scopes: Collection[str]) -> str:
+    """A clause about the server. The `scopes` are those that the login has asked for."""
     if not isinstance(error, oauth.AuthorizationRequiredError):
         return f"its login cannot be used: {_worded(error)}"
     command = ["luff", "mcp", "login", name]
     if not (error.challenge and error.challenge.insufficient_scope):
         return f"it needs a login. Run: {shlex.join(command)}"
+    if set(error.challenge.scopes) <= set(scopes):
+        return "it refuses your account, though the login has asked for every scope that it names"
     for scope in error.challenge.scopes[:20]:
         command += ["--scope", scope[:200]]
     return f"it needs more access than the login has. Run: {shlex.join(command)}"

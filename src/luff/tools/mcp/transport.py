@@ -10,6 +10,7 @@ from typing import Any
 
 import httpx2
 import mcp
+from mcp.client.oauth import UserAuth
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
@@ -35,6 +36,8 @@ class Transport:
         self._server, self._on_exit, self._on_accepted = server, on_exit, on_accepted
         self.is_sse = server.type == "sse"
         self.status = 0  # of the latest POST
+        self.scopes: tuple[str, ...] = ()  # that the login had asked for, when it was last found wanting
+        self._auth: UserAuth | None = None
         self._printed = b""
         self._tokens: set[str] = set()
 
@@ -84,9 +87,10 @@ class Transport:
             yield streams
 
     def _http_client(self) -> httpx2.AsyncClient:
+        self._auth = oauth.auth_for(self._server) if oauth.is_possible(self._server) else None
         return httpx2.AsyncClient(
             headers=self._server.headers,
-            auth=oauth.auth_for(self._server) if oauth.is_possible(self._server) else None,
+            auth=self._auth,
             timeout=httpx2.Timeout(30, read=None),
             event_hooks={"response": [self._saw]},
         )
@@ -101,8 +105,10 @@ class Transport:
     async def _saw(self, response: httpx2.Response) -> None:
         request = response.request
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if len(token) >= 8 and oauth.is_possible(self._server):  # A shorter one could be any word.
+        if len(token) >= 8 and self._auth:  # A shorter one could be any word.
             self._tokens.add(token)
+        if response.status_code in (401, 403) and self._auth and (tokens := await self._auth.get_tokens()):
+            self.scopes = tuple(tokens.requested_scopes)
         if request.method != "POST":
             return
         self.status = response.status_code
