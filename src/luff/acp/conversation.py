@@ -251,7 +251,9 @@ def _options(question: ev.QuestionAsked) -> Iterator[schema.PermissionOption]:
         labels = labels | {"approve": f"Approve the plan{in_which_mode(question)}"}
     if question.grant:
         labels = labels | {"always": f"Always allow in this session: {scope_of_always(question)}"}
-    if question.kind == "agent":
+    if question.server:
+        labels |= {question.default: "Decline"}
+    elif question.kind == "agent":
         labels |= {question.default: "Leave it to the agent", _WRITE_INSTEAD: "Let me write an answer"}
     for option, label in labels.items():
         if option in (*question.options, question.default, _WRITE_INSTEAD):

@@ -46,7 +46,7 @@ class Overview:
         return None
 
     async def _pick(self) -> str | None:
-        menu = _LiveMenu(self._screen)
+        menu = _LiveMenu(self._screen, self._open_id)
         await self._fill(menu)
         refreshing = asyncio.create_task(self._keep_filled(menu))
         try:
@@ -152,10 +152,10 @@ class Overview:
 class _LiveMenu(Menu):
     """The store does its searching. It grows by a page whenever the highlight nears its end."""
 
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, open_id: str) -> None:
         super().__init__([], screen.close_dialog, 0)
         self.query, self.limit, self.is_stale = "", PAGE, asyncio.Event()
-        self._shown_query = ""
+        self._shown_query, self._open_id = "", open_id
 
     def search(self, query: str) -> None:
         self.query, self.limit = query, PAGE
@@ -168,8 +168,9 @@ class _LiveMenu(Menu):
             self.is_stale.set()
 
     def fill(self, choices: list[Choice]) -> None:
-        """The highlight stays on its session, wherever that moves."""
+        """The highlight stays on its session, wherever that moves. It starts on one that is not open already."""
         kept = self.highlighted.value if self.highlighted and self._shown_query == self.query else None
         self.choices = self.shown = choices
-        self.index = next((index for index, choice in enumerate(choices) if choice.value == kept), 0)
+        ids = [choice.value for choice in choices]
+        self.index = ids.index(kept) if kept and kept in ids else int(ids[0] == self._open_id)
         self._shown_query = self.query
