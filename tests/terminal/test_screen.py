@@ -112,7 +112,7 @@ async def test_a_long_reply_is_printed_once_at_60_columns_through_a_resize(termi
 @contextlib.asynccontextmanager
 async def stopped(screen):
     """Wait until the program has stopped itself, and let it go on afterwards."""
-    program = await screen.program()
+    (program,) = (await screen.program()).children()  # The process that the shell started only stands in.
     try:
         await eventually(lambda: program.status() == psutil.STATUS_STOPPED)
         yield
