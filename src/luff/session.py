@@ -6,7 +6,7 @@ A method here becomes a command of every face by a line in `commands.py`, which 
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Container, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from luff.core.features.output import INVALID
 from luff.core.features.undo import Diff, Point, Step, Undo
 from luff.core.features.worktrees import WorktreeChanges
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
+from luff.core.mentions import Mentionable, may_expand
 from luff.core.receipts import Receipt
 from luff.core.result import Result, SideAnswer, tally
 from luff.core.standing import StandingOrder
@@ -125,10 +126,14 @@ class Session:
             return await self.result_of(receipt.id, after=before)
         from luff import schemas
 
-        shape = self._builder.output_shapes[self.id] = schemas.shape_of(output)
-        terms = Terms(output_schema=shape.schema)
-        receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until, terms=terms)
-        result = await self.result_of(receipt.id, after=before)
+        shape, awaited = schemas.shape_of(output), self._builder.output_shapes.setdefault(self.id, [])
+        awaited.append(shape)
+        try:
+            terms = Terms(output_schema=shape.schema)
+            receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until, terms=terms)
+            result = await self.result_of(receipt.id, after=before)
+        finally:
+            awaited.remove(shape)
         if result.outcome != "completed":
             return result
         if fault := schemas.fault_in(result.answer, shape):  # Another process ran it, and knew only the schema.
@@ -184,17 +189,25 @@ class Session:
         return replace(result, files_changed=[path for path in result.files_changed if path not in undone])
 
     async def commands(self) -> list[PromptCommand]:
-        """The slash commands that stand for a message: prompt files, skills, /init and /review."""
-        return self._builder.prompt_commands(await self.summary()).listed()
+        """The slash commands that stand for a message: prompt files, skills, /init, /review and MCP prompts."""
+        summary = await self.summary()
+        own, material = self._builder.prompt_commands(summary).listed(), self._builder.mcp_material(summary)
+        taken = {command.name for command in own}
+        return own + [it for it in (await material.commands() if material else ()) if it.name not in taken]
 
-    async def expanded(self, text: str) -> str:
-        """With what its slash command stands for, if it begins with one."""
-        if (
-            not (isinstance(text, str) and text.startswith("/"))
-            or (summary := await self.summary()).owner == ev.PUBLISHED
-        ):
+    async def resources(self) -> list[Mentionable]:
+        """What its MCP servers have for `@` to attach."""
+        material = self._builder.mcp_material(await self.summary())
+        return await material.resources() if material else []
+
+    async def expanded(self, text: str, *, pasted: Container[str] = ()) -> str:
+        """With what its slash command stands for, and the MCP resources that it mentions, unless they were `pasted`."""
+        if not (isinstance(text, str) and may_expand(text)) or (summary := await self.summary()).owner == ev.PUBLISHED:
             return text
-        return self._builder.prompt_commands(summary).expanded(text)
+        if text.startswith("/"):
+            text = self._builder.prompt_commands(summary).expanded(text)
+        material = self._builder.mcp_material(summary)
+        return await material.expanded(text, pasted) if material else text
 
     async def post(self, text: str) -> None:
         """Store a steer, and leave it to whoever runs the session, now or later."""

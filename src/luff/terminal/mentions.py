@@ -1,4 +1,4 @@
-"""Finding `@path` in a text. Only one that the user typed attaches a file: in a paste it is a stranger's text."""
+"""Only an `@path` that the user typed attaches a file: in a paste it is a stranger's text."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from collections import Counter
 
 from prompt_toolkit.buffer import Buffer
 
-from luff.tools.attachments import bare, mentions
+from luff.core.mentions import bare, mentions
 
 
 def dropped_images(paste: str) -> list[str]:

@@ -46,7 +46,7 @@ class Overview:
         return None
 
     async def _pick(self) -> str | None:
-        menu = _LiveMenu(self._screen)
+        menu = _LiveMenu(self._screen, self._open_id)
         await self._fill(menu)
         refreshing = asyncio.create_task(self._keep_filled(menu))
         try:
@@ -93,9 +93,10 @@ class Overview:
             Choice("resume", "Let it go on") if summary.brake.is_paused else Choice("pause", "Pause it"),
             Choice("cancel", "Cancel its turn"),
         ]
-        match await screen.pick(summary.title, actions):
-            case "attach":
-                return True
+        if (action := await screen.pick(summary.title, actions)) == "attach":
+            return True
+        session.ownership.only_visit()
+        match action:
             case "answer":
                 await self._answer(session)
             case "steer":
@@ -139,7 +140,8 @@ class Overview:
         heading = paint.line(screen.columns, (f"  {one_line(title)}", "dim"))
         self._printer.emit([heading, *blocks.question(question, screen.columns)])
         own_words = [Choice("", "Something else…")] if question.kind == "agent" else []
-        answer = await screen.pick(title, [*choices_for(question, None), *own_words])
+        # Nothing is highlighted, so that one Enter too many approves nothing.
+        answer = await screen.pick_from(title, Menu([*choices_for(question, None), *own_words], screen.close_dialog))
         if answer := await screen.ask("Your answer") if answer == "" else answer:
             await session.answer(question.id, answer)
             self._printer.say(f"Answered: {answer}")
@@ -150,10 +152,10 @@ class Overview:
 class _LiveMenu(Menu):
     """The store does its searching. It grows by a page whenever the highlight nears its end."""
 
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, open_id: str) -> None:
         super().__init__([], screen.close_dialog, 0)
         self.query, self.limit, self.is_stale = "", PAGE, asyncio.Event()
-        self._shown_query = ""
+        self._shown_query, self._open_id = "", open_id
 
     def search(self, query: str) -> None:
         self.query, self.limit = query, PAGE
@@ -166,8 +168,9 @@ class _LiveMenu(Menu):
             self.is_stale.set()
 
     def fill(self, choices: list[Choice]) -> None:
-        """The highlight stays on its session, wherever that moves."""
+        """The highlight stays on its session, wherever that moves. It starts on one that is not open already."""
         kept = self.highlighted.value if self.highlighted and self._shown_query == self.query else None
         self.choices = self.shown = choices
-        self.index = next((index for index, choice in enumerate(choices) if choice.value == kept), 0)
+        ids = [choice.value for choice in choices]
+        self.index = ids.index(kept) if kept and kept in ids else int(ids[0] == self._open_id)
         self._shown_query = self.query

@@ -1,11 +1,11 @@
 """`@path`: a file's text goes after the message, fenced, and an image goes with it."""
 
-import re
 from collections.abc import Container, Iterable
 from pathlib import Path
 
 from luff.core import attached
 from luff.core.conversation import Image
+from luff.core.mentions import bare, mentions
 from luff.decoding import decode
 from luff.errors import UsageError
 from luff.images import load_images
@@ -13,18 +13,6 @@ from luff.tools import walk
 from luff.tools.workspace import Workspace
 
 MAX_FILE_BYTES = 256 * 1024
-
-_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-
-
-def mentions(text: str) -> list[str]:
-    """What follows each @, as it is written."""
-    return [match[1] or match[2] for match in _MENTION.finditer(text)]
-
-
-def bare(mention: str) -> str:
-    """Without the punctuation of the sentence around it."""
-    return mention.rstrip(".,;:!?)")
 
 
 def named_paths(typed: str, root: Path, pasted: Container[str]) -> list[str]:

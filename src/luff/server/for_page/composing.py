@@ -13,6 +13,7 @@ from luff import commands
 from luff.core import attached
 from luff.core.conversation import Image, storable
 from luff.core.events import When
+from luff.core.mentions import bare, mentions
 from luff.core.receipts import Receipt
 from luff.decoding import decode
 from luff.errors import ConflictError, NotFoundError, UsageError
@@ -52,9 +53,11 @@ class Revision(Body):
 async def send(session: Session, draft: Draft) -> Receipt:
     with contextlib.suppress(NotFoundError):  # It may be sent again, by when its files may have gone.
         return await session.receipt(draft.id)
-    material, images = await asyncio.to_thread(_attached_to, draft, await session.workspace())
+    pasted_paths = set(map(bare, draft.pasted))
+    pasted = [mention for mention in mentions(draft.text) if bare(mention) in pasted_paths]
+    text, images = await asyncio.to_thread(_with_attachments, draft, await session.workspace(), pasted)
     return await session.send(
-        await session.expanded(draft.text) + material,
+        await session.expanded(text, pasted=[*pasted, *pasted_paths]),
         id=draft.id,
         when=draft.when,
         images=images,
@@ -67,13 +70,14 @@ async def send(session: Session, draft: Draft) -> Receipt:
 
 
 async def revise(session: Session, id: str, revision: Revision) -> Receipt:
-    """Only what the user typed changes. What was attached stays."""
+    """Only what the user typed changes. What was attached stays, and nothing more is attached."""
     stored = (await session.receipt(id)).text
     if attached.split(stored)[0] != revision.was:
         raise ConflictError("This message has been edited somewhere else meanwhile.")
     heading = attached.TYPED_TEXT_ENDS[0]
     material = "".join(stored.partition(heading)[1:])
-    text = await session.expanded(revision.text) + material
+    named = mentions(revision.text)
+    text = await session.expanded(revision.text + material, pasted=[*named, *map(bare, named)])
     return await session.edit(id, text, as_of=revision.as_of, expect_text=stored)
 
 
@@ -108,8 +112,8 @@ def _listing(root: Path, period: int) -> str:
         return ""
 
 
-def _attached_to(draft: Draft, workspace: Workspace) -> tuple[str, list[bytes]]:
-    """What follows the typed text, and the images."""
+def _with_attachments(draft: Draft, workspace: Workspace, pasted: list[str]) -> tuple[str, list[bytes]]:
+    """The message's text, and its images."""
     texts, images = [], []
     for upload in draft.files:
         try:
@@ -120,12 +124,10 @@ def _attached_to(draft: Draft, workspace: Workspace) -> tuple[str, list[bytes]]:
             images.append(data)
         else:
             texts.append((upload.name, _text_of(upload.name, data)))
-    pasted_paths = set(map(attachments.bare, draft.pasted))
-    pasted = [mention for mention in attachments.mentions(draft.text) if attachments.bare(mention) in pasted_paths]
     for name in attachments.named_paths(draft.text, workspace.root, pasted):
         _check_confined(name, workspace)
     text, named_images = attachments.attach(draft.text, workspace, pasted, texts)
-    return text.removeprefix(draft.text), [*images, *(image.data for image in named_images)]
+    return text, [*images, *(image.data for image in named_images)]
 
 
 def _check_confined(name: str, workspace: Workspace) -> None:

@@ -83,7 +83,7 @@ def _meaning_of(event: ev.Event) -> dict[str, Any]:
                 "heading": questions.heading(event).removeprefix(event.reason).lstrip(),
                 "preview": questions.preview(event),
                 "scope": questions.scope_of_always(event) if event.grant else None,
-                "html": markup.html_of(event.text) if event.kind == "agent" else None,
+                "html": markup.html_of(event.text) if event.kind == "agent" and not event.server else None,
                 "arguments": None,
             }
     return {}

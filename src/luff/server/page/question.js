@@ -126,12 +126,25 @@ class Question {
   }
 
   #own() {
-    const { html, options, default: leftOpen } = this.question;
+    const { html, options, server, default: leftOpen } = this.question;
     const choices = options.map((option) => this.#option("button", option, option));
+    if (server) return this.#ofServer(choices);
     return {
       heading: t("luffAsks"),
       body: trusted(h("div.markdown"), html),
       footer: [actions(choices, this.#option("button.quiet", t("leaveToAgent"), leftOpen)), h("p.note", {}, t("orWrite"))],
+    };
+  }
+
+  /** An MCP server's question is answered here alone, and is shown as the plain text that it is. */
+  #ofServer(choices) {
+    const { server, text } = this.question;
+    const answer = () => input.value.trim() && this.#answer(input.value);
+    const input = h("input", { placeholder: t("yourAnswer"), "aria-label": t("yourAnswer"), onkeydown: editorKeys(answer) });
+    return {
+      heading: t("serverAsks", server),
+      body: h("p.text", {}, harmless(text)),
+      footer: actions(choices, h("div.refusal", {}, input, button("button", t("answer"), answer))),
     };
   }
 

@@ -165,8 +165,9 @@ export class Transcript {
     const question = this.#questions.get(event.id);
     const isAnswered = event.type === "question.answered";
     if (question?.kind === "agent") {
-      const answer = isAnswered && (event.answer === question.default ? t("leftToAgent") : t("answered", event.answer));
-      this.element.append(h("article.asked", {}, trusted(h("div.markdown"), question.html), answer && h("p.note", {}, answer)));
+      const asked = question.server ? h("p.text", {}, harmless(question.text)) : trusted(h("div.markdown"), question.html);
+      const answer = isAnswered && (event.answer === question.default && !question.server ? t("leftToAgent") : t("answered", event.answer));
+      this.element.append(h("article.asked", {}, asked, answer && h("p.note", {}, answer)));
     }
     if (!isAnswered || !question) return;
     if (question.kind === "model") this.#note("p.note", t("answered", modelAnswer(event.answer, question)));
