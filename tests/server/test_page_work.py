@@ -87,7 +87,7 @@ async def test_files_are_attached_by_button_paste_drop_and_path(visit, workspace
 
 async def test_slash_commands_are_those_of_the_terminal(visit, workspace):
     fill(workspace, {".agents/commands/greet.md": "Say hello to $ARGUMENTS"})
-    api, page = await visit(["Hello."])
+    api, page = await visit([call("ask_user", question="Formally?"), "Hello."])
     await page.keyboard.type("/")
     await shows(page, "/greet", "#suggestions")
     offered = {usage.split()[0] for usage in await page.locator("#suggestions code").all_text_contents()}
@@ -97,6 +97,9 @@ async def test_slash_commands_are_those_of_the_terminal(visit, workspace):
     await expect(page.locator("#suggestions li")).to_have_count(1)
     await page.keyboard.press("Tab")
     await page.keyboard.type("Ada\n")
+    await shows(page, "Formally?", ".question")
+    await send(page, "/answer not at all")
+    await shows(page, "Answered: not at all")
     await shows(page, "Hello.")
     await expect(page.locator(".prompt")).to_have_text("/greet Ada")
     assert "Say hello to Ada" in last(api.provider.requests[0])

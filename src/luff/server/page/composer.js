@@ -166,7 +166,7 @@ export class Composer {
   async #run(command, when) {
     const { session, draft } = this;
     await this.#withTextTaken(async (text) => {
-      const fields = await command();
+      const fields = await command(draft.as_of);
       if (!fields?.text) return;
       if (session !== this.session || this.#mustAskForLimit()) return this.giveBack({ text }, session);
       const typedSince = this.draft.text;

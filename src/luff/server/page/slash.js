@@ -27,7 +27,8 @@ function focusOn(element, otherwise) {
   element.focus();
 }
 
-// Each takes the app and what follows its name. One that returns an object has it sent, with the rest of the draft.
+// Each takes the app, what follows its name, and the draft's `as_of`.
+// One that returns an object has it sent, with the rest of the draft.
 const ANY_TIME = {
   "/help": (app) => void showHelp(app),
   "/new": (app) => app.go(null),
@@ -75,6 +76,12 @@ const IN_A_SESSION = {
     const question = view.live.questions.find(({ kind }) => ["approval", "plan"].includes(kind));
     if (!question) throw new Error(t("noQuestion"));
     await view.ask("POST", `/questions/${path(question.id)}`, { answer: question.kind === "plan" ? "revise" : "deny", reason: reason || null });
+  },
+  "/answer TEXT": async ({ view }, answer, asOf) => {
+    const [question] = view.live.questions;
+    if (question?.kind !== "agent") throw new Error(t(question ? "takesAChoice" : "noQuestion"));
+    if (asOf < question.seq) throw new Error(t("askedSince"));
+    await view.ask("POST", `/questions/${path(question.id)}`, { answer });
   },
   "/stop": (app) => app.stop(),
   "/queue": () => focusOn($("#waiting button:enabled"), "noneWaiting"),
@@ -140,12 +147,12 @@ export class SlashCommands {
   find(text) {
     const [, name, given = ""] = text.trimEnd().match(/^\/([a-z][\w:-]*)(?:\s+(.*))?$/s) ?? [];
     if (!name) return null;
-    return async () => {
+    return async (asOf) => {
       const found = this.builtIn.find((each) => each.name === name);
       if (!found) return this.#asPrompt(name, text);
       if (found.needsSession && !this.app.view.info) throw new Error(t("needsSession", name));
       if (/^\S+ [A-Z]/.test(found.usage) && !given) throw new Error(t("writeAs", found.usage));
-      return found.run(this.app, given);
+      return found.run(this.app, given, asOf);
     };
   }
 
