@@ -33,13 +33,19 @@ class Usage(Struct, frozen=True):
     estimated: bool = False
 
     def __add__(self, other: "Usage") -> "Usage":
-        costs = [part.cost for part in (self, other) if part.input_tokens or part.output_tokens]
+        """A part that used no tokens has no say in the cost. Of any other, an unknown cost makes the sum unknown."""
+        if not (other.input_tokens or other.output_tokens):
+            cost = self.cost if self.input_tokens or self.output_tokens else None
+        elif not (self.input_tokens or self.output_tokens):
+            cost = other.cost
+        else:
+            cost = None if self.cost is None or other.cost is None else self.cost + other.cost
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             cache_read_tokens=self.cache_read_tokens + other.cache_read_tokens,
             cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
-            cost=sum(cost or 0.0 for cost in costs) if costs and None not in costs else None,
+            cost=cost,
             estimated=self.estimated or other.estimated,
         )
 

@@ -759,6 +759,10 @@ AnyEvent: TypeAlias = (
     | Notice
 )
 
+# These are most of a journal. They are named here since making a union takes longer than testing against one.
+DELTAS = (TextDelta, ThinkingDelta)
+PASSING = (*DELTAS, ToolProgress)
+
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(AnyEvent)
 decode_event = _decoder.decode
 

@@ -111,7 +111,7 @@ class Summary(Struct):
 
     def apply(self, event: Event) -> None:
         self.seq, self.updated = event.seq, event.time
-        if isinstance(event, ev.TextDelta | ev.ThinkingDelta):
+        if isinstance(event, ev.DELTAS):
             return
         self.brake.apply(event)
         self._apply_to_all(event)

@@ -88,7 +88,7 @@ class Conversation(Backdrop):
         for event in events:
             if event.seq in shown:
                 self._take(event)
-            elif not isinstance(event, ev.TextDelta | ev.ThinkingDelta):  # Their replies have ended.
+            elif not isinstance(event, ev.DELTAS):  # Their replies have ended.
                 self.view.apply(event)
 
     async def catch_up(self) -> None:
@@ -200,7 +200,7 @@ class Conversation(Backdrop):
                 self._attention.call(self.view.summary.title, alert.text)
             self.transcript.show(event)
             self.view.apply(event)
-            if not isinstance(event, ev.TextDelta | ev.ThinkingDelta):
+            if not isinstance(event, ev.DELTAS):
                 self._attention.show(self.view.summary)
             self._sync_question(self.view.state.questions)
             self._screen.repaint()

@@ -123,7 +123,7 @@ class AgentState(Struct, kw_only=True):
 
     def apply(self, event: Event) -> None:
         self.seq = event.seq or self.seq
-        if isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress):  # These are most of a journal.
+        if isinstance(event, ev.PASSING):
             self.request.apply(event)
             return
         if isinstance(event, ev.ToolStarted) and not self.effects.steers:  # Of the rest, these are a quarter.

@@ -52,7 +52,7 @@ class SessionState:
 
     def apply(self, event: Event) -> None:
         self.summary.apply(event)
-        if not isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress):
+        if not isinstance(event, ev.PASSING):
             self.events.append(event)
         main = self.main
         match event:
