@@ -118,7 +118,7 @@ def test_a_spoiled_reply_is_a_failure_or_can_be_stored_and_read_back(api, data):
     reader = http.WIRES[api].reader(Target("p", "m", api, ""), draft)
     with contextlib.suppress(ModelFailure):
         for event in data.draw(spoiled(events).filter(lambda value: isinstance(value, list))):
-            http._feed(reader, json.dumps(event).encode())
+            http._feed(reader, json.dumps(event).encode(), lambda text: text)
         reply = ev.ReplyFinished(
             "m", draft.text, draft.finish or "cut", draft.usage or Usage(), draft.finished_calls((), 0), draft.opaque
         )

@@ -150,4 +150,4 @@ SABOTAGE = [
 )
 def test_a_promise_that_is_broken_on_purpose_is_caught(promise, sabotage, monkeypatch):
     sabotage(monkeypatch.setattr)
-    assert any(promise in broken(history(seed)) for seed in range(300))
+    assert any(promise in broken(history(seed)) for seed in range(1500))

@@ -50,7 +50,11 @@ def blobs(value):
 
 async def read(entry, pieces):
     target, draft = Target("recorded", "model", entry["api"].removesuffix("-messages"), ""), Draft()
-    await http._read(Response(entry, pieces), http.WIRES[target.api](target, Context(""), None).reader(target, draft))
+    await http._read(
+        Response(entry, pieces),
+        http.WIRES[target.api](target, Context(""), None).reader(target, draft),
+        lambda text: text,
+    )
     return draft
 
 

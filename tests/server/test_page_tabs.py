@@ -66,7 +66,7 @@ async def test_a_draft_is_kept_whole_for_its_own_session_and_the_mode_can_be_set
     made = await api.ok("GET", session_of(tab))
     assert (made["approval_mode"], made["effort"], made["budget"]) == ("plan", "high", {"steps": 7})
     assert (await api.ok("GET", other))["approval_mode"] == "default"
-    await tab.get_by_role("link", name="New session").click()
+    await tab.get_by_role("link", name="New session", exact=True).click()
     await expect(tab.get_by_label("Approval mode")).to_have_value("auto_edit")
 
 
