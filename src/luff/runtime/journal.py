@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from luff.core.events import Event, MessageDelivered, TextDelta, ThinkingDelta, ToolProgress
+from luff.core.events import PASSING, Event, MessageDelivered
 from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
 from luff.errors import StoreError
@@ -83,7 +83,7 @@ class Journal:
             for observer in self.observers:
                 observer(self.state, event)
             self.state.apply(event)
-        if not all(isinstance(event, TextDelta | ThinkingDelta | ToolProgress) for event in events):
+        if not all(isinstance(event, PASSING) for event in events):
             self.stir()
 
 

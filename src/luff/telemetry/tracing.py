@@ -28,7 +28,7 @@ class Tracing:
         self._sessions: dict[str, _Spans] = {}
 
     def observe(self, state: SessionState, event: ev.Event) -> None:
-        if not isinstance(event, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress):
+        if not isinstance(event, ev.PASSING):
             if (id := state.summary.id) not in self._sessions:
                 self._sessions[id] = _Spans(self._tracer, state, self._content)
             self._sessions[id].take(event)

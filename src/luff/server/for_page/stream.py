@@ -87,4 +87,4 @@ async def _news_of(agent: Agent, outlines: Outlines, watch: Watch) -> AsyncItera
 
 
 def _only_stream(events: Sequence[ev.Event]) -> bool:
-    return bool(events) and all(isinstance(it, ev.TextDelta | ev.ThinkingDelta | ev.ToolProgress) for it in events)
+    return bool(events) and all(isinstance(it, ev.PASSING) for it in events)
