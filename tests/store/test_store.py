@@ -13,6 +13,7 @@ from luff.core import events as ev
 from luff.core.inbox import OutgoingMessage
 from luff.sessions.mailbox import Mailbox
 from luff.store import open_store, schema, sqlite
+from luff.store.search import Search
 from luff.store.sqlite import SQLiteStore
 from luff.testing import call
 
@@ -113,7 +114,8 @@ class TestContract:
     async def test_sessions_are_listed_found_and_deleted(self, store):
         await store.append("hidden", [ev.SessionCreated("/work", ev.PUBLISHED, ev.Config())], after=0)
         await store.append("t", [ev.SessionCreated("/else", "test", ev.Config()), ev.TurnStarted(turn="x")], after=0)
-        assert [[it.id for it in await store.summaries(where)] for where in (None, "/work")] == [["t", "s"], ["s"]]
+        assert [it.id for it in await store.find(Search())] == ["t", "s"]
+        assert [it.id for it in await store.find(Search(workspaces=["/work"]))] == ["s"]
         assert (await store.find_turn("x"), await store.find_turn("\0")) == (("t", 2), None)
         await store.delete("t")
         assert (await store.find_turn("x"), await store.read("t", 0), await store.workspaces()) == (None, [], ["/work"])

@@ -21,6 +21,7 @@ from luff.options import AgentOptions, Role, leave_open
 from luff.session import Session
 from luff.settings.project import checked_folder
 from luff.store import Store
+from luff.store.search import Search
 from luff.tools.buffers import Buffers
 from luff.version import VERSION
 
@@ -97,7 +98,8 @@ class EditorAgent:
     ) -> schema.ListSessionsResponse:
         with _explained():
             start = int(cursor) if cursor and cursor.isdecimal() else 0
-            found = await self._store.summaries(cwd and str(Path(cwd).resolve()), start + PAGE + 1)
+            workspaces = [str(Path(cwd).resolve())] if cwd else None
+            found = await self._store.find(Search(workspaces=workspaces, limit=start + PAGE + 1))
         sessions = [
             schema.SessionInfo(
                 session_id=it.id,

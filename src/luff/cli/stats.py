@@ -9,6 +9,7 @@ from luff.display import dollars
 from luff.selection.route_stats import RouteStats
 from luff.sessions.mailbox import Mailbox
 from luff.store import Store
+from luff.store.search import Search
 
 
 async def show(store: Store, days: float, output_format: str) -> None:
@@ -51,7 +52,7 @@ async def show(store: Store, days: float, output_format: str) -> None:
 
 async def _read(store: Store, since: float) -> RouteStats:
     stats = RouteStats(Folder().catalogue)
-    for summary in (each for each in await store.summaries() if each.updated >= since):
+    for summary in (each for each in await store.find(Search()) if each.updated >= since):
         events = [event async for batch in Mailbox(store, summary.id).stored() for event in batch]
         await stats.add_session(events, max(since, summary.created))  # A fork has copies of older events.
     return stats

@@ -36,5 +36,4 @@ async def at_work_in(store: Store, folder: Path) -> list[Summary]:
 
 async def summaries(store: Store, folder: Path, limit: int | None = None) -> list[Summary]:
     """The most recently active first."""
-    found = [summary for name in await workspaces(store, folder) for summary in await store.summaries(name, limit)]
-    return sorted(found, key=lambda summary: summary.updated, reverse=True)[:limit]
+    return await store.find(Search(workspaces=await workspaces(store, folder), limit=limit))

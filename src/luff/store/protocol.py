@@ -50,11 +50,8 @@ class Store(Protocol):
 
     async def summary(self, session: str) -> Summary | None: ...
 
-    async def summaries(self, workspace: str | None = None, limit: int | None = None) -> list[Summary]:
-        """Most recently active first. Those of published agents are never listed."""
-
     async def find(self, search: Search) -> list[Summary]:
-        """As `summaries`."""
+        """Most recently active first. Those of published agents are never listed."""
 
     async def active(self, workspace: str) -> list[Summary]:
         """Those that have work to do, or may have a runner."""

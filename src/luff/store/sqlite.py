@@ -153,11 +153,6 @@ class SQLiteStore:
         found = await self._select(decode_summary, "SELECT summary FROM sessions WHERE id = ?", session)
         return found[0] if found else None
 
-    async def summaries(self, workspace: str | None = None, limit: int | None = None) -> list[Summary]:
-        chosen = "workspace = coalesce(?, workspace) AND owner != ?"
-        query = f"SELECT summary FROM sessions WHERE {chosen} ORDER BY change DESC LIMIT ?"
-        return await self._select(decode_summary, query, workspace, PUBLISHED, limit or -1)
-
     async def find(self, search: Search) -> list[Summary]:
         values: dict[str, Any] = {f"word{n}": f"*{in_any_case(word)}*" for n, word in enumerate(search.words)}
         values |= {f"rough{n}": roughly(word) for n, word in enumerate(search.words)}

@@ -252,11 +252,6 @@ class PostgresStore:
         found = await self._select(decode_summary, "SELECT summary FROM sessions WHERE id = %(id)s", id=session)
         return found[0] if found else None
 
-    async def summaries(self, workspace: str | None = None, limit: int | None = None) -> list[Summary]:
-        query = f"""SELECT summary FROM sessions WHERE owner != %(published)s {_here(workspace)}
-            ORDER BY minute DESC, updated DESC LIMIT %(limit)s"""
-        return await self._select(decode_summary, query, published=PUBLISHED, workspace=workspace, limit=limit)
-
     async def find(self, search: Search) -> list[Summary]:
         attached, expanded = TYPED_TEXT_ENDS
         words = list({in_any_case(word) for word in search.words})
