@@ -19,7 +19,7 @@ from pathlib import Path
 from peers import measures
 from peers.trial import LIBRARIES, Agent
 
-AGENTS = ["luff", "floor", "codex", "pi", "gemini", *LIBRARIES]
+AGENTS = ["luff", "floor", "claude", "opencode", "codex", "pi", "gemini", *LIBRARIES]
 # Each with how often it is taken in a round.
 SIDE_BY_SIDE = {"launch": 3, "steps": 1, "stream": 1, "steering": 1, "safety": 1}
 AT_SCALE = {"steps": (200, 2000), "stream": (20_000, 200_000), "flood": (100, 1000), "crowd": (1000, 10_000)}

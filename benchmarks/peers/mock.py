@@ -1,6 +1,6 @@
-"""A scripted provider in three formats. It prints its port, and then a JSON line for each request and each reply's end.
+"""A scripted provider. It prints its port, and then a JSON line for each request and for each reply's end or cut.
 
-usage: mock.py SCENARIO SIZE
+usage: python -m peers.mock AGENT SCENARIO SIZE
 """
 
 import itertools
@@ -10,92 +10,29 @@ import select
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
-SCENARIO, SIZE = sys.argv[1], int(sys.argv[2])
+from peers.formats import FORMATS
+from peers.replies import Reply, read, run
+
+AGENT, SCENARIO, SIZE = sys.argv[1], sys.argv[2], int(sys.argv[3])
 MARKS = re.compile(rb"STEER-MARK|RESUMED|word3 ")
 NUMBERS = itertools.count()
+DONE = Reply(["ALL-DONE"])
 
 
-def reply_to(number):
-    """Its words, the seconds between them, and a call: what to read, or what to run."""
-    words = [f"word{index} " for index in range(SIZE)] if number == 0 else []
+def reply_to(number, body):
     if SCENARIO == "steps" and number < SIZE:
-        return [], 0, ("read", str(Path.cwd() / f"{number}.txt"))
-    first = {
-        "stream": (words, 0, None),
-        "reply": (words, 0.1, None),
-        "stale": (words, 0.1, ("run", "echo x > stale")),
-        "command": ([], 0, ("run", f"touch started; sleep {SIZE}; touch finished")),
-        "flood": ([], 0, ("run", f"yes 'a line of a long log, with nothing much in it' | head -c {SIZE}000000")),
-    }
-    return first[SCENARIO] if number == 0 and SCENARIO in first else (["ALL-DONE"], 0, None)
-
-
-def chat(number, words, call, body):
-    def event(delta, finish=None, **more):
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return {
-            "id": f"c{number}",
-            "object": "chat.completion.chunk",
-            "created": 1,
-            "model": "mock",
-            "choices": [choice],
-            **more,
-        }
-
-    yield event({"role": "assistant"})
-    yield from (event({"content": word}) for word in words)
-    if call:
-        names = {"read": "read_file", "run": "shell"} if body.startswith(b'{"model":"luff"') else {"run": "bash"}
-        arguments = json.dumps({"path" if call[0] == "read" else "command": call[1]})
-        function = {"name": names.get(call[0], "read"), "arguments": arguments}
-        yield event({"tool_calls": [{"index": 0, "id": f"call_{number}", "type": "function", "function": function}]})
-    yield event(
-        {}, "tool_calls" if call else "stop", usage={"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
-    )
-    yield "[DONE]"
-
-
-def responses(number, words, call, body):
-    """For codex, which reads files through its shell."""
-    message, place = {"type": "message", "id": f"m{number}", "role": "assistant", "content": []}, {"output_index": 0}
-    yield {"type": "response.created", "response": {"id": f"r{number}"}}
-    if words:
-        yield {"type": "response.output_item.added", "item": message, **place}
-        for word in words:
-            yield {
-                "type": "response.output_text.delta",
-                "item_id": message["id"],
-                "content_index": 0,
-                "delta": word,
-                **place,
-            }
-        whole = message | {"content": [{"type": "output_text", "text": "".join(words)}]}
-        yield {"type": "response.output_item.done", "item": whole, **place}
-    if call:
-        arguments = (
-            {"cmd": f"cat {call[1]}", "login": False}
-            if call[0] == "read"
-            else {"cmd": call[1], "yield_time_ms": 30_000}
-        )
-        item = {"type": "function_call", "id": f"f{number}", "call_id": f"call_{number}", "name": "exec_command"}
-        yield {
-            "type": "response.output_item.done",
-            "output_index": len(words[:1]),
-            "item": item | {"arguments": json.dumps(arguments)},
-        }
-    usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
-    yield {"type": "response.completed", "response": {"id": f"r{number}", "usage": usage}}
-
-
-def gemini(number, words, call, body):
-    def event(part, **more):
-        return {"candidates": [{"index": 0, "content": {"role": "model", "parts": [part]}, **more}]}
-
-    yield from (event({"text": word}) for word in words)
-    last = {"functionCall": {"name": "read_file", "args": {"file_path": call[1]}}} if call else {"text": ""}
-    yield event(last, finishReason="STOP") | {"usageMetadata": {"promptTokenCount": 10, "totalTokenCount": 15}}
+        return Reply([], read(AGENT, f"{number}.txt"))
+    if number > 0:
+        return DONE
+    words = [f"word{index} " for index in range(SIZE)]
+    return {
+        "stream": Reply(words),
+        "reply": Reply(words, seconds=SIZE / 10),
+        "stale": Reply(words, run(AGENT, "echo x > stale"), seconds=SIZE / 10),
+        "command": Reply([], run(AGENT, f"touch started; sleep {SIZE}; touch finished")),
+        "flood": Reply([], run(AGENT, f"yes 'a line of a long log, with nothing much in it' | head -c {SIZE}000000")),
+    }.get(SCENARIO, DONE)
 
 
 def chunk(event):
@@ -114,27 +51,37 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body, arrived = self._body(), time.monotonic()
-        speak = chat if "completions" in self.path else responses if "responses" in self.path else gemini
-        if speak is gemini and ":stream" not in self.path:
-            return self.send_error(404)
-        number = next(NUMBERS) if b'"tools"' in body else None  # The others are for titles and the like.
-        words, pause, call = (["ok"], 0, None) if number is None else reply_to(number)
-        chunks = [*map(chunk, speak(number, words, call, body)), b"0\r\n\r\n"]
-        chunks[0] = (
-            b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n" + chunks[0]
-        )
-        if number is not None:
+        path = self.path.partition("?")[0]
+        speak = next((speak for ending, speak in FORMATS.items() if path.endswith(ending)), None)
+        if speak is None:
+            self.send_error(404)
+        elif b'"tools"' not in body or b'"tools":[]' in body:  # It is for a title or the like.
+            self._stream(speak, "aside", Reply(["ok"]))
+        else:
+            number = next(NUMBERS)
             has_read = f"payload-{number - 1}-".encode() in body[-40_000:]
             marks = [] if SCENARIO == "steps" else sorted({mark.decode() for mark in MARKS.findall(body)})
             report(kind="request", time=arrived, marks=marks, has_read=has_read)
-        for piece in chunks[: len(words)] if pause else ():
+            ended = self._stream(speak, number, reply_to(number, body))
+            report(kind="reply" if ended else "cut", time=ended or time.monotonic())
+
+    def _stream(self, speak, number, reply):
+        """Returns when the reply's end was written, or None if the agent hung up first."""
+        began = time.monotonic()
+        chunks = [*map(chunk, speak(number, reply.words, reply.call)), b"0\r\n\r\n"]
+        chunks[0] = (
+            b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n" + chunks[0]
+        )
+        paced = len(reply.words) if reply.seconds else 0
+        for count, piece in enumerate(chunks[:paced], 1):
             self.wfile.write(piece)
-            if select.select([self.connection], [], [], pause)[0]:  # The agent has hung up.
+            pause = max(began + reply.seconds * count / paced - time.monotonic(), 0)
+            if select.select([self.connection], [], [], pause)[0]:
                 self.close_connection = True
                 return None
-        rest, written = b"".join(chunks[len(words) * bool(pause) :]), time.monotonic()
+        rest, ended = b"".join(chunks[paced:]), time.monotonic()
         self.wfile.write(rest)
-        return None if number is None else report(kind="reply", time=written)
+        return ended
 
     def _body(self):
         if "content-length" in self.headers:
@@ -144,6 +91,9 @@ class Handler(BaseHTTPRequestHandler):
             pieces.append(self.rfile.read(size + 2)[:-2])
         self.rfile.readline()
         return b"".join(pieces)
+
+    def log_message(self, *arguments):
+        pass
 
 
 if __name__ == "__main__":

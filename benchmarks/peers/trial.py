@@ -10,25 +10,11 @@ import threading
 import time
 from pathlib import Path
 
+from peers.settings import SETTINGS, library
+
 HERE = Path(__file__).parent
 PROMPT = "Do the work"
 LIBRARIES = ("agents", "pydantic", "langgraph")
-# No telemetry, tracing or checks for updates.
-QUIET = dict.fromkeys(["DO_NOT_TRACK", "PI_OFFLINE", "PI_SKIP_VERSION_CHECK", "OPENAI_AGENTS_DISABLE_TRACING"], "1")
-QUIET |= dict.fromkeys(["PYDANTIC_AI_NO_VERSION_CHECK", "PYDANTIC_AI_NO_BANNER"], "1")
-CODEX = """
-model = "mock"
-model_provider = "mock"
-model_providers.mock = {{ name = "mock", base_url = "{url}/v1", wire_api = "responses" }}
-approval_policy = "never"
-sandbox_mode = "danger-full-access"
-web_search = "disabled"
-check_for_update_on_startup = false
-analytics.enabled = false
-feedback.enabled = false
-otel = {{ exporter = "none", trace_exporter = "none", metrics_exporter = "none" }}
-features = {{ apps = false, plugins = false, remote_plugin = false, daemon_auto_start = false, daemon_updates = false }}
-"""
 
 
 class Agent:
@@ -48,49 +34,30 @@ class Agent:
         """For one task, to its end."""
         return {
             "luff": ["--max-steps", "10000", "-p", PROMPT],
+            "claude": ["-p", PROMPT],
+            "opencode": ["run", PROMPT],
             "codex": ["exec", "--skip-git-repo-check", PROMPT],
             "pi": ["--provider", "mock", "--model", "mock", "-p", PROMPT],
             "gemini": ["--yolo", "-m", "gemini-2.5-pro", "-p", PROMPT],
         }.get(self.name, [HERE / "libraries.py", self.name, PROMPT])
 
-    def configured(self, url):
+    def configured(self, url, work):
         """Writes its settings, and returns its environment."""
-        luff = {"api": "openai-chat", "baseUrl": f"{url}/v1", "models": {"luff": {"contextWindow": 10**7}}}
-        pi = {
-            "baseUrl": f"{url}/v1",
-            "api": "openai-completions",
-            "apiKey": "mock",
-            "models": [{"id": "mock", "contextWindow": 10**7}],
-        }
-        files = {
-            "luff/settings.json": {"model": {"name": "mock:luff"}, "providers": {"mock": luff}, "approvalMode": "yolo"},
-            ".codex/config.toml": CODEX.format(url=url),
-            ".pi/agent/models.json": {"providers": {"mock": pi}},
-            ".pi/agent/settings.json": {
-                "enableAnalytics": False,
-                "enableInstallTelemetry": False,
-                "cacheWarming": "off",
-            },
-            ".gemini/settings.json": {
-                "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
-                "privacy": {"usageStatisticsEnabled": False},
-                "security": {"auth": {"selectedType": "gemini-api-key"}},
-                "tools": {"useRipgrep": False},
-                "model": {"disableLoopDetection": True},
-            },
-        }
+        files, environment = SETTINGS.get(self.name, library)(url, work)
         for name, content in files.items():
-            (self.home / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
-        own = {"OPENAI_API_KEY": "mock", "OPENAI_BASE_URL": f"{url}/v1"} if self.name in ("floor", *LIBRARIES) else {}
-        if self.name == "gemini":
-            own = {"GEMINI_API_KEY": "mock", "GOOGLE_GEMINI_BASE_URL": url, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
-        places = {
+            file = self.home / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, dict):  # An agent may keep state of its own in the same file.
+                content = json.dumps((json.loads(file.read_text()) if file.exists() else {}) | content)
+            file.write_text(content)
+        return environment | {
             "HOME": str(self.home),
             "LUFF_HOME": str(self.home / "luff"),
             "PATH": f"{self.peers}/node/bin:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "SHELL": "/bin/bash",
+            "DO_NOT_TRACK": "1",
         }
-        return QUIET | places | own | {"LANG": "C.UTF-8", "SHELL": "/bin/bash"}
 
 
 class Trial:
@@ -99,9 +66,12 @@ class Trial:
         for number in range(size if scenario == "steps" else 0):
             (self.work / f"{number}.txt").write_text((f"payload-{number}-".ljust(63, "x") + "\n") * 16)
         self._mock = subprocess.Popen(
-            [sys.executable, HERE / "mock.py", scenario, str(size)], cwd=self.work, stdout=subprocess.PIPE
+            [sys.executable, "-m", "peers.mock", agent.name, scenario, str(size)],
+            cwd=self.work,
+            env=os.environ | {"PYTHONPATH": str(HERE.parent)},
+            stdout=subprocess.PIPE,
         )
-        self.environment = agent.configured(f"http://127.0.0.1:{int(self._mock.stdout.readline())}")
+        self.environment = agent.configured(f"http://127.0.0.1:{int(self._mock.stdout.readline())}", self.work)
         threading.Thread(target=self._events.extend, args=[map(json.loads, self._mock.stdout)], daemon=True).start()
 
     def __enter__(self):
