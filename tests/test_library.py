@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import enum
+import gc
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 from support import Gate, last, posix_only, said
 
 import luff
+from luff.options import Role
 from luff.testing import ScriptedModel, call
 
 
@@ -264,3 +266,24 @@ async def test_a_schema_has_a_reference_only_where_a_type_recurs(start):
 def test_the_public_modules_load_on_first_use():
     code = "import luff; print(luff.events.Notice.__name__, luff.testing.Gate.__name__, 'Agent' in dir(luff))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["Notice", "Gate", "True"]
+
+
+async def test_a_service_keeps_nothing_of_a_session_that_it_has_forgotten(start):
+    rig = await start(["Done."])
+    async with luff.Agent.of(dataclasses.replace(rig.agent.options, role=Role.SERVER), rig.agent.store) as service:
+        session = await service.new_session("passing")
+        await session.run("go")
+        await session.ownership.vacated(None)
+        remembered = service._manager.builder._sessions
+        assert list(remembered) == ["passing"]
+        del session
+        service.forget(idle_for=0)
+        gc.collect()
+        assert not remembered
+
+
+async def test_a_chosen_mode_outlasts_the_object_that_it_was_set_on(start):
+    rig = await start([call("write_file", path="a", content="x"), "Done."], approval_mode="default")
+    await (await rig.agent.new_session("passing")).set_mode("yolo")
+    gc.collect()
+    assert (await (await rig.agent.session("passing")).run("go")).files_changed == ["a"]

@@ -343,7 +343,7 @@ class Agent:
         manager = self._opened
         ownership = manager.ownership_of(mailbox)
         if context is not None:
-            manager.builder.contexts[mailbox.id] = context
+            manager.builder.local(mailbox.id).context = context
         return Session(mailbox, ownership, manager.builder, cursor, self.session)
 
 

@@ -3,12 +3,10 @@
 A method here becomes a command of every face by a line in `commands.py`, which reads its fields from the signature.
 """
 
-import asyncio
 import contextlib
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Container, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,20 +16,19 @@ from luff.core import inbox
 from luff.core.conversation import storable
 from luff.core.effort import EffortChoice
 from luff.core.events import ApprovalMode, Budget, Event, Terms, When
-from luff.core.features.output import INVALID
 from luff.core.features.undo import Diff, Point, Step, Undo
 from luff.core.features.worktrees import WorktreeChanges
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
 from luff.core.mentions import Mentionable, may_expand
 from luff.core.receipts import Receipt
-from luff.core.result import Result, SideAnswer, tally
+from luff.core.result import Result, SideAnswer
 from luff.core.standing import StandingOrder
 from luff.core.summary import Summary
-from luff.errors import ConflictError, NotFoundError, StoreError
+from luff.errors import NotFoundError, StoreError
 from luff.images import ImageSource, load_images
 from luff.presentation.previews import preview_of
 from luff.selection.models import ModelChoice
-from luff.sessions import permissions, standing
+from luff.sessions import permissions, results, standing
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.ownership import Ownership
 from luff.sessions.past import Past
@@ -42,8 +39,7 @@ from luff.tools import toolbox
 from luff.tools.prompt_files import PromptCommand
 from luff.tools.workspace import Workspace
 
-# How long a deletion waits for the session's runner to leave.
-LEAVING_SECONDS = 5
+T = TypeVar("T")
 
 
 class Session:
@@ -121,24 +117,16 @@ class Session:
         With `output`, a type or a JSON Schema, the turn completes only with an answer that fits it. That is then the
         result's `output`.
         """
-        if output is None:
-            receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until)
-            return await self.result_of(receipt.id, after=before)
-        from luff import schemas
 
-        shape, awaited = schemas.shape_of(output), self._builder.output_shapes.setdefault(self.id, [])
-        awaited.append(shape)
-        try:
-            terms = Terms(output_schema=shape.schema)
+        async def run_on(terms: Terms | None) -> Result:
             receipt, before = await self.queue_turn(text, images=images, goal=goal, until=until, terms=terms)
-            result = await self.result_of(receipt.id, after=before)
-        finally:
-            awaited.remove(shape)
-        if result.outcome != "completed":
-            return result
-        if fault := schemas.fault_in(result.answer, shape):  # Another process ran it, and knew only the schema.
-            return replace(result, outcome="failed", reason=INVALID, error=fault, output=None)
-        return replace(result, output=shape.build(result.answer))
+            return await self.result_of(receipt.id, after=before)
+
+        if output is None:
+            return await run_on(None)
+        from luff.sessions.typed_runs import run_typed
+
+        return await run_typed(run_on, output, self._builder.local(self.id))
 
     async def queue_turn(
         self,
@@ -164,29 +152,12 @@ class Session:
 
     async def result_of(self, message: str, *, after: int) -> Result:
         """The second half of `run`: wait for the end of the turn that this message reaches."""
-        result, delivered = Result(self.id), False
         async with contextlib.aclosing(self.events(after=after, until_idle=True)) as events:
-            async for event in events:
-                if isinstance(event, ev.MessageWithdrawn) and event.id == message:
-                    return Result(self.id, "cancelled", reason="withdrawn")
-                delivered |= isinstance(event, ev.MessageDelivered) and event.id == message
-                if delivered:
-                    tally(result, event)
-                elif isinstance(event, ev.TurnEnded):  # An earlier turn's end may be why this one never starts.
-                    result.outcome, result.reason, result.error = event.outcome, event.reason, event.error
-                if delivered and isinstance(event, ev.TurnEnded):
-                    return await self.without_undone(result)
-        if delivered or result.outcome == "completed":  # The session fell idle, and no turn's end says why.
-            stopped = (await self.summary()).halted
-            result.outcome, result.reason = ("cancelled", "cancelled") if stopped else ("failed", "crashed")
-        return result
+            return await results.awaited(self._mailbox, events, message)
 
     async def without_undone(self, result: Result) -> Result:
         """A file that has been put back since is not among those that the work changed."""
-        if not (result.files_changed and (await self.summary()).restored):
-            return result
-        undone = (await self._past()).ledger.wholly_undone()
-        return replace(result, files_changed=[path for path in result.files_changed if path not in undone])
+        return await results.without_undone(self._mailbox, result)
 
     async def commands(self) -> list[PromptCommand]:
         """The slash commands that stand for a message: prompt files, skills, /init, /review and MCP prompts."""
@@ -361,18 +332,15 @@ class Session:
 
         Its worktree goes with it. If that has unsaved work, both stay, and this raises `ConflictError`.
         """
-        from luff.sessions.worktrees import check_deletable, delete_session
+        from luff.sessions import deletion
 
-        store = self._mailbox.store
-        await check_deletable(store, await self.summary())
-        if self.ownership.runs_here or self._builder.options.role.adopts((await self.summary()).owner):
+        store, summary = self._mailbox.store, await self.summary()
+        await deletion.check_deletable(store, summary)
+        if self.ownership.runs_here or self._builder.options.role.adopts(summary.owner):
             await self.cancel()
-            deadline = time.monotonic() + LEAVING_SECONDS
-            while time.monotonic() < deadline:
-                with contextlib.suppress(ConflictError):
-                    return await delete_session(store, self.id)
-                await asyncio.sleep(0.02)
-        return await delete_session(store, self.id)
+            await deletion.delete_once_left(store, self.id)
+        else:
+            await deletion.delete_session(store, self.id)
 
     # How it is run
 
@@ -395,26 +363,19 @@ class Session:
         """
         stored, budget = await self.summary(), checked_budget(budget)
         chain = None if model is None else await self._builder.chain(model, stored)
-        # A change of mode alone reads no file, so nothing can keep the user from narrowing it.
-        could_be_refused = budget or sandbox or (chain and stored.budget.cost)
-        if could_be_refused and self._builder.options.role.runs_turns:
-            config = replace(
-                stored.config, chain=chain or stored.config.chain, sandbox=sandbox or stored.config.sandbox
-            )
-            await self._builder.build(
-                self.id, replace(stored, config=config, budget=budget or stored.budget), first=False
-            )
+        await self._builder.check_change(stored, chain=chain, sandbox=sandbox, budget=budget)
         await self._mailbox.record(
             lambda summary: inbox.change(
                 summary, chain=chain, effort=effort, mode=approval_mode, budget=budget, sandbox=sandbox
             )
         )
+        local = self._builder.local(self.id)
         if chain:
-            self._builder.given_model.add(self.id)
+            local.has_model = True
         if effort:
-            self._builder.chosen_efforts.add(self.id)
+            local.has_chosen_effort = True
         if approval_mode:
-            self._builder.chosen_modes.add(self.id)
+            local.has_chosen_mode = True
 
     async def set_mode(self, mode: ApprovalMode) -> None:
         """Change the approval mode at once. The approval of a plan leads back to the mode before `plan`."""
@@ -502,8 +463,7 @@ class Session:
         """Go on in a new git worktree, which has the project's files as they now are, and a branch of its own."""
         from luff.sessions.worktrees import enter
 
-        self._builder.check_worktrees()
-        await self.ownership.without_runner(partial(enter, self._mailbox))
+        await self._move(enter)
 
     async def worktree_diff(self) -> WorktreeChanges:
         """What `bring_back` would do to the project. Raises `NotFoundError` if the session has no worktree."""
@@ -523,12 +483,8 @@ class Session:
         """
         from luff.sessions.worktrees import bring_back
 
-        self._builder.check_worktrees()
-        return await self.ownership.without_runner(
-            partial(
-                bring_back, self._mailbox, mark_conflicts=mark_conflicts, drop_left_out=drop_left_out, digest=digest
-            )
-        )
+        move = partial(bring_back, mark_conflicts=mark_conflicts, drop_left_out=drop_left_out, digest=digest)
+        return await self._move(move)
 
     async def discard_worktree(self, *, digest: str | None = None) -> WorktreeChanges:
         """Remove the worktree and its branch, and go on in the project.
@@ -537,8 +493,7 @@ class Session:
         """
         from luff.sessions.worktrees import discard
 
-        self._builder.check_worktrees()
-        return await self.ownership.without_runner(partial(discard, self._mailbox, digest=digest))
+        return await self._move(partial(discard, digest=digest))
 
     # Files
 
@@ -601,6 +556,11 @@ class Session:
         except StoreError:
             if not self.ownership.is_gone:
                 raise
+
+    async def _move(self, move: Callable[[Mailbox], Awaitable[T]]) -> T:
+        """Into a worktree, or out of one."""
+        self._builder.check_worktrees()
+        return await self.ownership.without_runner(partial(move, self._mailbox))
 
     async def _past(self) -> Past:
         return await (await Past.of(self._mailbox)).read()

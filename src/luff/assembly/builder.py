@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from luff import system
 from luff.assembly import presets
 from luff.assembly.environment import Environment
+from luff.assembly.local_session import LocalSession
 from luff.assembly.modes import Modes, modes_for
 from luff.assembly.places import tree_of
 from luff.core.chain import Chain
 from luff.core.conversation import Usage
 from luff.core.effort import Effort
-from luff.core.events import PUBLISHED, Config, SessionCreated
+from luff.core.events import PUBLISHED, Budget, Config, SessionCreated
 from luff.core.state.files import KnownFiles
 from luff.core.state.instructions import USE_SKILL
 from luff.core.summary import Summary
@@ -45,7 +46,6 @@ from luff.tools.skills import Skill, discover
 from luff.tools.workspace import Workspace
 
 if TYPE_CHECKING:
-    from luff.schemas import Shape
     from luff.tools.mcp.material import Material
     from luff.tools.mcp.servers import Server, Servers
     from luff.tools.mcp.tools import Served
@@ -59,12 +59,7 @@ class EnvironmentBuilder:
         helpers, gemma = UtilityModels(self.models, store), options.settings.experimental.gemma_model_router
         classifiers = Classifiers(self.models, helpers, gemma, impatient=options.interactive)
         self.router = Router(self.models, helpers, classifiers, options.strategies)
-        self.contexts: dict[str, object] = {}  # what the caller has given each session's tools
-        self.given_model: set[str] = set()  # the sessions on which the caller's choice of model has had its say
-        self.chosen_modes: set[str] = set()  # the sessions whose mode the user has set here, since the start
-        self.visited: set[str] = set()  # those that the caller's mode may narrow, but was not given for
-        self.chosen_efforts: set[str] = set()  # the same for the effort
-        self.output_shapes: dict[str, list[Shape]] = {}  # of each session's runs that are awaited here
+        self._sessions: dict[str, LocalSession] = {}
         self.is_detached = False
         self._servers: Servers | None = None
         self._private_hosts: set[str] = set()
@@ -78,6 +73,31 @@ class EnvironmentBuilder:
         self._servers = self._servers or Servers(self._store, self._notify)
         return self._servers
 
+    def local(self, id: str) -> LocalSession:
+        return self._sessions.setdefault(id, LocalSession())
+
+    def let_go_of(self, id: str) -> None:
+        """For a session that nothing here holds any more.
+
+        A service's options are only defaults, so it need remember nothing. Any other caller's would override the
+        user's later choices when the session is opened again.
+        """
+        if self.options.role.is_service:
+            self._sessions.pop(id, None)
+        elif local := self._sessions.get(id):
+            local.context = None
+
+    async def check_change(self, stored: Summary, *, chain: Chain | None, sandbox: bool, budget: Budget | None) -> None:
+        """Raises if the session could not run with these.
+
+        A change of mode alone reads no file, so nothing can keep the user from narrowing it.
+        """
+        could_be_refused = budget or sandbox or (chain and stored.budget.cost)
+        if could_be_refused and self.options.role.runs_turns:
+            config = stored.config
+            config = replace(config, chain=chain or config.chain, sandbox=sandbox or config.sandbox)
+            await self.build(stored.id, replace(stored, config=config, budget=budget or stored.budget), first=False)
+
     async def chain(self, choice: ModelChoice, stored: Summary) -> Chain:
         settings = self.settings_for(Path(stored.workspace))
         if not self.options.role.runs_turns:
@@ -86,8 +106,8 @@ class EnvironmentBuilder:
 
     async def founding(self, id: str, session_options: SessionOptions) -> SessionCreated:
         """Raises if the session could not run. With workers, the keys, the workspace and the sandbox are theirs."""
-        options, name = self._narrowed(session_options), session_options.preset
-        preset = presets.find(options.settings, name) if name else Preset()
+        options = self._narrowed(session_options)
+        preset = _preset_of(session_options, options.settings)
         if options.role.runs_turns:
             environment = await self.build(id, None, session_options)
             root, config = environment.workspace.root, environment.config
@@ -97,7 +117,9 @@ class EnvironmentBuilder:
             root = self._new_root(id, session_options)
             config = self._config(options, options.settings, chain, session_options, stored=None, first=True)
         owner = PUBLISHED if session_options.published else options.role.owner
-        return SessionCreated(workspace=str(root), owner=owner, config=config, preset=name, queue=preset.queue)
+        return SessionCreated(
+            workspace=str(root), owner=owner, config=config, preset=session_options.preset, queue=preset.queue
+        )
 
     async def close(self) -> None:
         if self._servers:
@@ -156,12 +178,12 @@ class EnvironmentBuilder:
             instructions=options.instructions,
             limits=options.limits,
             on_question=options.on_question,
-            context=lambda: self.contexts.get(id),
+            context=lambda: self._known_of(id).context,
             store_variables=self._store.secret_variables,
             observers=(*options.observers, *([self.tracing.observe] if self.tracing else ())),
             tracing=self.tracing,
             private_hosts=self._private_hosts,
-            output_shapes=lambda: self.output_shapes.get(id, []),
+            output_shapes=lambda: self._known_of(id).output_shapes,
             is_detached=lambda: self.is_detached,
             keeps_jobs=options.keeps_jobs,
         )
@@ -180,8 +202,7 @@ class EnvironmentBuilder:
     def stored_workspace(self, stored: Summary) -> Workspace:
         root, published = _root_of(stored), stored.owner == PUBLISHED
         settings = self.options.settings if published else self.settings_for(root)
-        rules = self.rules(settings, root, stored).with_own(OwnRules(tuple(stored.forbids.values())))
-        return self.workspace(stored.id, root, rules, published=published)
+        return self.workspace(stored.id, root, self._rules_with_forbids(settings, root, stored), published=published)
 
     def drop_allow_rules(self) -> None:
         """Those that the settings files no longer have. Nothing else of theirs is taken up."""
@@ -234,7 +255,7 @@ class EnvironmentBuilder:
         async def start(chosen: Collection[str]) -> "Sequence[Server]":
             return await self.servers.start({name: settings.mcp_servers[name] for name in chosen}, checked_folder(root))
 
-        rules = self.rules(settings, root, stored).with_own(OwnRules(tuple(stored.forbids.values())))
+        rules = self._rules_with_forbids(settings, root, stored)
         wanted = self._narrowed(_options_of(stored)).mcp_tools
         usable = [
             name
@@ -257,10 +278,17 @@ class EnvironmentBuilder:
             toolbox.check_names(hook.tools, toolbox.names_with(self.options.tools), f"hooks.{hook.on}")
         return hooks
 
+    def _known_of(self, id: str) -> LocalSession:
+        """As `local`, but it keeps no new record."""
+        return self._sessions.get(id) or LocalSession()
+
     def _narrowed(self, session_options: SessionOptions) -> AgentOptions:
         if not session_options.preset:
             return self.options
         return presets.narrowed(self.options, session_options.preset, published=session_options.published)
+
+    def _rules_with_forbids(self, settings: Settings, root: Path, stored: Summary) -> RuleSet:
+        return self.rules(settings, root, stored).with_own(OwnRules(tuple(stored.forbids.values())))
 
     def _skills(self, options: AgentOptions, workspace: Workspace) -> dict[str, Skill]:
         if options.builtin_tools is not True and USE_SKILL not in (options.builtin_tools or ()):
@@ -319,7 +347,7 @@ class EnvironmentBuilder:
     def _new_root(self, id: str, session_options: SessionOptions) -> Path:
         if session_options.published:
             return system.private_folder(self._store.folder(id) / "workspace").resolve()
-        own = presets.find(self.options.settings, session_options.preset).workspace if session_options.preset else None
+        own = _preset_of(session_options, self.options.settings).workspace
         return self.options.workspace / own if own else self.options.workspace
 
     def settings_for(self, root: Path) -> Settings:
@@ -333,14 +361,10 @@ class EnvironmentBuilder:
         choice, routing = self.options.model, settings.routing
         stored = stored if stored and stored.config.chain.links else None
         if stored is None:
-            choice = (
-                session_options.model
-                or (session_options.preset and presets.find(settings, session_options.preset).model)
-                or choice
-            )
-        if (
-            choice is not None and first and not (stored and self.options.role.is_service)
-        ):  # A server's model is only a default.
+            preset = _preset_of(session_options, settings)
+            choice = session_options.model or preset.model or choice
+        is_only_a_default = stored is not None and self.options.role.is_service
+        if choice is not None and first and not is_only_a_default:
             return self.models.chain(choice, routing)
         if choice is not None:
             self.models.chain(choice, routing)  # The stored chain may name the caller's own model objects.
@@ -354,10 +378,9 @@ class EnvironmentBuilder:
     ) -> Effort | None:
         """As with the model, a service's own is only a default for new sessions."""
         if stored:
-            overrides = first and not self.options.role.is_service and stored.id not in self.chosen_efforts
+            overrides = first and not (self.options.role.is_service or self._known_of(stored.id).has_chosen_effort)
             return (self.options.effort if overrides else None) or stored.config.effort
-        preset = presets.find(settings, session_options.preset) if session_options.preset else Preset()
-        return session_options.effort or preset.effort or self.options.effort
+        return session_options.effort or _preset_of(session_options, settings).effort or self.options.effort
 
     def _config(
         self,
@@ -368,17 +391,12 @@ class EnvironmentBuilder:
         stored: Summary | None,
         first: bool,
     ) -> Config:
-        if stored and stored.id in self.chosen_modes and not options.role.is_service:
+        local = self._known_of(stored.id) if stored else LocalSession()
+        if stored and local.has_chosen_mode and not options.role.is_service:
             modes = Modes(stored.config.approval_mode, stored.config.after_plan)
         else:
-            modes = modes_for(
-                options,
-                settings,
-                session_options,
-                stored,
-                first=first,
-                only_narrows=bool(stored and stored.id in self.visited),
-            )
+            only_narrows = local.is_only_visited
+            modes = modes_for(options, settings, session_options, stored, first=first, only_narrows=only_narrows)
         if stored and modes.is_narrowed:
             name, was = log_name(stored), stored.config.approval_mode
             self._notify(f"Session {name} ran in the mode {was}, and goes on in the stricter {modes.now}.")
@@ -420,6 +438,10 @@ def _root_of(stored: Summary) -> Path:
             f"To go on in the project: luff worktree discard --session {stored.id}"
         )
     return checked_folder(Path(stored.workspace))
+
+
+def _preset_of(session_options: SessionOptions, settings: Settings) -> Preset:
+    return presets.find(settings, session_options.preset) if session_options.preset else Preset()
 
 
 def _options_of(stored: Summary | None) -> SessionOptions:

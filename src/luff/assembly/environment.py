@@ -80,7 +80,7 @@ class Environment(Struct, frozen=True, dict=True):
     observers: Sequence[Observer]
     tracing: "Tracing | None"
     private_hosts: set[str]  # the names that `web_fetch` has found to lead to private addresses
-    output_shapes: "Callable[[], list[Shape]]"  # with the checks of the caller's own types, if it is in this process
+    output_shapes: "Callable[[], Sequence[Shape]]"  # with the checks of the caller's types, if it is in this process
     is_detached: Callable[[], bool]  # whether this process has left its terminal
     keeps_jobs: bool = False
     git_state: str = ""  # as it was when the session began

@@ -15,7 +15,7 @@ from luff.core.inbox import checked_id
 from luff.core.summary import Summary
 from luff.core.text import counted
 from luff.errors import ConflictError, StoreError, UsageError
-from luff.sessions import archive, projects, worktrees
+from luff.sessions import archive, deletion, projects
 from luff.settings import prompt_history
 from luff.settings.home import current_folder
 from luff.store import Store
@@ -57,14 +57,14 @@ async def prune(store: Store, older_than: str, everywhere: bool, dry_run: bool) 
         if updated >= before or not (summary := await store.summary(id)) or summary.updated >= before:
             continue
         try:
-            await worktrees.check_deletable(store, summary)
+            await deletion.check_deletable(store, summary)
         except ConflictError as error:
             say(str(error))
             continue
         with contextlib.suppress(ConflictError):
             if not await is_running(store, summary):
                 if not dry_run:
-                    await worktrees.delete_session(store, id)
+                    await deletion.delete_session(store, id)
                 count += 1
                 write(sys.stdout, f"{id}\n")
                 continue

@@ -48,15 +48,14 @@ class SessionManager:
                     events.append(await stack.enter_async_context(making))
                 if not await self.store.append(id, events, after=0):
                     raise taken
-            self.builder.given_model.add(id)
+            self.builder.local(id).has_model = True
             return Mailbox(self.store, id)
         raise taken
 
     def ownership_of(self, mailbox: Mailbox) -> Ownership:
         if (ownership := self._ownerships.get(mailbox.id)) is None:
             ownership = self._ownerships[mailbox.id] = Ownership(mailbox, self.builder, self._at_work)
-            for held in (self.builder.contexts, self.builder.output_shapes):
-                weakref.finalize(ownership, held.pop, mailbox.id, None)
+            weakref.finalize(ownership, _let_go, weakref.ref(self.builder), mailbox.id)
         ownership.used, ownership.is_gone = time.monotonic(), self._is_leaving
         if self.builder.options.role.is_service:
             self._recent.add(ownership)
@@ -85,3 +84,9 @@ class SessionManager:
             for ownership in self._ownerships.values():
                 ownership.is_gone = True
             await self.builder.close()
+
+
+def _let_go(builder: weakref.ref[EnvironmentBuilder], id: str) -> None:
+    """A finalizer lives until it has run, so it must keep nothing alive that could lead to the ownership."""
+    if living := builder():
+        living.let_go_of(id)

@@ -9,17 +9,9 @@ from typing import TypeVar
 
 from luff.assembly.builder import EnvironmentBuilder
 from luff.assembly.environment import Environment
+from luff.assembly.local_session import LocalSession
 from luff.core.conversation import Image, Usage
-from luff.core.events import (
-    MAIN,
-    Event,
-    Goal,
-    InputAdded,
-    Notice,
-    Terms,
-    TurnEnded,
-    TurnStarted,
-)
+from luff.core.events import MAIN, Event, Goal, InputAdded, Notice, Terms, TurnEnded, TurnStarted
 from luff.core.inbox import OutgoingMessage
 from luff.core.receipts import Receipt
 from luff.core.state.session import SessionState
@@ -55,11 +47,6 @@ class Ownership:
         self._starting = asyncio.Lock()
 
     @property
-    def has_model(self) -> bool:
-        """Whether the session already has the model that this process was told to use."""
-        return self._mailbox.id in self._builder.given_model
-
-    @property
     def runs_here(self) -> bool:
         return self._runner is not None
 
@@ -67,6 +54,10 @@ class Ownership:
     def environment(self) -> Environment | None:
         """What the session is being run with, if that is here."""
         return self._runner.environment if self._runner else None
+
+    @property
+    def _local(self) -> LocalSession:
+        return self._builder.local(self._mailbox.id)
 
     @property
     def _runner(self) -> Runner | None:
@@ -191,9 +182,8 @@ class Ownership:
 
     def only_visit(self) -> None:
         """This process's model, effort and mode were not given for this session. The mode can still narrow it."""
-        if not self.has_model:
-            self._builder.given_model.add(self._mailbox.id)
-            self._builder.visited.add(self._mailbox.id)
+        if not self._local.has_model:
+            self._local.has_model = self._local.is_only_visited = True
 
     def vacate(self, *, outlasts_jobs: bool = False) -> None:
         """Let the runner leave once the work is done. Background jobs end with it, unless it `outlasts_jobs`."""
@@ -256,7 +246,10 @@ class Ownership:
             or await self._mailbox.store.presence(self._mailbox.id) == "running"
         ):
             return None
-        return await self._builder.build(self._mailbox.id, await self._mailbox.summary(), first=not self.has_model)
+        return await self._build(await self._mailbox.summary())
+
+    async def _build(self, summary: Summary) -> Environment:
+        return await self._builder.build(self._mailbox.id, summary, first=not self._local.has_model)
 
     async def _start(self, environment: Environment | None, *, prompted: bool) -> None:
         if not self._builder.options.role.runs_turns:
@@ -279,7 +272,7 @@ class Ownership:
                 self.state = SessionState(self._mailbox.id)
             has_moved = environment.workspace.root != Path(summary.workspace)
             if has_moved or environment.built_from != summary.config:  # It would write the older mode back.
-                environment = await self._builder.build(self._mailbox.id, summary, first=not self.has_model)
+                environment = await self._build(summary)
             journal = Journal(store, self.state, epoch)
             if first:
                 await first()
@@ -289,7 +282,7 @@ class Ownership:
             store.abandon(self._mailbox.id)
             raise
         self._last_runner, self.failure = runner, None
-        self._builder.given_model.add(self._mailbox.id)
+        self._local.has_model = True
         self._at_work.add(self)
         task = asyncio.create_task(runner.run(), name=f"luff runner {self._mailbox.id}")
         task.add_done_callback(self._ended)

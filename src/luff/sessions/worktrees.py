@@ -35,7 +35,7 @@ from luff.store import Store
 from luff.threads import in_thread
 
 
-class _Look(Struct, frozen=True):
+class Look(Struct, frozen=True):
     """One look at a worktree and its project."""
 
     worktree: Worktree
@@ -94,7 +94,7 @@ async def bring_back(
         if shown.left_out and not drop_left_out:
             notes = [f"{shown.path} stays, since it has {some_of(shown.left_out)}. {_how_to_remove(look)}"]
         else:
-            notes = await _remove(look, keeps_commits=True)
+            notes = await remove(look, keeps_commits=True)
         return replace(shown, outcome="brought_back", notes=notes)
 
 
@@ -113,24 +113,11 @@ async def discard(mailbox: Mailbox, *, digest: str | None) -> WorktreeChanges:
             notes.append(f"Until git next collects its garbage, this gets it back: git branch rescued {commit}")
         left = ev.WorktreeLeft(str(look.merge.tree.root), "discarded", new_id(), note="".join(notes))
         await mailbox.record(lambda summary: [left])
-        return replace(look.shown, outcome="discarded", notes=notes + await _remove(look, keeps_commits=False))
+        return replace(look.shown, outcome="discarded", notes=notes + await remove(look, keeps_commits=False))
 
 
-async def check_deletable(store: Store, summary: Summary) -> None:
-    """Raises `ConflictError` if the session is all that leads to some unsaved work."""
-    await _removable(store, summary)
-
-
-async def delete_session(store: Store, id: str) -> None:
-    """With its worktree, if that has no unsaved work. A branch that has commits of its own stays."""
-    summary = await store.summary(id)
-    look = await _removable(store, summary) if summary else None
-    await store.delete(id)
-    if look:
-        await _remove(look, keeps_commits=True)
-
-
-async def _removable(store: Store, summary: Summary) -> _Look | None:
+async def removable(store: Store, summary: Summary) -> Look | None:
+    """The worktree that would go with this session. Raises `ConflictError` if that has unsaved work."""
     if not summary.worktree or await _sharers(store, summary):
         return None
     path = summary.worktree.path
@@ -173,7 +160,7 @@ async def _sharers(store: Store, summary: Summary) -> list[Summary]:
     return [it for it in others if it.id != summary.id and Path(it.workspace).is_relative_to(summary.worktree.path)]
 
 
-async def _look_before_leaving(store: Store, summary: Summary, digest: str | None) -> _Look:
+async def _look_before_leaving(store: Store, summary: Summary, digest: str | None) -> Look:
     look = await _look(store, summary)
     for other in await _sharers(store, summary):
         if await store.presence(other.id) == "running":
@@ -183,7 +170,7 @@ async def _look_before_leaving(store: Store, summary: Summary, digest: str | Non
     return look
 
 
-async def _look(store: Store, summary: Summary) -> _Look:
+async def _look(store: Store, summary: Summary) -> Look:
     if not (place := summary.worktree):
         raise NotFoundError(f"Session {summary.id} has no worktree.")
     try:
@@ -192,7 +179,7 @@ async def _look(store: Store, summary: Summary) -> _Look:
         raise StoreError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
 
-def _look_at(store: Store, place: ev.Worktree, workspace: Path) -> _Look:
+def _look_at(store: Store, place: ev.Worktree, workspace: Path) -> Look:
     worktree, project = Worktree.at(place), Path(place.project)
     tree = replace(tree_of(project / workspace.relative_to(worktree.path), store, published=False), project=project)
     is_there = worktree.path.is_dir()
@@ -217,10 +204,10 @@ def _look_at(store: Store, place: ev.Worktree, workspace: Path) -> _Look:
         digest=hashlib.sha256(facts).hexdigest()[:16],
         notes=[] if is_there else [f"The folder {place.path} is gone."],
     )
-    return _Look(worktree, found, merge, shown)
+    return Look(worktree, found, merge, shown)
 
 
-async def _remove(look: _Look, *, keeps_commits: bool) -> list[str]:
+async def remove(look: Look, *, keeps_commits: bool) -> list[str]:
     """Returns what the user should know of it."""
     # If somebody else has removed the folder, the branch is all that is left, and no diff has shown it.
     keeps_commits = keeps_commits or not look.worktree.path.is_dir()
@@ -231,5 +218,5 @@ async def _remove(look: _Look, *, keeps_commits: bool) -> list[str]:
     return [f"{' and '.join(kept)} stays, with {counted(look.shown.commits, 'commit')}."] if kept else []
 
 
-def _how_to_remove(look: _Look) -> str:
+def _how_to_remove(look: Look) -> str:
     return f"When you have what you need: git worktree remove --force {look.shown.path}"
