@@ -2,14 +2,12 @@
 
 import asyncio
 import json
-import ssl
-import subprocess
 import sys
 
 import anthropic
 import openai
 import pytest
-from support import is_alive, need, recorded_pids
+from support import is_alive, recorded_pids
 
 from luff.errors import ModelUnavailableError, UsageError
 from luff.providers import certificates, key_command
@@ -158,18 +156,6 @@ def test_a_project_cannot_name_a_command_or_headers(workspace, trust):
     assert files.load(workspace, lambda text: None, trust=trust).providers == {}
 
 
-@pytest.fixture
-def private_tls(tmp_path):
-    need("openssl")
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=test"
-    more = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*making.split(), *more], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    return context, certificate
-
-
 async def test_a_private_authority_is_trusted_only_when_it_is_named(luff, front, private_tls):
     context, certificate = private_tls
     luff.configure(own(front([call("report", word="ready")], tls=context).url + "/v1"))
@@ -185,10 +171,11 @@ async def test_on_macos_and_windows_truststore_verifies(start, front, private_tl
         monkeypatch.delenv(name, raising=False)
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "darwin")
-        system = certificates._of_system.__wrapped__()
+        system = certificates._of_system()
     assert isinstance(system, truststore.SSLContext)
     system.load_verify_locations(private_tls[1])
     monkeypatch.setattr(certificates, "_of_system", lambda: system)
+    monkeypatch.setattr(certificates, "_reading", certificates._reading.__wrapped__)
     rig = await start(None, settings=own(front(["done"], tls=private_tls[0]).url + "/v1"))
     assert (await rig.session.run("go")).answer == "done"
 

@@ -9,7 +9,7 @@ import pytest
 from support import ROOT
 
 from luff.core.conversation import Context
-from luff.providers import http
+from luff.providers import http, pool
 from luff.providers.base import Draft, ModelFailure
 from luff.providers.target import Target
 
@@ -19,16 +19,15 @@ INDEX = json.loads((FOLDER / "index.json").read_text("utf-8")) if FOLDER.exists(
 pytestmark = pytest.mark.skipif(not INDEX, reason=f"there are no recordings in {FOLDER}")
 
 
-class Response:
-    total_bytes = 0
-
-    """As much of aiohttp's response as is read, with its body in chosen pieces."""
+class Response(pool.Response):
+    """A recorded response, with its body in chosen pieces."""
 
     def __init__(self, entry, pieces):
         self.status, self.content_type = entry["status"], entry["content_type"].partition(";")[0]
-        self.headers, self.content, self._pieces = entry.get("retry_headers") or {}, self, iter(pieces)
+        self.headers = {name.lower(): value for name, value in (entry.get("retry_headers") or {}).items()}
+        self._pieces = iter(pieces)
 
-    async def readany(self):
+    async def read(self):
         return next(self._pieces, b"")
 
 

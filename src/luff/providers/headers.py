@@ -8,7 +8,7 @@ from luff.settings.schema import VARIABLE
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 ANTHROPIC_VARIABLE = "ANTHROPIC_CUSTOM_HEADERS"
-_OF_THE_TRANSPORT = ("content-length", "transfer-encoding")
+_OF_THE_TRANSPORT = ("accept-encoding", "content-length", "transfer-encoding")
 
 
 def from_settings(written: Mapping[str, str], setting: str, environ: Mapping[str, str]) -> dict[str, str]:

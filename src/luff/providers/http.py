@@ -1,13 +1,13 @@
 """A model behind an HTTP API: one streamed POST for each request, with every way of failing given a kind."""
 
 import asyncio
+import contextlib
 import dataclasses
 import functools
 import time
 import urllib.parse
 from collections.abc import Callable, Sequence
 
-import aiohttp
 import msgspec
 from msgspec.structs import replace
 
@@ -21,12 +21,13 @@ from luff.providers.failures import classify
 from luff.providers.gemini import Gemini
 from luff.providers.openai_chat import OpenAIChat
 from luff.providers.openai_responses import OpenAIResponses
+from luff.providers.pool import Response, UnreachableError
 from luff.providers.prices import Tariff
 from luff.providers.redaction import redacted
 from luff.providers.sizing import Sizing
 from luff.providers.sse import MAX_EVENT_BYTES, EventStream
 from luff.providers.target import Target
-from luff.providers.transport import CONNECT_SECONDS, Transport, first_bytes
+from luff.providers.transport import Transport
 from luff.providers.vertex import VertexClaude, VertexGemini
 from luff.providers.wire import Reader, StreamError, Wire
 
@@ -94,7 +95,7 @@ class HttpModel:
         route = f"{host} through the proxy {_host(proxy)}" if proxy else host
         try:
             response, grant = await self._transport.post(wire.path_for(options), wire.headers, body)
-            async with response:
+            with contextlib.closing(response):
                 self._tariff.prepare()
                 try:
                     await _read(
@@ -102,20 +103,12 @@ class HttpModel:
                     )
                 except ModelFailure as failure:
                     raise self._explained(failure) from None
-        except aiohttp.ClientConnectorCertificateError as error:
-            why = getattr(error.certificate_error, "verify_message", None) or error.certificate_error
-            advice = "add your company's authority to the system's store, or name its file in SSL_CERT_FILE"
-            reason = f"cannot connect to {route}: its certificate is not trusted: {why} ({advice})"
-            raise ModelFailure("network", reason, scope="provider") from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            why = getattr(error, "os_error", None) or f"no answer in {CONNECT_SECONDS} s"
-            raise ModelFailure("network", f"cannot connect to {route}: {why}", scope="provider") from None
-        except aiohttp.ClientHttpProxyError as error:
-            raise ModelFailure("network", f"cannot connect to {route}: HTTP {error.status}", scope="provider") from None
-        except (aiohttp.ClientError, OSError) as error:
+        except UnreachableError as error:
+            raise ModelFailure("network", f"cannot connect to {route}: {error}", scope="provider") from None
+        except OSError as error:
             if draft.finish is None:  # Otherwise all that was lost is the usage.
-                silent = isinstance(error, TimeoutError)
-                why = f"sent nothing for {target.idle_timeout:g} s" if silent else f"broke off ({type(error).__name__})"
+                is_silent = isinstance(error, TimeoutError)
+                why = f"sent nothing for {target.idle_timeout:g} s" if is_silent else f"broke off ({error})"
                 raise ModelFailure("network", f"{host} {why}") from None
 
     def _explained(self, failure: ModelFailure) -> ModelFailure:
@@ -174,32 +167,43 @@ class HttpChat:
             )
 
 
-async def _read(response: aiohttp.ClientResponse, reader: Reader, redact: Callable[[bytes], bytes]) -> None:
-    if response.status != 200:
-        body = await first_bytes(response, MAX_ERROR_BYTES)
-        headers = {name.lower(): value for name, value in response.headers.items()}
-        raise classify(response.status, redact(body), headers, time.time())
-    if response.content_type == "text/html":
-        raise ModelFailure("not_found", "the server answered with a web page")
-    if response.content_type == "application/json":  # Some servers ignore the request to stream.
-        if len(body := await first_bytes(response, MAX_EVENT_BYTES)) > MAX_EVENT_BYTES:
-            raise runaway(f"the response went past {MAX_EVENT_BYTES >> 20} MiB")
-        _feed(reader, body, redact)
-    stream, clock = EventStream(), asyncio.get_running_loop().time
-    # Comments keep a socket busy, and are silence all the same.
+async def _read(response: Response, reader: Reader, redact: Callable[[bytes], bytes]) -> None:
     async with asyncio.timeout(reader.target.idle_timeout) as silence:
-        while True:
-            chunk = await response.content.readany()
-            for data in (events := stream.feed(chunk)):
-                _feed(reader, data, redact)
-            if not chunk:
-                break
-            if response.content.total_bytes > MAX_STREAM_BYTES:
-                raise runaway(f"the stream went past {MAX_STREAM_BYTES >> 20} MiB")
-            if events:
-                silence.reschedule(clock() + (LINGER_SECONDS if reader.draft.finish else reader.target.idle_timeout))
+        if response.status != 200:
+            body = await response.first_bytes(MAX_ERROR_BYTES)
+            raise classify(response.status, redact(body), response.headers, time.time())
+        if response.content_type == "text/html":
+            raise ModelFailure("not_found", "the server answered with a web page")
+        if response.content_type == "application/json":  # Some servers ignore the request to stream.
+            if len(body := await response.first_bytes(MAX_EVENT_BYTES)) > MAX_EVENT_BYTES:
+                raise runaway(f"the response went past {MAX_EVENT_BYTES >> 20} MiB")
+            _feed(reader, body, redact)
+        else:
+            await _read_events(response, reader, redact, silence)
     if reader.draft.finish is None:
         raise ModelFailure("network", "the stream ended before the reply did")
+
+
+async def _read_events(
+    response: Response, reader: Reader, redact: Callable[[bytes], bytes], silence: asyncio.Timeout
+) -> None:
+    stream, size, clock = EventStream(), 0, asyncio.get_running_loop().time
+    idle_seconds, last_moved = reader.target.idle_timeout, clock()
+    while True:
+        chunk = await response.read()
+        for data in (events := stream.feed(chunk)):
+            _feed(reader, data, redact)
+        if not chunk:
+            return
+        if (size := size + len(chunk)) > MAX_STREAM_BYTES:
+            raise runaway(f"the stream went past {MAX_STREAM_BYTES >> 20} MiB")
+        if not events:  # Comments keep a socket busy, and are silence all the same.
+            continue
+        if reader.draft.finish:
+            silence.reschedule(clock() + LINGER_SECONDS)
+        elif clock() - last_moved > idle_seconds / 100:  # Moving a timer costs as much as reading a token.
+            last_moved = clock()
+            silence.reschedule(last_moved + idle_seconds)
 
 
 def _feed(reader: Reader, data: bytes, redact: Callable[[bytes], bytes]) -> None:

@@ -1,17 +1,17 @@
 """Which proxy a request goes through."""
 
-import urllib.parse
-import urllib.request
-
 from luff.errors import UsageError
 from luff.providers.target import Target
 
 
 def proxy_for(target: Target) -> str | None:
     """The provider's own, where an empty one means none; or else the environment's. Loopback never has one."""
-    parts = urllib.parse.urlsplit(target.base_url)
     if target.is_on_this_machine:
         return None
+    import urllib.parse
+    import urllib.request
+
+    parts = urllib.parse.urlsplit(target.base_url)
     proxy, source = target.proxy, f"providers.{target.provider}.proxy"
     if proxy is None and not urllib.request.proxy_bypass(parts.hostname or ""):
         proxies = urllib.request.getproxies()

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from luff.core.chain import Chain
 from luff.errors import ModelUnavailableError, UsageError
-from luff.providers import certificates
 from luff.providers.base import Model
 from luff.providers.catalogue import Catalogue, is_local
 from luff.providers.credentials import Credentials
@@ -90,7 +89,6 @@ class Models:
     async def _load(self, name: str) -> Model:
         if not is_local(name):
             target = self.catalogue.target(name)
-            certificates.import_aiohttp()
             from luff.providers.http import HttpModel
 
             account = target.provider, target.api, target.credential

@@ -68,7 +68,7 @@ async def _client_for(address: Address, access: WebAccess) -> aiohttp.ClientSess
         raise ToolError(
             f"Not fetched: {address.host} leads to a private address. Call again to ask the user about that."
         )
-    connector = aiohttp.TCPConnector(resolver=None if proxy else _Fixed(ips), ssl=certificates.trusted())
+    connector = aiohttp.TCPConnector(resolver=None if proxy else _Fixed(ips), ssl=await certificates.trusted())
     return aiohttp.ClientSession(connector=connector, headers=_HEADERS, proxy=proxy)
 
 
