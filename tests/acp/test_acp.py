@@ -113,6 +113,7 @@ async def test_a_turn_streams_plans_asks_and_shows_diffs_and_is_loaded_again(luf
     assert f"`{workspace / 'a b.txt'}`" in (prompt := last(provider.requests[0]))[1]["text"]
     assert "unsaved text&lt;/attachment>" in prompt[1]["text"] and prompt[0]["type"] == "image_url"
     assert [each.session_id for each in (await first.agent.list_sessions(str(workspace))).sessions] == [first.id]
+    assert (await first.agent.list_sessions(str(workspace / "elsewhere"))).sessions == []
     second = await editor(load=first.id)
     for each in (first, second):
         await eventually(lambda each=each: each.text().endswith("Done."))

@@ -16,16 +16,17 @@ from luff.acp.content import message_of, servers_of
 from luff.acp.conversation import Conversation
 from luff.acp.files import EditorFiles
 from luff.agent import Agent
+from luff.core.summary import Summary
 from luff.errors import LuffError, NotFoundError, UsageError
 from luff.options import AgentOptions, Role, leave_open
 from luff.session import Session
 from luff.settings.project import checked_folder
 from luff.store import Store
-from luff.store.search import Search
 from luff.tools.buffers import Buffers
 from luff.version import VERSION
 
 PAGE = 100
+_NOT_FOUND, _INVALID_PARAMETERS, _INTERNAL_ERROR = -32002, -32602, -32603
 _STOPS = {
     None: "end_turn",
     "cancelled": "cancelled",
@@ -96,23 +97,20 @@ class EditorAgent:
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> schema.ListSessionsResponse:
+        start = int(cursor) if cursor and cursor.isdecimal() else 0
+        folder = Path(cwd).resolve() if cwd else None
         with _explained():
-            start = int(cursor) if cursor and cursor.isdecimal() else 0
-            workspaces = [str(Path(cwd).resolve())] if cwd else None
-            found = await self._store.find(Search(workspaces=workspaces, limit=start + PAGE + 1))
+            async with self._agent_for_the_store(folder) as agent:
+                found = await agent.sessions(
+                    limit=PAGE + 1, offset=start, everywhere=folder is None, urgent_first=False
+                )
+        # The protocol asks for those of the very folder, and not of its whole project.
         sessions = [
-            schema.SessionInfo(
-                session_id=it.id,
-                cwd=it.workspace,
-                title=it.title,
-                updated_at=datetime.datetime.fromtimestamp(it.updated, datetime.UTC).isoformat(),
-            )
-            for it in found[start : start + PAGE]
-            if it.title
+            _info_of(listed.summary)
+            for listed in found[:PAGE]
+            if listed.summary.title and folder in (None, Path(listed.summary.workspace))
         ]
-        return schema.ListSessionsResponse(
-            sessions=sessions, next_cursor=str(start + PAGE) if found[start + PAGE :] else None
-        )
+        return schema.ListSessionsResponse(sessions=sessions, next_cursor=str(start + PAGE) if found[PAGE:] else None)
 
     async def close_session(self, session_id: str, **_: Any) -> None:
         if opened := self._open.pop(session_id, None):
@@ -187,9 +185,14 @@ class EditorAgent:
     @contextlib.asynccontextmanager
     async def _stored(self, id: str) -> AsyncIterator[Session]:
         """A session for a command that runs nothing. It need not be open here, and its folder may be gone."""
-        options = dataclasses.replace(self._options_for(Path.cwd(), lambda notice: None), role=Role.EDITOR)
-        async with Agent.of(options, self._store) as agent:
+        async with self._agent_for_the_store() as agent:
             yield await agent.session(id)
+
+    def _agent_for_the_store(self, folder: Path | None = None) -> Agent:
+        """It runs nothing, so it reads no settings of the `folder`."""
+        options = self._options_for(Path.cwd(), lambda notice: None)
+        options = dataclasses.replace(options, role=Role.EDITOR, workspace=folder or options.workspace)
+        return Agent.of(options, self._store)
 
     async def _start(
         self, id: str | None, cwd: str, servers: list[object] | None, *, replay: bool = False
@@ -218,6 +221,11 @@ class EditorAgent:
         return conversation
 
 
+def _info_of(summary: Summary) -> schema.SessionInfo:
+    updated = datetime.datetime.fromtimestamp(summary.updated, datetime.UTC).isoformat()
+    return schema.SessionInfo(session_id=summary.id, cwd=summary.workspace, title=summary.title, updated_at=updated)
+
+
 def _settings_of(conversation: Conversation) -> dict[str, Any]:
     """The fields of each response that opens a session."""
     return {"modes": modes_of(conversation.state.summary.config), "config_options": conversation.config_options}
@@ -229,5 +237,10 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except LuffError as error:
-        code = -32002 if isinstance(error, NotFoundError) else -32602 if isinstance(error, UsageError) else -32603
-        raise RequestError(code, str(error)) from None
+        raise RequestError(_code_for(error), str(error)) from None
+
+
+def _code_for(error: LuffError) -> int:
+    if isinstance(error, NotFoundError):
+        return _NOT_FOUND
+    return _INVALID_PARAMETERS if isinstance(error, UsageError) else _INTERNAL_ERROR
