@@ -337,3 +337,15 @@ async def test_a_store_that_cannot_be_a_path_is_named(luff, store):
     luff.configure({"store": store})
     done = await luff("sessions")
     assert (done.code, "path of a store" in done.err) == (2, True)
+
+
+async def test_a_detached_session_keeps_its_limits_until_a_flag_replaces_them(luff):
+    provider = luff.script([call("glob", pattern=f"*.{number}") for number in range(4)] + ["Done."])
+    id = (await luff("--detach", "task", "--max-steps", "1")).out.strip()
+    await luff("watch", "--session", id)
+    for _ in range(20):
+        again = await luff("-p", "-r", id)
+        if "Another process" not in again.err:  # The detached one may have yet to leave.
+            break
+    assert (again.code, len(provider.requests)) == (4, 2)
+    assert (await luff("-p", "-r", id, "--max-steps", "5")).out == "Done.\n"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from luff.errors import UsageError
 
@@ -42,6 +42,13 @@ class Flags:
     until: str | None = None
     trust: bool = False
     yes: bool = False
+
+    @property
+    def given_limits(self) -> dict[str, Any]:
+        """Those that a flag has set, each by what follows `--max-`."""
+        steps = None if self.max_steps == Flags.max_steps else self.max_steps
+        limits = {"steps": steps, "time": self.max_time, "tokens": self.max_tokens, "cost": self.max_cost}
+        return {name: limit for name, limit in limits.items() if limit}
 
     def prompt(self) -> str | None:
         words = [word for word in self.words if word != "-"]

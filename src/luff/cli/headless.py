@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import json
+import math
 import os
 import shlex
 import signal
@@ -11,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from luff import background, suspension, system
 from luff.agent import Agent
@@ -49,7 +51,9 @@ def run(flags: Flags) -> int:
         if flags.output_format == "json" and not flags.detach:
             headless.outlet.out(json_line(msgspec.json.encode(headless.result).decode()))
         headless.outlet.close()
-    return code or (exits.FAILED if headless.outlet.lost_output else code)
+    if code == exits.COMPLETED and headless.outlet.lost_output:
+        return exits.FAILED
+    return code
 
 
 class _Headless:
@@ -76,12 +80,14 @@ class _Headless:
         async with Agent.of(options) as agent:
             self._session = await (agent.resumed(flags.resume) if flags.resume else self._new_session(agent))
             self.result.session = self._session.id
-            after = (await self._session.summary()).seq if flags.resume else 0
+            stored = await self._session.summary()
+            after = stored.seq if flags.resume else 0
+            budget = _limits_to_keep(flags, stored.budget) if stored.owner == options.role.owner else None
             goal = checked_goal(flags.goal, flags.until)
             note = NOTHING_YET if prompt.silent_pipe else None
             text = prompt.text and await self._session.expanded(prompt.text)
             await self._session.ownership.occupy(
-                text, images, resumes=not self._streams_input, goal=goal, note=note, terms=terms
+                text, images, resumes=not self._streams_input, goal=goal, note=note, terms=terms, budget=budget
             )
             if flags.detach:
                 agent.detach()
@@ -192,9 +198,8 @@ class _Headless:
         if self._flags.output_format == "stream-json":
             self.outlet.out(json_line(event.to_json()))
         elif self._flags.output_format == "text" and isinstance(event, ev.TurnEnded) and event.answer:
-            if (
-                event.reason in ("crashed", INVALID) or self._lacks_output
-            ):  # It is not the text that the reader expects.
+            is_what_the_reader_expects = event.reason not in ("crashed", INVALID) and not self._lacks_output
+            if not is_what_the_reader_expects:
                 return
             answer = harmless(event.answer) if sys.stdout.isatty() else event.answer
             self.outlet.out(answer.removesuffix("\n") + "\n")
@@ -214,16 +219,7 @@ class _Headless:
             ("--approval-mode", None if flags.approval_mode == "plan" else flags.approval_mode),
             ("--on-failure", flags.on_failure),
         ]
-        limits = {
-            "max_steps": flags.max_steps,
-            "max_time": flags.max_time,
-            "max_tokens": flags.max_tokens,
-            "max_cost": flags.max_cost,
-        }
-        for name, limit in limits.items():
-            is_given = limit and (name != "max_steps" or limit != Flags().max_steps)
-            if is_given:
-                given.append((f"--{name.replace('_', '-')}", str(limit)))
+        given += [(f"--max-{name}", str(limit)) for name, limit in flags.given_limits.items()]
         given += [("--allow", rule) for rule in flags.allow]
         given += [("--add-dir", folder) for folder in flags.add_dirs]
         words = [word for flag, value in given if value for word in (flag, value)]
@@ -258,6 +254,18 @@ class _Headless:
         await self._input_closed.wait()
         reason = f"{NOBODY_TO_ASK} Standard input is closed."
         await self._session.leave_unanswered(question, reason)
+
+
+def _limits_to_keep(flags: Flags, before: ev.Budget) -> ev.Budget | None:
+    """A detached session keeps its limits, since whoever takes it up may not know of them.
+
+    A later flag takes the place of the limit that is kept, which could otherwise never be raised. None is no change.
+    """
+    kept = before
+    for name, limit in flags.given_limits.items():
+        if flags.detach or getattr(kept, name):
+            kept = replace(kept, **{name: None if limit == math.inf else limit})
+    return None if kept == before else kept
 
 
 @contextlib.contextmanager

@@ -62,8 +62,7 @@ def run(service: Service, port: int, workers: int) -> int:
     state = service.state(log.warning)  # A mistake shows here, once, and not in every worker.
     asyncio.run(open_store(state.location)).close()
     flags = service.flags
-    limits = flags.max_steps != Flags().max_steps, flags.max_time, flags.max_tokens, flags.max_cost
-    if state.has_workers and any([flags.allow, flags.deny, flags.on_failure, *limits]):
+    if state.has_workers and any([flags.allow, flags.deny, flags.on_failure, flags.given_limits]):
         log.warning(
             "Workers run the turns, so give them --allow, --deny, --on-failure and --max-…: here those do nothing."
         )

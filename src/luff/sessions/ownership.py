@@ -11,7 +11,7 @@ from luff.assembly.builder import EnvironmentBuilder
 from luff.assembly.environment import Environment
 from luff.assembly.local_session import LocalSession
 from luff.core.conversation import Image, Usage
-from luff.core.events import MAIN, Event, Goal, InputAdded, Notice, Terms, TurnEnded, TurnStarted
+from luff.core.events import MAIN, Budget, BudgetSet, Event, Goal, InputAdded, Notice, Terms, TurnEnded, TurnStarted
 from luff.core.inbox import OutgoingMessage
 from luff.core.receipts import Receipt
 from luff.core.state.session import SessionState
@@ -142,13 +142,16 @@ class Ownership:
         goal: Goal | None = None,
         note: str | None = None,
         terms: Terms | None = None,
+        budget: Budget | None = None,
     ) -> None:
         """Become the runner, and stay it until `vacate`. With no prompt, it `resumes` a halted session if asked.
 
-        A `note` is for the model, from Luff and not from the user.
+        A `note` is for the model, from Luff and not from the user. A `budget` becomes the session's own.
         """
 
         async def begin() -> None:
+            if budget:
+                await self._mailbox.record(lambda summary: [BudgetSet(budget)])
             if note:
                 await self._mailbox.record(
                     lambda summary: [InputAdded(note)] if prompt or summary.can_resume or summary.busy else []
