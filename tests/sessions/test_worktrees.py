@@ -9,6 +9,7 @@ from projects import commit_all, fill, git, tree
 from support import Cast, Gate, eventually, everything, need
 
 import luff
+from luff.cli.worktrees import listing
 from luff.settings import files
 from luff.testing import call
 
@@ -222,7 +223,9 @@ async def test_subagents_work_apart_and_are_merged_as_changes_of_the_turn(apart,
 
 
 @pytest.mark.parametrize("ending", ["conflict", "cancel"])
-async def test_a_subagents_work_that_is_not_merged_stays_in_its_worktree(apart, start, workspace, ending):
+async def test_a_subagents_work_that_is_not_merged_stays_in_its_worktree(
+    apart, start, workspace, ending, monkeypatch, capsys
+):
     gate = Gate()
     cast = Cast([call("delegate", task="work", worktree=True), "Done."], work=[shell("echo x > text"), [gate, "Done."]])
     rig = await start(cast, approval_mode="yolo")
@@ -238,6 +241,16 @@ async def test_a_subagents_work_that_is_not_merged_stays_in_its_worktree(apart, 
     (folder,) = workspace.with_name("work.worktrees").iterdir()
     assert (folder / "text").read_text() == "x\n" != (workspace / "text").read_text()
     assert str(folder) in (await rig.journal("tool.finished"))[-1].result
+
+    await rig.session.fork()
+    monkeypatch.chdir(workspace)
+    await listing(rig.agent.store, "json")
+    (row,) = json.loads(capsys.readouterr().out)
+    assert (row["session"], row["agent"], row["path"]) == (rig.session.id, "a1", str(folder))
+    assert "1 file" in row["unsaved"]
+    git(workspace, "worktree", "remove", "--force", str(folder))
+    await listing(rig.agent.store, "json")
+    assert json.loads(capsys.readouterr().out) == []
 
 
 async def test_a_subagents_merge_waits_while_the_user_types(apart, start, workspace):

@@ -1,12 +1,16 @@
 """What `luff worktree` and its commands do."""
 
+import shlex
 import sys
+
+from msgspec import Struct
 
 from luff.caller import only_for_the_user
 from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import say, table, write, write_json
 from luff.cli.past import confirmed, show
+from luff.core import events as ev
 from luff.core.features.worktrees import WorktreeChanges
 from luff.core.summary import Summary
 from luff.core.text import counted
@@ -15,37 +19,56 @@ from luff.presentation import worktrees as words
 from luff.presentation.past import size_of
 from luff.sessions import projects, worktrees
 from luff.sessions.mailbox import Mailbox
+from luff.settings.checkouts import main_project, worktrees_folder
 from luff.settings.home import current_folder
+from luff.settings.project import project_of
 from luff.store import Store
 
 
+class _Row(Struct, frozen=True):
+    session: str
+    agent: str | None  # the subagent that has left it behind
+    branch: str
+    unsaved: str
+    title: str
+    path: str
+
+
 async def listing(store: Store, output_format: str) -> None:
-    rows = []
-    for summary in await _with_worktrees(store):
-        assert summary.worktree
-        try:
-            state = _state_of(await worktrees.changes_in(Mailbox(store, summary.id)))
-        except LuffError as error:
-            state = str(error)
-        place = summary.worktree
-        rows.append(
-            {
-                "session": summary.id,
-                "branch": place.branch,
-                "unsaved": state,
-                "title": summary.title,
-                "path": place.path,
-            }
-        )
-    columns = ["session", "branch", "unsaved", "title"]
+    rows = await _rows(store)
     if output_format == "json":
         write_json(rows)
     elif rows:
-        write(
-            sys.stdout, table([[it.upper() for it in columns], *([row[it] or "-" for it in columns] for row in rows)])
-        )
+        lines = [[row.session, row.branch, row.unsaved or "-", row.title or "-"] for row in rows]
+        write(sys.stdout, table([["SESSION", "BRANCH", "UNSAVED", "TITLE"], *lines]))
+        for row in rows:
+            if row.agent:
+                say(
+                    f"Subagent {row.agent} has left {row.path} behind. "
+                    f"When you have what you need: git worktree remove --force {shlex.quote(row.path)}"
+                )
     else:
         say("No session of this project has a worktree. Start one with --worktree.")
+
+
+async def _rows(store: Store) -> list[_Row]:
+    here = current_folder()
+    folders = {path.name for path in worktrees_folder(main_project(project_of(here))).glob("*")}
+
+    async def row(summary: Summary, place: ev.Worktree, workspace: str, agent: str | None) -> _Row:
+        try:
+            unsaved = _state_of(await worktrees.changes_at(store, place, workspace))
+        except LuffError as error:
+            unsaved = str(error)
+        return _Row(summary.id, agent, place.branch, unsaved, summary.title, place.path)
+
+    rows = []
+    for summary in await projects.summaries(store, here):
+        if summary.worktree:
+            rows.append(await row(summary, summary.worktree, summary.workspace, None))
+        for entered in await worktrees.left_by_subagents(store, summary, folders):
+            rows.append(await row(summary, entered.worktree, entered.workspace, entered.agent))
+    return rows
 
 
 async def diff(store: Store, session: str | None, stat: bool, output_format: str) -> None:

@@ -6,7 +6,7 @@ worktree is removed only after that record, and only if nothing in it would be l
 
 import contextlib
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +30,7 @@ from luff.sessions.past import Past
 from luff.settings.project import project_of
 from luff.snapshots import merging
 from luff.snapshots.worktree_files import Survey, survey
-from luff.snapshots.worktrees import Worktree
+from luff.snapshots.worktrees import Worktree, name_for
 from luff.store import Store
 from luff.threads import in_thread
 
@@ -68,6 +68,28 @@ async def enter(mailbox: Mailbox) -> None:
 
 async def changes_in(mailbox: Mailbox) -> WorktreeChanges:
     return (await _look(mailbox.store, await mailbox.summary())).shown
+
+
+async def left_by_subagents(store: Store, summary: Summary, folders: Collection[str]) -> list[ev.WorktreeEntered]:
+    """The worktrees that outlasted a session's subagents. Its journal is read only if one of the `folders` may be."""
+    own_start = f"{name_for(summary.id)}-"
+    if not any(name.startswith(own_start) for name in folders):
+        return []
+    entered: dict[str, ev.WorktreeEntered] = {}
+    left: list[ev.WorktreeEntered] = []
+    async for events in Mailbox(store, summary.id).stored():
+        for event in events:
+            if isinstance(event, ev.WorktreeEntered) and event.agent:
+                entered[event.agent] = event
+            elif isinstance(event, ev.WorktreeLeft) and event.agent in entered:
+                left.append(entered.pop(event.agent))
+    names = {Path(event.worktree.path).name: event for event in left}
+    # A fork's journal also has those of the session that it came from.
+    return [event for name, event in names.items() if name in folders and name.startswith(own_start)]
+
+
+async def changes_at(store: Store, place: ev.Worktree, workspace: str) -> WorktreeChanges:
+    return (await _look_in_thread(store, place, workspace)).shown
 
 
 async def bring_back(
@@ -173,8 +195,12 @@ async def _look_before_leaving(store: Store, summary: Summary, digest: str | Non
 async def _look(store: Store, summary: Summary) -> Look:
     if not (place := summary.worktree):
         raise NotFoundError(f"Session {summary.id} has no worktree.")
+    return await _look_in_thread(store, place, summary.workspace)
+
+
+async def _look_in_thread(store: Store, place: ev.Worktree, workspace: str) -> Look:
     try:
-        return await in_thread(partial(_look_at, store, place, Path(summary.workspace)))
+        return await in_thread(partial(_look_at, store, place, Path(workspace)))
     except OSError as error:
         raise StoreError(f"Cannot read {error.filename}: {error.strerror}.") from None
 

@@ -20,6 +20,11 @@ _AUTHOR = {
 _SETTINGS_FOLDER = ".luff"  # Its deny rules must hold there too, even if git ignores it.
 
 
+def name_for(session: str) -> str:
+    """How the names of its folder and its branch begin."""
+    return re.sub(r"[^A-Za-z0-9_-]", "-", session)
+
+
 class Worktree:
     """It is beside the project, so that no search of the project finds its files.
 
@@ -27,10 +32,9 @@ class Worktree:
     """
 
     def __init__(self, project: Path, session: str) -> None:
-        name = re.sub(r"[^A-Za-z0-9_-]", "-", session)
         self._project, self._git, self._main = project, quiet_git(project), checkouts.main_project(project)
         self.submodules: list[str] = []  # They are left empty, as git leaves them.
-        self._name_it(name)
+        self._name_it(name_for(session))
 
     @classmethod
     def at(cls, place: ev.Worktree) -> "Worktree":
