@@ -1,11 +1,17 @@
 """What every face says of a call, and of a message that waits."""
 
-import pytest
+import io
 
+import pytest
+from support import Gate
+
+from luff.cli.transcript import Transcript
 from luff.core import events as ev
 from luff.core.summary import Asked, Summary
 from luff.core.waiting import Obstacle, obstacle
 from luff.presentation import calls, questions
+from luff.terminal import transcript
+from luff.terminal.view import View
 from luff.testing import call
 
 
@@ -66,3 +72,23 @@ async def test_an_approval_carries_its_preview(start, made, heading, preview):
 )
 def test_what_a_message_waits_for(summary, when, awaited, expected):
     assert obstacle(Summary("s", turn="t", **summary), when, awaited, "running") == expected
+
+
+async def test_a_job_that_is_stopped_is_not_shown_as_a_failure(start):
+    commands = [call("shell", command="exit 1"), call("shell", command="sleep 600", background=True)]
+    rig = await start([commands, [gate := Gate(), "Waiting."], "Done."], approval_mode="yolo")
+    await rig.session.send("go")
+    await gate.reached()
+    await rig.session.stop_job((await rig.until("tool.backgrounded")).call)
+    await rig.until("message.accepted", origin="job")
+    gate.open()
+    view, printed, watcher = View(rig.session.id), [], Transcript(io.StringIO(), answers=True)
+    screen = transcript.Transcript(view, lambda lines, group: printed.extend(lines), lambda: 80, lambda held: None)
+    watched = ""
+    for event in await rig.journal():
+        watched += watcher.render(event)
+        screen.show(event)
+        view.apply(event)
+    shown = "\n".join("".join(segment.text for segment in line) for line in printed)
+    assert "✗ Run exit 1" in shown and "■ Run sleep 600  job ended · stopped" in shown
+    assert "stopped: shell(sleep 600)" in watched and "stopped: shell(exit 1)" not in watched

@@ -9,7 +9,7 @@ from luff.core import events as ev
 from luff.core.events import Event
 from luff.core.text import one_line
 from luff.display import harmless
-from luff.presentation.calls import describe, label
+from luff.presentation.calls import describe, label, was_stopped
 from luff.presentation.effects import EffectTeller
 from luff.presentation.notices import unmarked_notice
 from luff.presentation.past import changed_by
@@ -89,6 +89,8 @@ def _line(event: Event, effects: EffectTeller) -> tuple[str | None, str]:
             return f"  held: {describe(event.name, event.arguments)}", "magenta"
         case ev.ToolBackgrounded():
             return f"  in the background: {describe(event.name, event.arguments)}", "magenta"
+        case ev.ToolFinished() if was_stopped(event):
+            return f"  stopped: {describe(event.name, event.arguments)}\n  {changed_by(event)}".rstrip(), "yellow"
         case ev.ToolFinished(is_error=True):
             lines = event.result.splitlines() or [""]
             telling = lines[-1] if label(event.name, event.arguments).kind == "command" else lines[0]

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from luff import prompts
 from luff.core import text
 from luff.core.events import ToolFinished
 from luff.tools.shell import exit_line
@@ -42,3 +43,9 @@ def output_of(finished: ToolFinished) -> str:
     if finished.exit_code is None:
         return finished.result.rstrip()
     return finished.result.removesuffix(exit_line(finished.exit_code)).rstrip()
+
+
+def was_stopped(finished: ToolFinished) -> bool:
+    """The model is given such a call as an error, since it did not finish. To the user it is no failure."""
+    has_no_outcome = finished.is_error and finished.exit_code is None
+    return has_no_outcome and finished.result.endswith(prompts.phrases({}).interrupted)

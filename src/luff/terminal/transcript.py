@@ -14,7 +14,7 @@ from luff.core.state.calls import RUN_HELD
 from luff.core.text import counted, one_line
 from luff.display import clock
 from luff.presentation import past, questions
-from luff.presentation.calls import Label, label, output_of
+from luff.presentation.calls import Label, label, output_of, was_stopped
 from luff.presentation.notices import unmarked_notice
 from luff.terminal import blocks, paint
 from luff.terminal.markdown import MarkdownStream, render
@@ -159,6 +159,8 @@ class Transcript:
                 self._emit(blocks.switch(event, self._columns()), "")
             case ev.Notice():
                 self.warn(f"{agent}: {event.text}")
+            case ev.WorktreeLeft() if event.note:
+                self.warn(f"{agent}: {event.note}")
 
     def _show_unattended(self, event: Event) -> None:
         columns = self._columns()
@@ -256,13 +258,20 @@ class Transcript:
             self._emit([head(("✗", "red"), "denied"), *blocks.output([event.denial], self._columns())], "calls")
         elif isinstance(event, ev.ToolFinished) and (event.name != RUN_HELD or event.call not in self._view.started):
             note, folded, whole = self._outcome(event)
-            top = [head(("✗", "red") if event.is_error else ("●", "green"), note)]
+            top = [head(self._mark_of(event), note)]
             if changed := past.changed_by(event):
                 top.append(paint.line(self._columns(), (f"  ± {changed}", "blue")))
             if whole:
                 self._fold(top + folded, lambda: top + whole(), "calls")
             else:
                 self._emit(top + folded, "calls")
+
+    def _mark_of(self, event: ev.ToolFinished) -> tuple[str, str]:
+        if not event.is_error:
+            return "●", "green"
+        child = self._view.main.child_for(event.call)
+        is_a_stopped_subagent = child and child.ending and child.ending.outcome == "cancelled"
+        return ("■", "yellow") if was_stopped(event) or is_a_stopped_subagent else ("✗", "red")
 
     def _how_it_goes_on(self, event: ev.ToolBackgrounded) -> str:
         agent = self._view.agent_of(event)
@@ -280,6 +289,8 @@ class Transcript:
         columns, about, output = self._columns(), _label(event), output_of(event)
         lines = output.split("\n") if output else []
         notes = ["job ended"] if event.call in self._view.jobs else []
+        if was_stopped(event):
+            notes.append("stopped")
         if (took := event.time - self._view.started.get(event.call, event.time)) >= 1:
             notes.append(blocks.elapsed(took))
         if (child := self._view.main.child_for(event.call)) and (ended := child.ending):
