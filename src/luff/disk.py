@@ -5,7 +5,8 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 
@@ -51,9 +52,24 @@ def put_link(path: Path, target: bytes) -> None:
         temporary.replace(path)
 
 
+def remove_half_written(paths: Iterable[Path]) -> None:
+    """Remove what a process that died in the middle of replacing one of these files has left beside it."""
+    prefixes = {(path.parent, _temporary_prefix(path)) for path in paths}
+    for folder in {folder for folder, _ in prefixes}:
+        with contextlib.suppress(OSError):
+            for temporary in list(folder.glob(".luff-*.tmp")):
+                if (folder, temporary.name.rpartition("-")[0]) in prefixes:
+                    temporary.unlink()
+
+
+def _temporary_prefix(path: Path) -> str:
+    """It tells whose replacement a temporary file is. The file's own name could make that one's too long."""
+    return f".luff-{zlib.crc32(os.fsencode(path.name)):08x}"
+
+
 @contextlib.contextmanager
 def _beside(path: Path) -> Iterator[Path]:
-    temporary = path.with_name(f".luff-{os.urandom(6).hex()}.tmp")
+    temporary = path.with_name(f"{_temporary_prefix(path)}-{os.urandom(4).hex()}.tmp")
     try:
         yield temporary
     finally:

@@ -373,6 +373,29 @@ async def test_a_crash_in_mid_restore_is_reversed_at_the_next_start_of_any_sessi
     assert (await luff("rewind", "--yes", "--session", first)).code == 0 and not tree(workspace)
 
 
+DIES_BEFORE_THE_RENAME = """
+import os, pathlib, sys
+from luff.cli.main import main
+replace = pathlib.Path.replace
+pathlib.Path.replace = lambda path, to: os._exit(9) if pathlib.Path(to).name == "file" else replace(path, to)
+main()
+"""
+
+
+@pytest.mark.parametrize("writer", ["undo", "write_file"])
+async def test_a_crash_in_mid_write_leaves_nothing_in_the_project(luff, workspace, writer):
+    fill(workspace, {"old/deep/file": "kept", "old/.luff-of-another-file.tmp": ""})
+    luff.script([run("rm -r old/deep"), "Removed.", *([write("old/file")] if writer == "write_file" else []), "On."])
+    await luff("-p", "go", "--approval-mode", "yolo", "--session-id", "s")
+    before = sorted(workspace.rglob("*"))
+    arguments = ["undo", "--yes"] if writer == "undo" else ["-p", "write", "--approval-mode", "yolo", "-r", "s"]
+    dying = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-c", DIES_BEFORE_THE_RENAME, *arguments), cwd=workspace, stdin=subprocess.DEVNULL
+    )
+    assert await dying.wait() == 9 and len(list(workspace.rglob("*.tmp"))) == 2
+    assert (await luff("-p", "go on", "-r", "s")).out == "On.\n" and sorted(workspace.rglob("*")) == before
+
+
 async def test_a_turn_whose_runner_died_is_rewound_without_one(start, workspace, location):
     rig = await start([write("one"), run(FOREVER), "as you say"], approval_mode="yolo", store=location)
     await rig.session.send("go")

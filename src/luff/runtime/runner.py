@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from luff import disk
 from luff.assembly.environment import Environment
 from luff.assembly.instructions import git_state_of
 from luff.core import events as ev
 from luff.core import turns
+from luff.core.calls import in_flight
 from luff.core.events import Event
 from luff.core.moves import CANCELLED, CRASHED
 from luff.core.state.agent import AgentState
@@ -25,6 +27,7 @@ from luff.selection.health_store import HealthStore
 from luff.store import Store
 from luff.threads import in_thread
 from luff.tools.errors import ToolError
+from luff.tools.traits import Need
 
 if TYPE_CHECKING:
     from luff.runtime.subagent_worktrees import SubagentWorktrees
@@ -213,9 +216,18 @@ class Runner:
             has_failed = not summary.cancelling and any(isinstance(event, ev.TurnEnded) for event in events)
             return [*events, ev.SessionResumed()] if has_failed else events
 
+        self._remove_half_written(agent)
         await agent_journal.commit(lambda: turns.recover(agent, self._main.policy))
         while True:
             seq = self.journal.seq
             await agent_journal.commit(wind_down)
             if self.journal.seq == seq:
                 return agent_journal.close()
+
+    def _remove_half_written(self, agent: AgentState) -> None:
+        """The last runner may have died while a file tool wrote."""
+        for call in in_flight(agent).values():
+            tool, path = self.environment.tools.get(call.name), call.arguments.get("path")
+            if tool and Need.WRITE in tool.traits.needs and isinstance(path, str):
+                with contextlib.suppress(ToolError):
+                    disk.remove_half_written([self.environment.workspace.resolve(path, writing=True)])

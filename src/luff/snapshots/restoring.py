@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from luff import disk
 from luff.core.events import FileChange
 from luff.errors import ConflictError, LuffError, StoreError
 from luff.snapshots.objects import Objects
@@ -49,9 +50,15 @@ def carry_out(tree: Tree, objects: Objects, changes: Sequence[FileChange]) -> No
 
 def reverse(tree: Tree, objects: Objects, changes: Sequence[FileChange]) -> None:
     """Take back as much of `carry_out` as was done. A file that has been edited since is left alone."""
+    paths = []
+    for change in changes:
+        with contextlib.suppress(LuffError):
+            paths.append(tree.path_of(change.path))
+    disk.remove_half_written(paths)
     for change in _in_order([FileChange(each.path, each.after, each.before) for each in changes]):
         with contextlib.suppress(OSError, LuffError):
-            _change(tree, objects, change)
+            if not _change(tree, objects, change) and not change.after:  # It may have got as far as its folders.
+                tree.remove_empty_folders_of(tree.path_of(change.path))
 
 
 def _in_order(changes: Sequence[FileChange]) -> list[FileChange]:

@@ -117,7 +117,12 @@ class Tree(Struct, frozen=True):
     def remove(self, path: Path) -> None:
         """Also the folders of the project that this leaves empty, but never the workspace."""
         path.unlink()
+        self.remove_empty_folders_of(path)
+
+    def remove_empty_folders_of(self, path: Path) -> None:
+        if self.obstacle_to(path):
+            return
         with contextlib.suppress(OSError):  # The first that is not empty ends it.
             for folder in reversed(self.folders_of(path)):
-                if self.project in folder.parents and not self.root.is_relative_to(folder):
+                if self.project in folder.parents and not self.root.is_relative_to(folder) and folder.exists():
                     folder.rmdir()
