@@ -149,6 +149,9 @@ async def test_enter_that_confirms_an_ime_candidate_sends_nothing_on_a_phone_in_
         360,
         360,
     ]
+    await page.locator("#meters").click()
+    await shows(page, "系统提示词", "#usage")
+    await button(page.locator("#usage"), "关闭").click()
     await button(page, "会话列表").click()
     await page.get_by_label("主题").select_option("light")
     await page.route("**/main.js", lambda route: route.abort())  # The theme must not wait for the page's modules.

@@ -114,6 +114,8 @@ async def test_slash_commands_are_those_of_the_terminal(visit, workspace):
     await expect(page.locator("#message")).to_have_value("/nonsense")
     await send(page, "/context")
     await shows(page, "System prompt", "#usage")
+    await page.set_viewport_size(PHONE["viewport"])
+    assert await page.locator("#usage .content").evaluate("content => content.scrollWidth === content.clientWidth")
 
 
 async def test_an_approval_stays_in_view_on_a_phone_and_takes_a_reason_or_another_rule(visit, workspace):

@@ -69,9 +69,20 @@ Other commands, each with its own --help:
 @click.option("--until", metavar="COMMAND", help="Keep going until this command passes.")
 @click.option("--keep-jobs", is_flag=True, help="Leave servers and other background commands running afterwards.")
 @image_option
-@click.option("-o", "--output-format", type=click.Choice(["text", "json", "stream-json"]), default="text")
+@click.option(
+    "-o",
+    "--output-format",
+    type=click.Choice(["text", "json", "stream-json"]),
+    default="text",
+    help="With -p, print the answer, one object with the result, or every event.",
+)
 @click.option("--output-schema", metavar="FILE", help="With -p, the answer must be JSON of this schema.")
-@click.option("--input-format", type=click.Choice(["text", "stream-json"]), default="text")
+@click.option(
+    "--input-format",
+    type=click.Choice(["text", "stream-json"]),
+    default="text",
+    help="With stream-json, each line of standard input is a command.",
+)
 @click.option("--session-id", metavar="ID", help="Name the new session.")
 @click.option(
     "-r",

@@ -51,7 +51,7 @@ def redo(**flags: Any) -> int:
 def rewind(**flags: Any) -> int:
     """Put the conversation and the files back to an earlier point: by default, before the latest prompt.
 
-    What is running is stopped first. The work goes on from there with TEXT, if you give one.
+    What is running is stopped first. TEXT is sent as the next message, and waits if no process runs the session.
     """
     return _run("rewind", flags)
 

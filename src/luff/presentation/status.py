@@ -43,4 +43,10 @@ def activity_of(summary: Summary) -> str:
         return f"waiting for {counted(len(summary.agents), 'subagent')}"
     if summary.running:
         return next(iter(summary.running.values()))
-    return "summarising" if summary.compacting else "retrying" if summary.retrying else "waiting for the model"
+    if summary.compacting:
+        return "summarising"
+    if summary.retrying:
+        return "retrying"
+    if summary.replying:
+        return "waiting for the model"
+    return "waiting for a job" if summary.jobs else "working"

@@ -5,9 +5,12 @@ import { checkbox, Dialog, labelled } from "./dialog.js";
 import { diff } from "./diffs.js";
 import { $, button, editorKeys, fill, h, harmless, iconButton, reconcile, setText, trusted } from "./dom.js";
 import { modelAnswer } from "./notes.js";
-import { t } from "./words.js";
+import { serverLabel, t } from "./words.js";
 
 const CHORDS = { KeyY: "Alt+Y", KeyN: "Alt+N" };
+
+/** What "always" covers is a phrase, or else the rules themselves. */
+const covered = (scope) => (serverLabel(scope) ? h("span", {}, serverLabel(scope)) : h("code", {}, harmless(scope)));
 
 export function setUpQuestions() {
   addEventListener("keydown", (event) => {
@@ -76,7 +79,7 @@ class Question {
       body: shown(),
       footer: [
         reason && h("p.reason", {}, harmless(reason)),
-        always && scope && h("p.scope", {}, t("alwaysCovers"), h("code", {}, harmless(scope)), otherRule),
+        always && scope && h("p.scope", {}, t("alwaysCovers"), covered(scope), otherRule),
         actions(
           button("button.primary", t("allow"), () => this.#answer("allow"), chord("Alt+Y")),
           always,

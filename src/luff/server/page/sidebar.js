@@ -100,7 +100,7 @@ export class Sidebar {
       status === "asking" ? harmless(activity) : status !== "completed" && t(status),
       status !== "unsent" && this.app.outbox.isDelayed && this.app.outbox.pending("message", id).length && t("unsent"),
       isElsewhere && workspace.split(/[\\/]/).at(-1),
-      worktree && t("worktree"),
+      worktree && t("hasWorktree"),
       session.agent,
       session.owner === "terminal" && t("terminal"),
     ];

@@ -3,7 +3,7 @@
 import { call, path } from "./api.js";
 import { Dialog } from "./dialog.js";
 import { h } from "./dom.js";
-import { t } from "./words.js";
+import { serverLabel, t } from "./words.js";
 
 const percent = (part, whole) => `${Math.round((100 * part) / Math.max(whole, 1))}%`;
 const dollars = (cost) => `$${cost.toFixed(cost > 0 && cost < 0.1 ? 3 : 2)}`;
@@ -28,7 +28,7 @@ export async function showUsage(view) {
     ]),
     h("h3", {}, t("windowHolds", tokens.toLocaleString(), window.toLocaleString())),
     h("meter", { value: tokens, max: window, "aria-label": t("contextUsed", percent(tokens, window)) }),
-    list(parts.map(([name, size]) => [name, size.toLocaleString()])),
+    list(parts.map(([name, size]) => [serverLabel(name) ?? name, size.toLocaleString()])),
   );
   dialog.offer(dialog.action("button", t("compact"), () => view.ask("POST", "/compact")));
 }

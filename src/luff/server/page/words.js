@@ -312,6 +312,7 @@ const WORDS = {
   cacheRefreshes: ["Times that the cache was kept alive", "缓存续期次数"],
   cost: ["Cost", "费用"],
   priceUnknown: ["price unknown", "价格未知"],
+  resultsOf: ["Results of {0}", "{0} 的结果"],
   windowHolds: ["The window holds {0} of {1} tokens", "上下文窗口已用 {0} / {1} token"],
   limit_steps: ["Steps a turn", "每轮步数"],
   limit_time: ["Seconds a turn", "每轮秒数"],
@@ -449,6 +450,7 @@ const WORDS = {
   slash_lift: ["Take back a pin or a forbid", "解除固定规则或禁止项"],
   slash_rename: ["Give this session another title", "重命名本会话"],
   worktree: ["Worktree", "工作树"],
+  hasWorktree: ["worktree", "工作树"],
   startInWorktree: ["Work in a worktree, apart from these files", "在独立的工作树中进行，不动这里的文件"],
   worktreeHelp: ["The session can go on in a git worktree, on a branch of its own. You then bring its changes back, or discard them.", "会话可以转到 git 工作树中，在独立分支上继续。之后你可以把改动带回，或者丢弃。"],
   enterWorktree: ["Move into a worktree", "转到工作树"],
@@ -469,6 +471,22 @@ const WORDS = {
   slash_worktree: ["Move into a worktree, or bring its changes back", "转到工作树，或带回其中的改动"],
 };
 
+// Labels that the server gives in English: what "always" covers, and the parts of a model's window.
+const CHINESE_FOR = new Map([
+  ["every edit", "所有编辑"],
+  ["this command", "这条命令"],
+  ["this file", "这个文件"],
+  ["this tool", "这个工具"],
+  ["all input to this job", "向此任务的所有输入"],
+  ["System prompt, guides and skills", "系统提示词、指南与技能"],
+  ["Tools", "工具"],
+  ["MCP tools", "MCP 工具"],
+  ["Summary of earlier work", "此前工作的摘要"],
+  ["Messages and attachments", "消息与附件"],
+  ["Replies and calls", "回复与调用"],
+  ["Thinking, and what else the provider counts", "思考过程及服务商计入的其他内容"],
+]);
+
 export const language = localStorage.getItem("luff.language") ?? (navigator.language.startsWith("zh") ? "zh" : "en");
 
 export const translates = (key) => Object.hasOwn(WORDS, key);
@@ -476,6 +494,13 @@ export const translates = (key) => Object.hasOwn(WORDS, key);
 export function t(key, ...values) {
   const text = translates(key) ? WORDS[key][language === "zh" ? 1 : 0] : key;
   return text.replace(/\{(\d)\}/g, (_, index) => values[index]);
+}
+
+/** A label of the server's in the page's language, or undefined for text that is no such label. */
+export function serverLabel(text) {
+  const [, tool] = text.match(/^Results of (\S+)$/) ?? [];
+  if (tool) return t("resultsOf", tool);
+  if (CHINESE_FOR.has(text)) return language === "zh" ? CHINESE_FOR.get(text) : text;
 }
 
 export function duration(seconds) {
