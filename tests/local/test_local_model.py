@@ -112,17 +112,14 @@ async def test_a_chain_can_end_in_the_local_model_which_gets_its_own_prompt(star
 async def test_nothing_is_downloaded_unasked(luff, refusing_hub):
     env, asked = refusing_hub
     done = await luff("-p", "task", env=env)
-    assert (done.code, "--yes" in done.err, "2.5 GB" in done.err, asked) == (3, True, True, [])
+    assert (done.code, "--yes" in done.err, "724 MB" in done.err, asked) == (3, True, True, [])
 
 
-async def test_plain_local_tries_the_best_model_first(luff, refusing_hub):
+async def test_plain_local_goes_on_to_the_smallest_model_when_the_hub_refuses(luff, refusing_hub):
     env, asked = refusing_hub
     done = await luff("-p", "task", "--yes", env=env)
-    assert [path for path in asked if "/api/models/" in path] == [
-        "/api/models/Qwen/Qwen3-4B-GGUF",
-        f"/api/models/{SMALL}",
-    ]
-    assert (done.code, done.err.count("HTTP 403")) == (3, 2)
+    tried = [path for path in asked if "/api/models/" in path]  # How many there are depends on this machine's size.
+    assert (done.code, done.err.count("HTTP 403"), tried[-1]) == (3, len(tried), f"/api/models/{SMALL}")
 
 
 async def test_a_cached_gguf_of_the_right_quantisation_is_found_without_the_network(luff, refusing_hub, tmp_path):

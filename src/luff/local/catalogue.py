@@ -9,21 +9,29 @@ from msgspec import Struct, field
 
 from luff.prompts import Profile
 
+_HERE = Path(__file__).parent
+_PLACE_OF_EXAMPLES = "{#- The profile's examples go here. -#}"
+
 
 class Handling(Struct, frozen=True, forbid_unknown_fields=True):
     notice: str | None = None
-    template: str | None = None  # a file beside this one, to use in place of the model's own chat template
+    examples: str | None = None  # a file beside this one. With it, `chatml.jinja` replaces the model's own template.
     request: dict[str, Any] = field(default_factory=dict)
     prompt: Profile = field(default_factory=Profile)
 
     def template_text(self) -> str | None:
-        return Path(__file__).with_name(self.template).read_text("utf-8") if self.template else None
+        if not self.examples:
+            return None
+        template, examples = ((_HERE / name).read_text("utf-8") for name in ("chatml.jinja", self.examples))
+        return template.replace(_PLACE_OF_EXAMPLES, examples)
 
 
 class Entry(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     default: bool = False
-    size: str | None = None
+    size: str | None = None  # of the download, as the user is told
+    disk_gb: float = 0  # for the download and its conversion
+    memory_gb: float = 0  # that the machine should have
     window: int = 32768
     profile: str | None = None
 
@@ -34,7 +42,7 @@ class Catalogue(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def load(cls) -> "Catalogue":
-        return msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")), cls)
+        return msgspec.convert(tomllib.loads((_HERE / "catalogue.toml").read_text("utf-8")), cls)
 
     def entry(self, name: str) -> Entry:
         return next((entry for entry in self.models if entry.name.lower() == name.lower()), Entry(name))

@@ -12,6 +12,9 @@ from typing import Any
 
 import psutil
 
+# For the prompts that the server has set aside, such as a conversation during a summary. llama.cpp's default is 8 GiB.
+PROMPT_CACHE_MIB = 1024
+
 
 def _threads() -> int:
     if (chosen := os.environ.get("LUFF_LOCAL_THREADS", "")).isdecimal():
@@ -28,6 +31,7 @@ def _serve(options: dict[str, Any]) -> Any:
     params.hostnames, params.port = ["127.0.0.1"], options["port"]
     params.api_keys = [options["key"]]  # It allows every origin, so without a key any web page could use it.
     params.n_ctx, params.n_parallel = options["window"], 1
+    params.cache_ram_mib = PROMPT_CACHE_MIB
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
     params.use_jinja, params.warmup, params.ui = True, False, False
     if options["template"]:

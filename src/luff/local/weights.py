@@ -5,16 +5,18 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from luff.errors import ModelUnavailableError, UsageError
 from luff.extras import how_to_add
-from luff.local import hub
+from luff.local import hub, room
 from luff.local.catalogue import Catalogue, Entry
 from luff.local.model import LocalModel
 
 DEFAULT_QUANT = "Q4_K_M"
 
 _SOURCES = ["config.json", "tokenizer.json", "model.safetensors"]
+_CONVERTED_SHARE = 8.5 / 16  # the bits of a weight in Q8_0, and in bfloat16
 
 
 def open_model(spec: str, consent: Callable[[str], bool], notify: Callable[[str], None]) -> LocalModel:
@@ -30,8 +32,7 @@ def open_model(spec: str, consent: Callable[[str], bool], notify: Callable[[str]
 
 def at_hand(spec: str) -> str | None:
     """The name of the model that `spec` gives without a download, if there is one."""
-    found = _cached(_candidates(spec, Catalogue.load()), lambda text: None)
-    return found[0].name if found else None
+    return next((entry.name for entry in _on_this_machine(_candidates(spec, Catalogue.load()))), None)
 
 
 def _candidates(spec: str, catalogue: Catalogue) -> list[Entry]:
@@ -49,10 +50,36 @@ def _candidates(spec: str, catalogue: Catalogue) -> list[Entry]:
     return [catalogue.entry(spec)] if spec else [entry for entry in catalogue.models if entry.default]
 
 
+def _on_this_machine(entries: list[Entry]) -> list[Entry]:
+    """Those that fit in memory or, if none does, the last, which is the smallest."""
+    present = [entry for entry in entries if Path(entry.name).is_absolute() or _Repository(entry).cached()]
+    return [entry for entry in present if not _memory_shortage(entry)] or present[-1:]
+
+
+def _memory_shortage(entry: Entry) -> str | None:
+    if entry.memory_gb <= (memory := room.memory_gb()):
+        return None
+    return f"{entry.name} needs a machine with {entry.memory_gb:g} GB of memory, and this one has {memory:.1f} GB."
+
+
+def _warn_of_memory(entry: Entry, notify: Callable[[str], None]) -> None:
+    if shortage := _memory_shortage(entry):
+        notify(f"{shortage} It may be very slow, or fail to load.")
+
+
 def _cached(entries: list[Entry], notify: Callable[[str], None]) -> tuple[Entry, Path] | None:
-    for entry in entries:
-        if path := Path(entry.name) if Path(entry.name).is_absolute() else _Repository(entry, notify).cached():
-            return entry, path
+    for entry in _on_this_machine(entries):
+        if Path(entry.name).is_absolute():
+            return entry, Path(entry.name)
+        _warn_of_memory(entry, notify)
+        repository = _Repository(entry)
+        try:
+            if files := repository.cached():
+                return entry, repository.usable(files, notify)
+        except ModelUnavailableError as error:
+            if entry is entries[-1]:
+                raise
+            notify(f"{error} Trying a smaller model.")
     return None
 
 
@@ -61,11 +88,16 @@ def _downloaded(
 ) -> tuple[Entry, Path]:
     declined = []
     for entry in entries:
-        repository = _Repository(entry, notify)
+        if entry is not entries[-1] and (shortage := _memory_shortage(entry)):
+            notify(f"{shortage} Trying a smaller model.")
+            continue
+        _warn_of_memory(entry, notify)
+        repository = _Repository(entry)
         try:
+            repository.check_disk()
             described = f"{entry.name} ({entry.size or repository.size()})"
             if consent(f"Download the local model {described}?"):
-                return entry, repository.download()
+                return entry, repository.download(notify)
             declined.append(described)
         except ModelUnavailableError as error:
             if entry is entries[-1]:
@@ -77,28 +109,48 @@ def _downloaded(
     )
 
 
-class _Repository:
-    def __init__(self, entry: Entry, notify: Callable[[str], None]) -> None:
-        self._id, _, self._quant = entry.name.partition(":")
-        self._notify = notify
+def _check_disk(folder: Path, needed_gb: float, purpose: str) -> None:
+    if needed_gb > (free := room.free_disk_gb(folder)):
+        raise ModelUnavailableError(
+            f"Cannot {purpose}: that needs {needed_gb:.1f} GB of disk, and {folder} has {free:.1f} GB free. "
+            "HF_HOME can name another place."
+        )
 
-    def cached(self) -> Path | None:
+
+class _Files(NamedTuple):
+    """Those of one whole model, in Hugging Face's cache."""
+
+    snapshot: Path
+    names: list[str]
+
+
+class _Repository:
+    def __init__(self, entry: Entry) -> None:
         from huggingface_hub import constants
 
-        snapshots = Path(constants.HF_HUB_CACHE) / f"models--{self._id.replace('/', '--')}" / "snapshots"
-        for snapshot in sorted(snapshots.glob("*"), key=lambda folder: -folder.stat().st_mtime):
+        self._id, _, self._quant = entry.name.partition(":")
+        self._disk_gb, self._cache = entry.disk_gb, Path(constants.HF_HUB_CACHE)
+        self._folder = self._cache / f"models--{self._id.replace('/', '--')}"
+
+    def cached(self) -> _Files | None:
+        for snapshot in sorted(self._folder.glob("snapshots/*"), key=lambda folder: -folder.stat().st_mtime):
             names = [file.relative_to(snapshot).as_posix() for file in snapshot.rglob("*") if file.is_file()]
             if wanted := self._wanted(names):
-                return self._usable(snapshot, wanted)
+                return _Files(snapshot, wanted)
         return None
+
+    def check_disk(self) -> None:
+        """What an interrupted download has left counts as downloaded."""
+        downloaded = sum(blob.stat().st_size for blob in self._folder.glob("blobs/*")) / room.GB
+        _check_disk(self._cache, self._disk_gb - downloaded, f"download {self._id}")
 
     def size(self) -> str:
         return f"{sum(hub.metadata(self._id, name).size or 0 for name in self._offered()) / 1e6:,.0f} MB"
 
-    def download(self) -> Path:
+    def download(self, notify: Callable[[str], None]) -> Path:
         names = self._offered()
         paths = [hub.download(self._id, name) for name in names]
-        return self._usable(paths[0].parents[names[0].count("/")], names)
+        return self.usable(_Files(paths[0].parents[names[0].count("/")], names), notify)
 
     def _offered(self) -> list[str]:
         from huggingface_hub import model_info
@@ -117,7 +169,9 @@ class _Repository:
             return [part.string for part in parts[:count]]
         return _SOURCES if self._quant.upper() in ("", "Q8_0") and set(_SOURCES) <= set(names) else []
 
-    def _usable(self, snapshot: Path, names: list[str]) -> Path:
+    def usable(self, files: _Files, notify: Callable[[str], None]) -> Path:
+        """The GGUF file, which is made now if need be."""
+        snapshot, names = files
         if names != _SOURCES:
             return snapshot / names[0]
         from huggingface_hub import cached_assets_path
@@ -127,7 +181,9 @@ class _Repository:
             if not converted.exists():
                 from luff.local.convert import convert
 
-                self._notify(f"Converting {self._id} to GGUF. This is done once.")
+                weights_gb = (snapshot / "model.safetensors").stat().st_size / room.GB
+                _check_disk(converted.parent, weights_gb * _CONVERTED_SHARE, f"convert {self._id}")
+                notify(f"Converting {self._id} to GGUF. This is done once.")
                 convert(snapshot, converted)
         except OSError as error:
             raise ModelUnavailableError(f"Cannot convert {self._id}: {error}.") from None
