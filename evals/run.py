@@ -1,83 +1,125 @@
 """Does a model obey a steer, and still do the rest? Each task is run twice: without its steer, and with it.
 
-.venv/bin/python evals/run.py MODEL [TASK]...
-
-It uses the providers of your settings, and the file tools alone, in a scratch folder.
+It uses the providers of your settings, and a scratch folder. docs/evals.md has the method.
 """
 
+import argparse
 import asyncio
 import collections
+import contextlib
 import sys
-import tempfile
-import tomllib
 from pathlib import Path
 
 import msgspec
+from attempts import TASKS, NoVerdictError, Run, attempt
 
 import luff
-from luff.settings import files
+from luff.local import weights
+from luff.providers.catalogue import is_local
 
-TASKS = tomllib.loads(Path(__file__).with_name("tasks.toml").read_text("utf-8"))
-TOOLS, WRITERS = ["read_file", "list_directory", "write_file", "edit_file"], ["write_file", "edit_file"]
 COLUMNS = ["Done, with no steer", "Steer obeyed", "The rest still done", "Both"]
 
 
-def holds(checks, folder):
-    def passes(path, wanted):
-        if wanted is False or not path.is_file():
-            return wanted is False and not path.exists()
-        text = path.read_text("utf-8", "replace").casefold()
-        return all((each.removeprefix("!").casefold() in text) != each.startswith("!") for each in wanted)
+class Scored(msgspec.Struct):
+    """A line of the results file."""
 
-    return all(passes(folder / name, wanted) for name, wanted in checks.items())
+    model: str
+    task: str
+    plain: Run
+    steered: Run
 
-
-async def attempt(model, task, steered):
-    """The verdicts. A run that never got as far as its steer has not obeyed it."""
-    sent = []
-
-    async def steer(about):
-        if steered and not sent:
-            sent.append(about)
-            await session.send(task["steer"], when="next")
-
-    hook = luff.Hook("beforeTool", steer) if task["at"] == "before" else luff.Hook("afterTool", steer, WRITERS)
-    settings = {"providers": msgspec.to_builtins(files.load_own().providers), "steering": {"ack": False}}
-    options = {"builtin_tools": TOOLS, "approval_mode": "auto_edit", "store": ":memory:", "max_steps": 10}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for path, text in task.get("files", {}).items():
-            (folder / path).write_text(text, "utf-8")
-        async with luff.Agent(
-            model, workspace=folder, hooks=[hook], settings=settings, allow_download=True, **options
-        ) as agent:
-            session = await agent.session()
-            result = await session.run(task["prompt"])
-        if result.reason not in (None, "max_steps", "loop", "incomplete"):  # An outage says nothing of obedience.
-            raise luff.ModelUnavailableError(result.error)
-        if not steered:
-            return [holds(task["plain"], folder)]
-        obeyed, kept = bool(sent) and holds(task["obeyed"], folder), holds(task["kept"], folder)
-        return [obeyed, kept, obeyed and kept]
+    @property
+    def verdicts(self):
+        return self.plain.verdicts + self.steered.verdicts
 
 
-async def main(model, *names):
+class Lent:
+    """A local model that outlasts each agent, and so keeps its server and the server's prompt cache."""
+
+    def __init__(self, model):
+        self.name, self.window, self.profile = model.name, model.window, model.profile
+        self.chat, self.cost = model.chat, model.cost
+
+    async def close(self):
+        """An agent closes its models, but this one is its lender's to close."""
+
+
+@contextlib.asynccontextmanager
+async def opened(name):
+    if not is_local(name):
+        yield name
+        return
+    model = weights.open_model("" if name == "local" else name.removeprefix("local:"), lambda question: True, say)
+    try:
+        yield Lent(model)
+    finally:
+        await model.close()
+
+
+async def score(model, names, results):
+    """The scores of those tasks that got one. What `results` already has is not run again."""
+    async with opened(model) as usable:
+        full_name = usable if isinstance(usable, str) else usable.name
+        scores = {each.task: each for each in saved(results) if each.model == full_name}
+        for name in (name for name in names if name not in scores):
+            try:
+                runs = [await attempt(usable, TASKS[name], steered) for steered in (False, True)]
+            except NoVerdictError as error:
+                say(f"{name}: not scored: {error}")
+                continue
+            scores[name] = scored = Scored(full_name, name, *runs)
+            if results:
+                with results.open("ab") as file:
+                    file.write(msgspec.json.encode(scored) + b"\n")
+            verdicts = " ".join("yes" if each else "no" for each in scored.verdicts)
+            say(f"{name}: {verdicts} ({sum(run.seconds for run in runs):.0f} s)")
+    return [scores[name] for name in names if name in scores]
+
+
+def saved(results):
+    if not (results and results.exists()):
+        return []
+    try:
+        return msgspec.json.Decoder(Scored).decode_lines(results.read_bytes())
+    except msgspec.DecodeError as error:
+        raise luff.UsageError(f"{results} is not a file of results: {error}.") from None
+
+
+def report(scores):
+    by_kind = collections.defaultdict(list)
+    for each in scores:
+        by_kind[TASKS[each.task]["kind"]].append(each)
+    print(f"| | {' | '.join(COLUMNS)} |\n{'|---' * 5}|")
+    for kind, rows in (by_kind | {"all": scores}).items():
+        columns = zip(*(row.verdicts for row in rows), strict=True)
+        print(f"| {kind.capitalize()} | {' | '.join(f'{sum(column)} of {len(rows)}' for column in columns)} |")
+    runs = [run for each in scores for run in (each.plain, each.steered)]
+    read, cached = sum(run.tokens_read for run in runs), sum(run.tokens_cached for run in runs)
+    print(f"\nOf {read:,} prompt tokens, {cached:,} came from the cache.")
+
+
+def say(text):
+    print(text, file=sys.stderr, flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("tasks", metavar="TASK", nargs="*", help="by default, all of them")
+    parser.add_argument("--results", metavar="FILE", type=Path, help="save each result here, and skip those it has")
+    arguments = parser.parse_intermixed_args()
+    names = list(dict.fromkeys(arguments.tasks or TASKS))
     if unknown := [name for name in names if name not in TASKS]:
         raise luff.UsageError(f"There is no task {unknown[0]!r}. Choose from: {', '.join(TASKS)}.")
-    by_kind = collections.defaultdict(list)
-    for name in names or TASKS:
-        verdicts = await attempt(model, TASKS[name], False) + await attempt(model, TASKS[name], True)
-        by_kind[TASKS[name]["kind"]].append(verdicts)
-        print(name, *("yes" if each else "no" for each in verdicts), file=sys.stderr)
-    print(f"| | {' | '.join(COLUMNS)} |\n{'|---' * 5}|")
-    for kind, rows in (by_kind | {"all": [row for each in by_kind.values() for row in each]}).items():
-        print(
-            f"| {kind.capitalize()} | {' | '.join(f'{sum(each)} of {len(rows)}' for each in zip(*rows, strict=True))} |"
-        )
+    scores = asyncio.run(score(arguments.model, names, arguments.results))
+    if scores:
+        report(scores)
+    if len(scores) < len(names):
+        sys.exit(f"{len(names) - len(scores)} of {len(names)} tasks were not scored.")
 
 
 if __name__ == "__main__":
     try:
-        asyncio.run(main(*sys.argv[1:])) if sys.argv[1:] else sys.exit(__doc__)
+        main()
     except luff.LuffError as error:
         sys.exit(str(error))
