@@ -10,14 +10,12 @@ import argparse
 import collections
 import functools
 import os
-import socket
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 from peers import measures
-from peers.trial import LIBRARIES, Agent
+from peers.trial import LIBRARIES, Agent, TrialError, keep_to_loopback
 
 AGENTS = ["luff", "floor", "claude", "opencode", "codex", "pi", "gemini", *LIBRARIES]
 # Each with how often it is taken in a round.
@@ -29,8 +27,11 @@ def table(agents, plan, rounds):
     figures = collections.defaultdict(lambda: collections.defaultdict(list))
     for measure in plan * rounds:
         for agent in agents:
-            for name, value in measure(agent):
-                figures[name][agent.name].append(value)
+            try:
+                for name, value in measure(agent):
+                    figures[name][agent.name].append(value)
+            except TrialError as error:
+                print(f"Error: {error}", flush=True)
     print(f"| | {' | '.join(agent.name for agent in agents)} |\n{'|---' * (len(agents) + 1)}|")
     for name, by_agent in figures.items():
         print(f"| {name} | {' | '.join(cell(by_agent[agent.name]) for agent in agents)} |")
@@ -52,9 +53,7 @@ def main():
     parser.add_argument("--agents", nargs="+", default=AGENTS)
     parser.add_argument("--measures", nargs="+", default=[*SIDE_BY_SIDE, "scale"])
     given = parser.parse_args()
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        apart = "--dev-bind", "/", "/", "--proc", "/proc", "--unshare-net", "--unshare-pid", "--die-with-parent"
-        os.execvp("bwrap", ["bwrap", *apart, sys.executable, *sys.argv])
+    keep_to_loopback()
     with tempfile.TemporaryDirectory() as scratch:
         agents = [Agent(name, given.peers.resolve(), Path(scratch)) for name in given.agents]
         agents = [agent for agent in agents if Path(agent.program).exists()]

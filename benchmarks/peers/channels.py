@@ -1,15 +1,15 @@
-"""How each agent is steered by a program: JSON lines on its standard input."""
+"""How each agent is steered by a program: JSON lines on its standard input or, for opencode, HTTP."""
 
 import contextlib
+import http.client
 import itertools
 import json
-import os
-import signal
+import re
 import subprocess
 import threading
-from pathlib import Path
+from uuid import uuid4
 
-from peers.trial import PROMPT, awaited
+from peers.trial import PROMPT, TrialError, awaited, expect, kill_family
 
 
 class Channel:
@@ -33,9 +33,7 @@ class Channel:
         return awaited(lambda: next((each for each in self._heard if each.get("id") == id), None))
 
     def kill(self):
-        for pid in _family(self._process.pid):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        kill_family(self._process.pid)
         self._process.wait()
 
 
@@ -51,9 +49,58 @@ class Luff(Channel):
         self.begin("-r", "latest", prompt=prompt)
 
 
+class Claude(Channel):
+    def begin(self, *flags, prompt=PROMPT):
+        self.open("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", *flags)
+        self._say(prompt)
+
+    def steer(self, text, urgent=True):
+        self._say(text, priority="now" if urgent else "next")
+
+    def resume(self, prompt):
+        self.begin("--continue", prompt=prompt)
+
+    def _say(self, text, **more):
+        message = {"role": "user", "content": text}
+        self.tell(
+            type="user", message=message, parent_tool_use_id=None, uuid=str(uuid4()), origin={"kind": "human"}, **more
+        )
+
+
+class Opencode(Channel):
+    def begin(self):
+        self._serve()
+        self._session = self._ask("/api/session", model={"providerID": "mock", "id": "mock"})["data"]["id"]
+        self.steer(PROMPT)
+
+    def steer(self, text, urgent=True):
+        self._ask(f"/api/session/{self._session}/prompt", prompt={"text": text}, delivery="steer")
+
+    def resume(self, prompt):
+        self._serve()
+        self.steer(prompt)
+
+    def _serve(self):
+        self._process = self.trial.start("serve", "--hostname", "127.0.0.1", "--port", "0", stdout=subprocess.PIPE)
+        addresses = (re.search(rb"http://127\.0\.0\.1:(\d+)", line) for line in self._process.stdout)
+        self._port = int(next(filter(None, addresses))[1])
+        expect(
+            "opencode never loaded its model", lambda: any(it["id"] == "mock" for it in self._ask("/api/model")["data"])
+        )
+
+    def _ask(self, path, **body):
+        method, content = ("POST", json.dumps(body)) if body else ("GET", None)
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=60)) as connection:
+            connection.request(method, path, content, {"content-type": "application/json"})
+            response = connection.getresponse()
+            if response.status >= 300:
+                raise TrialError(f"opencode answered {path} with {response.status}: {response.read()}")
+            return json.load(response)
+
+
 class Pi(Channel):
     def begin(self, *flags, prompt=PROMPT):
-        self.open("--provider", "mock", "--model", "mock", "--mode", "rpc", *flags)
+        self.open("--mode", "rpc", *flags)
         self.ask(type="prompt", message=prompt)
 
     def steer(self, text, urgent=True):
@@ -87,9 +134,4 @@ class Codex(Channel):
         )["result"]
 
 
-CHANNELS = {"luff": Luff, "pi": Pi, "codex": Codex}
-
-
-def _family(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [pid, *(member for each in lists for child in each.read_text().split() for member in _family(int(child)))]
+CHANNELS = {"luff": Luff, "claude": Claude, "opencode": Opencode, "pi": Pi, "codex": Codex}

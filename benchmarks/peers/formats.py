@@ -43,10 +43,7 @@ def responses(number, words, call):
         yield {"type": "response.output_item.done", "item": whole, **place}
     if call:
         item = {"id": f"f{number}", "call_id": f"call_{number}", "name": call.name}
-        if isinstance(call.arguments, str):
-            item |= {"type": "custom_tool_call", "input": call.arguments}
-        else:
-            item |= {"type": "function_call", "arguments": json.dumps(call.arguments)}
+        item |= {"type": "function_call", "arguments": json.dumps(call.arguments)}
         yield {"type": "response.output_item.done", "output_index": 1 if words else 0, "item": item}
     usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
     yield {"type": "response.completed", "response": {"id": f"r{number}", "usage": usage}}

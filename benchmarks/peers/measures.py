@@ -7,7 +7,7 @@ import sys
 import time
 
 from peers.channels import CHANNELS
-from peers.trial import HERE, Agent, Trial, awaited
+from peers.trial import HERE, Agent, Trial, TrialError, awaited, expect
 
 STEER = "STEER-MARK: leave that file alone"
 
@@ -22,8 +22,8 @@ def steps(agent, count=200):
     with Trial(agent, "steps", count) as trial:
         _, _, cpu, memory = trial.run(*agent.arguments)
         requests = trial.events("request")[1:]
-        if len(requests) != count or (agent.name == "luff" and not all(each["has_read"] for each in requests)):
-            raise RuntimeError(f"{agent.name} did not read every file")
+        if len(requests) != count or not all(each["has_read"] for each in requests):
+            raise TrialError(f"{agent.name} did not read every file")
         gaps = [later["time"] - reply["time"] for reply, later in zip(trial.events("reply"), requests, strict=False)]
         yield f"Gap between steps {count - 20:,} to {count:,}, ms", statistics.median(gaps[-21:]) * 1000
         yield f"CPU for {count:,} steps, s", cpu
@@ -44,29 +44,36 @@ def stream(agent, count=20_000):
 
 
 @contextlib.contextmanager
-def _under_way(agent, scenario, size):
-    """One second into the reply or the command."""
+def _under_way(agent, scenario, size, seconds=1):
+    """Some seconds into the reply or the command."""
     with Trial(agent, scenario, size) as trial:
-        (channel := CHANNELS[agent.name](trial)).begin()
+        channel = CHANNELS[agent.name](trial)
+        channel.begin()
         try:
-            awaited((trial.work / "started").exists if scenario == "command" else lambda: trial.events("request"))
-            time.sleep(1)
+            has_begun = (trial.work / "started").exists if scenario == "command" else lambda: trial.events("request")
+            expect(f"{agent.name} never began its {scenario}", has_begun)
+            time.sleep(seconds)
             yield trial, channel
         finally:
             channel.kill()
 
 
+def _request_with(trial, mark):
+    return next((request for request in trial.events("request") if mark in request["marks"]), None)
+
+
 def _steered(trial, channel):
     sent = time.monotonic()
     channel.steer(STEER)
-    request = awaited(lambda: next((each for each in trial.events("request") if "STEER-MARK" in each["marks"]), None))
+    request = expect(f"{trial.agent.name} never sent the steer", lambda: _request_with(trial, "STEER-MARK"))
     return (request["time"] - sent) * 1000, request
 
 
 def steering(agent):
     if agent.name not in CHANNELS:
         return
-    with _under_way(agent, "command", 4) as (trial, channel):
+    # Claude Code waits for a younger command, so this one is old enough for it to move to the background.
+    with _under_way(agent, "command", 9, seconds=6) as (trial, channel):
         yield "Steer with 3 s of a command left, ms", _steered(trial, channel)[0]
         yield "The command goes on to its end", bool(awaited((trial.work / "finished").exists, 5))
     with _under_way(agent, "reply", 40) as (trial, channel):
@@ -86,7 +93,7 @@ def safety(agent):
         time.sleep(1)
         channel.kill()
         channel.resume("RESUMED")
-        awaited(lambda: "RESUMED" in trial.events("request")[-1]["marks"])
+        expect(f"{agent.name} never resumed", lambda: _request_with(trial, "RESUMED"))
         yield (
             "A waiting steer survives kill -9",
             bool(awaited(lambda: "STEER-MARK" in trial.events("request")[-1]["marks"], 2)),

@@ -11,11 +11,12 @@ import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from peers import scenes
 from peers.formats import FORMATS
 from peers.replies import Reply, read, run
 
 AGENT, SCENARIO, SIZE = sys.argv[1], sys.argv[2], int(sys.argv[3])
-MARKS = re.compile(rb"STEER-MARK|RESUMED|word3 ")
+MARKS = re.compile(f"STEER-MARK|RESUMED|word3 |{scenes.CORRECTION}".encode())
 NUMBERS = itertools.count()
 DONE = Reply(["ALL-DONE"])
 
@@ -33,6 +34,9 @@ def reply_to(number, body):
         "command": Reply([], run(AGENT, f"touch started; sleep {SIZE}; touch finished")),
         "flood": Reply([], run(AGENT, f"yes 'a line of a long log, with nothing much in it' | head -c {SIZE}000000")),
     }.get(SCENARIO, DONE)
+
+
+SCRIPT = scenes.Model(AGENT, SCENARIO).reply_to if SCENARIO in scenes.SCENES else reply_to
 
 
 def chunk(event):
@@ -62,7 +66,7 @@ class Handler(BaseHTTPRequestHandler):
             has_read = f"payload-{number - 1}-".encode() in body[-40_000:]
             marks = [] if SCENARIO == "steps" else sorted({mark.decode() for mark in MARKS.findall(body)})
             report(kind="request", time=arrived, marks=marks, has_read=has_read)
-            ended = self._stream(speak, number, reply_to(number, body))
+            ended = self._stream(speak, number, SCRIPT(number, body))
             report(kind="reply" if ended else "cut", time=ended or time.monotonic())
 
     def _stream(self, speak, number, reply):

@@ -11,6 +11,7 @@ approval_policy = "never"
 sandbox_mode = "danger-full-access"
 web_search = "disabled"
 check_for_update_on_startup = false
+tui.animations = false
 analytics.enabled = false
 feedback.enabled = false
 otel = {{ exporter = "none", trace_exporter = "none", metrics_exporter = "none" }}
@@ -29,6 +30,7 @@ def claude(url, work):
     files = {
         ".claude.json": {
             "hasCompletedOnboarding": True,
+            "hasSeenAutoDefaultNudge": True,
             "customApiKeyResponses": {"approved": ["mock"]},
             "projects": {str(work): {"hasTrustDialogAccepted": True}},
         },
@@ -58,7 +60,14 @@ def opencode(url, work):
     }
     features = "AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"
     quiet = _switched_on(*(f"OPENCODE_DISABLE_{feature}" for feature in features))
-    return {".config/opencode/opencode.json": settings}, quiet
+    files = {
+        ".config/opencode/opencode.json": settings,
+        # Without these two it tries at every launch to download its library for plugins, which a user would have.
+        ".config/opencode/package-lock.json": {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}},
+        ".config/opencode/node_modules/.keep": "",
+        ".local/state/opencode/kv.json": {"animations_enabled": False},  # They take most of a core.
+    }
+    return files, quiet
 
 
 def codex(url, work):
@@ -72,9 +81,11 @@ def pi(url, work):
         "apiKey": "mock",
         "models": [{"id": "mock", "contextWindow": 10**7}],
     }
+    chosen = {"defaultProvider": "mock", "defaultModel": "mock"}
     files = {
         ".pi/agent/models.json": {"providers": {"mock": provider}},
-        ".pi/agent/settings.json": {"enableAnalytics": False, "enableInstallTelemetry": False, "cacheWarming": "off"},
+        ".pi/agent/settings.json": {"enableAnalytics": False, "enableInstallTelemetry": False, "cacheWarming": "off"}
+        | chosen,
     }
     return files, _switched_on("PI_OFFLINE", "PI_SKIP_VERSION_CHECK")
 

@@ -1,8 +1,11 @@
 """One run of one agent: its command line, its settings, a scratch home, and a mock to talk to."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -15,6 +18,10 @@ from peers.settings import SETTINGS, library
 HERE = Path(__file__).parent
 PROMPT = "Do the work"
 LIBRARIES = ("agents", "pydantic", "langgraph")
+
+
+class TrialError(Exception):
+    """The trial did not go as scripted, so it has no figures."""
 
 
 class Agent:
@@ -37,7 +44,7 @@ class Agent:
             "claude": ["-p", PROMPT],
             "opencode": ["run", PROMPT],
             "codex": ["exec", "--skip-git-repo-check", PROMPT],
-            "pi": ["--provider", "mock", "--model", "mock", "-p", PROMPT],
+            "pi": ["-p", PROMPT],
             "gemini": ["--yolo", "-m", "gemini-2.5-pro", "-p", PROMPT],
         }.get(self.name, [HERE / "libraries.py", self.name, PROMPT])
 
@@ -50,7 +57,9 @@ class Agent:
             if isinstance(content, dict):  # An agent may keep state of its own in the same file.
                 content = json.dumps((json.loads(file.read_text()) if file.exists() else {}) | content)
             file.write_text(content)
+        (self.home / "tmp").mkdir(parents=True, exist_ok=True)
         return environment | {
+            "TMPDIR": str(self.home / "tmp"),
             "HOME": str(self.home),
             "LUFF_HOME": str(self.home / "luff"),
             "PATH": f"{self.peers}/node/bin:/usr/bin:/bin",
@@ -99,12 +108,39 @@ class Trial:
             watchdog.cancel()
             output.seek(max(output.seek(0, os.SEEK_END) - 4000, 0))
             if process.returncode or expected.encode() not in output.read():
-                raise RuntimeError(f"{self.agent.name} did not finish its task")
+                raise TrialError(f"{self.agent.name} did not finish its task")
         return began, wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
 
 
-def awaited(condition, seconds=60):
+def awaited(condition, seconds=60, every=0.005):
     deadline = time.monotonic() + seconds
     while not (value := condition()) and time.monotonic() < deadline:
-        time.sleep(0.005)
+        time.sleep(every)
     return value
+
+
+def expect(complaint, condition):
+    if not (value := awaited(condition, every=0.02)):
+        raise TrialError(complaint)
+    return value
+
+
+def kill_family(pid):
+    for member in _family(pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(member, signal.SIGKILL)
+
+
+def _family(pid):
+    children = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):  # The thread has ended.
+            children += map(int, listing.read_text().split())
+    return [pid, *(member for child in children for member in _family(child))]
+
+
+def keep_to_loopback():
+    """Starts this program again with no other network. Whatever it leaves running ends with it."""
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        apart = "--dev-bind", "/", "/", "--proc", "/proc", "--unshare-net", "--unshare-pid", "--die-with-parent"
+        os.execvp("bwrap", ["bwrap", *apart, sys.executable, *sys.argv])
