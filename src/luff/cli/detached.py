@@ -1,6 +1,5 @@
 """`luff --detach`: a headless run in a process of its own, which waits for answers and ends when its work does."""
 
-import dataclasses
 import json
 import os
 import subprocess
@@ -24,7 +23,7 @@ def run(flags: Flags) -> int:
 
 def start(flags: Flags) -> tuple[str, int]:
     """The session's id once it runs, or else the exit code. Until then, the process has this one's input and errors."""
-    environment = os.environ | {_FLAGS: json.dumps(dataclasses.asdict(flags))}
+    environment = os.environ | {_FLAGS: json.dumps(flags._asdict())}
     child = subprocess.Popen(system.python_module("luff"), stdout=subprocess.PIPE, env=environment, **system.DETACHED)
     assert child.stdout
     try:
@@ -40,8 +39,8 @@ def start(flags: Flags) -> tuple[str, int]:
 
 def go_on_with(flags: Flags, session: str) -> None:
     """Without the flags that were for its start, or that the user may have changed since."""
-    flags = dataclasses.replace(flags, words=(), images=(), session_id=None, goal=None, until=None)
-    start(dataclasses.replace(flags, resume=session, detach=True, worktree=False, model=None, effort=None))
+    flags = flags._replace(words=(), images=(), session_id=None, goal=None, until=None)
+    start(flags._replace(resume=session, detach=True, worktree=False, model=None, effort=None))
 
 
 def inherited_flags() -> Flags | None:

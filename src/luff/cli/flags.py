@@ -1,9 +1,8 @@
 """The flags of a run, headless or not, and the options that they stand for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from luff.errors import UsageError
 
@@ -14,8 +13,7 @@ if TYPE_CHECKING:
     from luff.options import AgentOptions, OnQuestion
 
 
-@dataclass(frozen=True)
-class Flags:
+class Flags(NamedTuple):
     words: tuple[str, ...] = ()
     model: str | None = None
     effort: "Effort | None" = None
@@ -46,7 +44,7 @@ class Flags:
     @property
     def given_limits(self) -> dict[str, Any]:
         """Those that a flag has set, each by what follows `--max-`."""
-        steps = None if self.max_steps == Flags.max_steps else self.max_steps
+        steps = None if self.max_steps == Flags().max_steps else self.max_steps
         limits = {"steps": steps, "time": self.max_time, "tokens": self.max_tokens, "cost": self.max_cost}
         return {name: limit for name, limit in limits.items() if limit}
 

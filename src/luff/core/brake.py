@@ -28,6 +28,13 @@ class Brake(Struct, omit_defaults=True):
 
     def apply(self, event: ev.Event) -> None:
         match event:
+            case ev.ToolStarted(is_command=True) | ev.ToolContinued():
+                self.running.append(event.call)
+            case ev.ToolSuspended() | ev.ToolFinished() if event.call in self.running:
+                self.running.remove(event.call)
+                self.outrunning = [call for call in self.outrunning if call != event.call]
+            case ev.Routine():
+                pass
             case ev.UserTyping(editing=True):
                 self.editing = _holds_after(event, self.editing)
             case ev.UserTyping():
@@ -43,11 +50,6 @@ class Brake(Struct, omit_defaults=True):
             ):
                 self.pauses.append((self.paused_at, event.time - self.paused_at))
                 self.paused_at, self.rewinding = None, ""
-            case ev.ToolStarted(is_command=True) | ev.ToolContinued():
-                self.running.append(event.call)
-            case ev.ToolSuspended() | ev.ToolFinished() if event.call in self.running:
-                self.running.remove(event.call)
-                self.outrunning = [call for call in self.outrunning if call != event.call]
             case ev.TurnEnded():
                 self.pauses, self.outrunning = [], []
 

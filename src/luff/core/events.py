@@ -52,6 +52,16 @@ class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
         return msgspec.json.encode(self).decode()
 
 
+class Routine:
+    """Marks the four events that every step has, which are most of what a fold applies.
+
+    Each case of a `match` that an event passes over takes time. So a long `match` has its cases for these events first,
+    and then `case Routine()`, which spares them the rest.
+    """
+
+    __slots__ = ()
+
+
 class Config(Struct, frozen=True):
     """How a session is run. It is journaled so that a sender needs no settings of its own."""
 
@@ -347,7 +357,7 @@ class GuideFound(Event, tag="guide.found"):
     text: str
 
 
-class StepStarted(Event, tag="step.started"):
+class StepStarted(Event, Routine, tag="step.started"):
     step: int
     model: str
     window: int = 0  # in tokens
@@ -366,7 +376,7 @@ class ReplyDiscarded(Event, tag="reply.discarded"):
     text: str
 
 
-class ReplyFinished(Event, tag="reply.finished"):
+class ReplyFinished(Event, Routine, tag="reply.finished"):
     model: str
     text: str
     finish: Finish
@@ -386,7 +396,7 @@ class ToolEvent(Event):
     arguments: dict[str, Any]
 
 
-class ToolStarted(ToolEvent, tag="tool.started"):
+class ToolStarted(ToolEvent, Routine, tag="tool.started"):
     read_only: bool
     model: str | None = None  # the one that asked for it
     subject: str = ""  # what it is about, such as its command or its path, on one line
@@ -466,7 +476,7 @@ class ToolBackgrounded(ToolAnswered, tag="tool.backgrounded"):
     steered: bool  # moved aside for a steer, not put there by the model
 
 
-class ToolFinished(ToolAnswered, tag="tool.finished"):
+class ToolFinished(ToolAnswered, Routine, tag="tool.finished"):
     denial: str | None = None  # why permissions refused it
     changed: tuple[str, ...] = ()  # the names of the files that it changed
     images: tuple[Image, ...] = ()
@@ -759,7 +769,7 @@ AnyEvent: TypeAlias = (
     | Notice
 )
 
-# These are most of a journal. They are named here since making a union takes longer than testing against one.
+# These are most of a journal. A fold asks `type(event) in PASSING`, which is several times as quick as `isinstance`.
 DELTAS = (TextDelta, ThinkingDelta)
 PASSING = (*DELTAS, ToolProgress)
 
@@ -770,7 +780,11 @@ decode_event = _decoder.decode
 def spending(event: Event) -> Usage | None:
     """What the requests behind an event used."""
     match event:
-        case ReplyFinished() | ModelFailed() | ContextRebased() | MessageAcknowledged() | CacheRefreshed():
+        case ReplyFinished():
+            return event.usage
+        case Routine():
+            return None
+        case ModelFailed() | ContextRebased() | MessageAcknowledged() | CacheRefreshed():
             return event.usage
         case ModelRouted() | SteerAssessed() if used := [each.usage for each in event.opinions if each.usage]:
             return sum(used, Usage())

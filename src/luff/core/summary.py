@@ -111,7 +111,7 @@ class Summary(Struct):
 
     def apply(self, event: Event) -> None:
         self.seq, self.updated = event.seq, event.time
-        if isinstance(event, ev.DELTAS):
+        if type(event) in ev.DELTAS:
             return
         self.brake.apply(event)
         self._apply_to_all(event)
@@ -123,6 +123,12 @@ class Summary(Struct):
         if usage := ev.spending(event):
             self.usage += usage
         match event:
+            case ev.ToolFinished():
+                self.running.pop(event.call, None)
+                self.jobs.discard(event.call)
+                self.worktree_changed |= self.worktree is not None and bool(event.changed)
+            case ev.Routine():
+                pass
             case ev.AgentStarted(agent=str(id)):
                 self.agents[id], self.delegations = event.title, self.delegations + 1
             case ev.AgentEnded(agent=str(id)):
@@ -130,10 +136,6 @@ class Summary(Struct):
             case ev.ToolBackgrounded():
                 self.running.pop(event.call, None)
                 self.jobs.add(event.call)
-            case ev.ToolFinished():
-                self.running.pop(event.call, None)
-                self.jobs.discard(event.call)
-                self.worktree_changed |= self.worktree is not None and bool(event.changed)
             case ev.QuestionAsked():
                 self.questions[event.id] = event.options
                 self.asked[event.id] = Asked(event.kind, event.agent, event.model, event.seq, one_line(event.text, 120))
@@ -142,7 +144,6 @@ class Summary(Struct):
                 self.asked.pop(event.id, None)
 
     def _apply_to_main(self, event: Event) -> None:
-        """The events of every step come first, since each case that is passed over costs time."""
         match event:
             case ev.StepStarted():
                 self.replying, self.retrying, self.window = True, False, event.window
@@ -151,7 +152,7 @@ class Summary(Struct):
                 self.replying, self.tokens = False, usage.input_tokens + usage.output_tokens
             case ev.ToolStarted():
                 self.running[event.call] = describe_call(event.name, event.subject)
-            case ev.ToolFinished():
+            case ev.Routine():
                 pass
             case ev.SessionCreated():
                 self.workspace, self.owner, self.config = event.workspace, event.owner, event.config

@@ -19,7 +19,7 @@ class EffectTeller:
         self._labels: dict[str, Label] = {}
 
     def apply(self, event: ev.Event) -> None:
-        if isinstance(event, ev.ToolHeld | ev.ToolBackgrounded):
+        if isinstance(event, (ev.ToolHeld, ev.ToolBackgrounded)):
             self._labels[event.call] = label(event.name, event.arguments)
 
     def sentence(self, effect: ev.Effect) -> str:

@@ -1,7 +1,6 @@
 """How long a server has asked us to wait, in seconds."""
 
 import datetime
-import email.utils
 import re
 from collections.abc import Mapping
 
@@ -21,6 +20,8 @@ _SPANS = [
 
 def in_headers(headers: Mapping[str, str], now: float) -> float | None:
     """The longest that they name, since a retry must not be early by any of them."""
+    import email.utils
+
     named = []
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(_NUMBER, value := headers.get(name, "").strip()):

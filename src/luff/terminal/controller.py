@@ -22,7 +22,7 @@ from luff.terminal.launch import Launch
 from luff.terminal.leftovers import Leftovers
 from luff.terminal.local_tasks import LocalTasks
 from luff.terminal.printer import Printer
-from luff.terminal.screen import Screen
+from luff.terminal.screen import FRAME_SECONDS, Screen
 from luff.terminal.slash import SlashCommands
 from luff.terminal.switcher import Switcher
 from luff.tools import attachments
@@ -232,11 +232,15 @@ class Controller:
             "Output is shown in full. Ctrl+O folds it again." if transcript.expanded else "Output is folded."
         )
 
+    async def _load_lexers(self) -> None:
+        await asyncio.sleep(2 * FRAME_SECONDS)  # The session is shown first.
+        await asyncio.to_thread(markdown.load_common_lexers)
+
     async def _serve(self) -> None:
         await self.switcher.open()
         gc.freeze()  # so that no later collection has to walk through the modules, or a long history
         gc.enable()
-        self.switcher.spawn(asyncio.to_thread(markdown.load_common_lexers))
+        self.switcher.spawn(self._load_lexers())
         goal = checked_goal(self._launch.goal, self._launch.until)
         if prompt := self._launch.prompt or (goal and goals.prompt_for(goal)):
             await self._reporting(self.submit(prompt, goal=goal))

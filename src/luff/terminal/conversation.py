@@ -88,7 +88,7 @@ class Conversation(Backdrop):
         for event in events:
             if event.seq in shown:
                 self._take(event)
-            elif not isinstance(event, ev.DELTAS):  # Their replies have ended.
+            elif type(event) not in ev.DELTAS:  # Their replies have ended.
                 self.view.apply(event)
 
     async def catch_up(self) -> None:

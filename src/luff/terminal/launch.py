@@ -1,8 +1,7 @@
 """What the command line asks of the terminal."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from luff.options import AgentOptions, OnQuestion
@@ -13,8 +12,7 @@ Confirm: TypeAlias = Callable[[str], bool]
 CHOOSE = "?"  # The user picks the session from the list.
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     prompt: str | None
     images: tuple[str, ...]
     resume: str | None  # an id, "latest", or CHOOSE

@@ -72,6 +72,8 @@ class View:
             case ev.ToolFinished():
                 self.started.pop(event.call, None)
                 self.progress.pop(event.call, None)
+            case ev.Routine():
+                pass
             case ev.MessageDelivered(origin="user", agent=None) if (
                 message := self.main.inbox.waiting[event.id]
             ).in_turn:

@@ -123,11 +123,8 @@ class AgentState(Struct, kw_only=True):
 
     def apply(self, event: Event) -> None:
         self.seq = event.seq or self.seq
-        if isinstance(event, ev.PASSING):
+        if type(event) in ev.PASSING:
             self.request.apply(event)
-            return
-        if isinstance(event, ev.ToolStarted) and not self.effects.steers:  # Of the rest, these are a quarter.
-            self.calls.apply(event, ())
             return
         self._before_the_parts(event)
         self.inbox.apply(event, is_subagent=self.assignment is not None, turn_is_opening=self.progress.opening)
@@ -135,10 +132,17 @@ class AgentState(Struct, kw_only=True):
             self.effects.apply(event, self.calls)
         self.calls.apply(event, self.inbox.steers if isinstance(event, ev.ToolHeld) else ())
         self.compaction.apply(event, turn_only_compacts=self.progress.only_compacts)
-        for part in (self.request, self.route, self.progress, self.files, self.plans, self.goal, self.checks):
-            part.apply(event)
-        for other in (self.standing, self.instructions, self.cache, self.output):
-            other.apply(event)
+        self.request.apply(event)
+        self.route.apply(event)
+        self.progress.apply(event)
+        self.files.apply(event)
+        self.plans.apply(event)
+        self.goal.apply(event)
+        self.checks.apply(event)
+        self.standing.apply(event)
+        self.instructions.apply(event)
+        self.cache.apply(event)
+        self.output.apply(event)
         if self.assignment:
             self.assignment.apply(event)
         self._apply_to_history(event)
@@ -146,6 +150,8 @@ class AgentState(Struct, kw_only=True):
     def _before_the_parts(self, event: Event) -> None:
         """What one part needs to know of another, as that stood before this event."""
         match event:
+            case ev.Routine():
+                pass
             case ev.MessageDelivered():
                 message = self.inbox.waiting[event.id]
                 self.progress.note_delivery(message)
@@ -167,10 +173,6 @@ class AgentState(Struct, kw_only=True):
 
     def _apply_to_history(self, event: Event) -> None:
         match event:
-            case ev.InputAdded():
-                self._add_input(event.text)
-                if self.inbox.task_at is None:
-                    self.inbox.task_at = len(self.history.entries) - 1
             case ev.StepStarted():
                 self.sent = len(self.history.entries)
                 self.mode_in_last_step, self.untold = self.config.approval_mode, []
@@ -181,6 +183,12 @@ class AgentState(Struct, kw_only=True):
                     del self.children[child.id or ""]
                 if self.calls.all_have_results:
                     self._add_results()
+            case ev.Routine():
+                pass
+            case ev.InputAdded():
+                self._add_input(event.text)
+                if self.inbox.task_at is None:
+                    self.inbox.task_at = len(self.history.entries) - 1
             case ev.ContextSet():
                 self._rebase(event)
             case ev.SessionCreated() | ev.SessionConfigured():

@@ -31,6 +31,8 @@ class CacheState(Struct):
                 self.steps, self.output_tokens = self.steps + 1, self.output_tokens + usage.output_tokens
                 if usage.cache_read_tokens or usage.cache_write_tokens or event.model in self.prompts:
                     self.prompts[event.model] = CachedPrompt(usage.input_tokens, self._began)
+            case ev.Routine():
+                pass
             case ev.CacheRefreshed() if prompt := self.prompts.get(event.model):
                 self.prompts[event.model] = replace(prompt, used=event.time, refreshes=prompt.refreshes + 1)
             case ev.ContextSet():

@@ -113,13 +113,15 @@ class Calls(Struct):
 
     def apply(self, event: Event, steers: Sequence[Message]) -> None:
         match event:
+            case ev.ToolEvent():
+                self._apply_to_call(event, steers)
             case ev.ReplyFinished():
                 self.current = [CallState(call) for call in event.calls]
                 self.ids.update(call.id for call in event.calls)
                 if event.finish != "cut":
                     self.held_stops = set()
-            case ev.ToolEvent():
-                self._apply_to_call(event, steers)
+            case ev.StepStarted():
+                self.just_held = {}
             case ev.CheckFinished() if checked := self.find(event.id):
                 checked.hook = event
             case ev.QuestionAsked(call=str(call), server=str()):
@@ -139,8 +141,6 @@ class Calls(Struct):
                 for job in self.jobs.values():
                     job.cancelled |= job.steered or event.all_jobs
                 self.held_stops = set()
-            case ev.StepStarted():
-                self.just_held = {}
             case ev.InputAdded():
                 for call in event.jobs:
                     self.jobs[call].warned = True

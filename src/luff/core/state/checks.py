@@ -12,11 +12,6 @@ class Checks(Struct):
 
     def apply(self, event: Event) -> None:
         match event:
-            case ev.CheckStarted():
-                self.running[event.id] = event
-                self.stop_hooks_ran |= event.kind == "stop"
-            case ev.CheckFinished():
-                del self.running[event.id]
             case ev.StepStarted() | ev.GoalSet():  # Their verdicts would be on work that is about to change.
                 self.running.pop("until", None)
                 self.running.pop("output", None)
@@ -24,6 +19,13 @@ class Checks(Struct):
                     self.stop_hooks_ran = False
             case ev.ToolAnswered():
                 self.running.pop(event.call, None)
+            case ev.Routine():
+                pass
+            case ev.CheckStarted():
+                self.running[event.id] = event
+                self.stop_hooks_ran |= event.kind == "stop"
+            case ev.CheckFinished():
+                del self.running[event.id]
             case ev.TurnStarted():
                 self.stop_hooks_ran = False
             case ev.TurnEnded() | ev.AgentEnded():

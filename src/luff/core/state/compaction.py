@@ -12,12 +12,14 @@ class CompactionState(Struct):
 
     def apply(self, event: Event, *, turn_only_compacts: bool) -> None:
         match event:
+            case ev.StepStarted():  # If one was asked for, there was nothing to summarise.
+                self.requested, self.is_summarising = None, False
+            case ev.Routine():
+                pass
             case ev.CompactionRequested():
                 self.requested = event
             case ev.CompactionStarted():
                 self.is_summarising = True
-            case ev.StepStarted():  # If one was asked for, there was nothing to summarise.
-                self.requested, self.is_summarising = None, False
             case ev.TurnEnded() if event.outcome != "completed" or turn_only_compacts:
                 self.requested = None
             case ev.ContextRebased() if event.fold:

@@ -25,6 +25,16 @@ class Evidence(Struct):
 
     def apply(self, event: ev.Event) -> None:
         match event:
+            case ev.StepStarted():
+                self._counted_step = False
+            case ev.ToolFinished(is_error=False):
+                self.failing_steps, self._counted_step = 0, True
+            case ev.ToolFinished(denial=None):  # A denial is the user's doing.
+                self.failing_steps += not self._counted_step
+                self._counted_step = True
+                self.failures[hash((event.name, str(event.arguments)))] += 1
+            case ev.Routine():
+                pass
             case ev.SteerAssessed():
                 self.unassessed.pop(event.id, None)
                 self.harder |= {event.id: event.opinions[-1].reason} if event.harder else {}
@@ -37,14 +47,6 @@ class Evidence(Struct):
             case ev.EffortRaised():  # The model gets a fresh chance, but one more steer is one too many.
                 self.steers = set(sorted(self.steers)[: STEERS - 1])
                 self.harder, self.failing_steps, self.failures = {}, 0, Counter()
-            case ev.StepStarted():
-                self._counted_step = False
-            case ev.ToolFinished(is_error=False):
-                self.failing_steps, self._counted_step = 0, True
-            case ev.ToolFinished(denial=None):  # A denial is the user's doing.
-                self.failing_steps += not self._counted_step
-                self._counted_step = True
-                self.failures[hash((event.name, str(event.arguments)))] += 1
 
     def verdict(self, repeats: int) -> str | None:
         if self.harder:

@@ -16,14 +16,16 @@ class GoalState(Struct):
     def apply(self, event: Event) -> None:
         self.current = goals.advance(self.current, event)
         match event:
+            case ev.ToolAnswered():
+                self.idle_rounds = 0
+            case ev.Routine():
+                pass
             case ev.MessageAccepted(goal=ev.Goal(text=text)) if text:
                 self.has_tool = True
             case ev.CheckFinished(kind="until", decision="deny"):
                 self.blocked = event.reason
             case ev.GoalReported(status="blocked"):
                 self.blocked = event.text
-            case ev.ToolAnswered():
-                self.idle_rounds = 0
             case ev.MessageDelivered(origin="goal"):
                 self.idle_rounds += 1
             case ev.MessageDelivered(origin="user") | ev.TurnStarted():

@@ -98,7 +98,7 @@ class Inbox(Struct):
 
     def makes_a_steer(self, event: Event) -> bool:
         """Whether this event, which is yet to be applied, sends a steer or turns a follow-up into one."""
-        if not isinstance(event, ev.MessageAccepted | ev.MessageEdited):
+        if not isinstance(event, (ev.MessageAccepted, ev.MessageEdited)):
             return False
         was_no_steer = isinstance(event, ev.MessageAccepted) or self.waiting[event.id].when == "later"
         return was_no_steer and event.turn is not None and event.origin == "user" and event.when != "later"
@@ -106,6 +106,12 @@ class Inbox(Struct):
     def apply(self, event: Event, *, is_subagent: bool, turn_is_opening: bool) -> None:
         is_new_steer = self.makes_a_steer(event)
         match event:
+            case ev.StepStarted():
+                self.is_amid_task = False
+            case ev.ReplyFinished() if event.finish != "cut":
+                self.owes_user = False
+            case ev.Routine():
+                pass
             case ev.MessageAccepted():
                 self.waiting[event.id] = Message.of(event)
             case ev.MessageEdited(when="later") if is_subagent:  # A subagent has no later turn.
@@ -121,12 +127,8 @@ class Inbox(Struct):
                 self._deliver(self.waiting.pop(event.id), turn_is_opening)
             case ev.MessageSeen():
                 self.unseen = [message for message in self.unseen if message.id != event.id]
-            case ev.ReplyFinished() if event.finish != "cut":
-                self.owes_user = False
             case ev.TurnStarted():
                 self.unacknowledged = {}
-            case ev.StepStarted():
-                self.is_amid_task = False
         if is_new_steer and isinstance(event, ev.MessageEvent):
             self.unacknowledged[event.id] = self.waiting[event.id]
 

@@ -21,6 +21,8 @@ class Plans(Struct):
 
     def apply(self, event: Event) -> None:
         match event:
+            case ev.Routine():
+                pass
             case ev.PlanUpdated():
                 self.tasks = event.items
                 self.ids_given += sum(change.what == "added" for change in event.changes)

@@ -36,14 +36,14 @@ class Progress(Struct, kw_only=True):
         if usage := ev.spending(event):
             self.usage += usage
         match event:
-            case ev.ModelRouted():
-                self.opening = False
-            case ev.EffortRaised():
-                self.repeats = 0
             case ev.StepStarted():
                 self.steps = event.step
             case ev.ReplyFinished():
                 self._note_reply(event)
+            case ev.ModelRouted():
+                self.opening = False
+            case ev.EffortRaised():
+                self.repeats = 0
 
     def note_delivery(self, message: Message) -> None:
         self.terms = message.terms or self.terms

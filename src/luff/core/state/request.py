@@ -23,6 +23,14 @@ class RequestState(Struct):
         match event:
             case ev.TextDelta() if self.draft is not None:
                 self.draft.append(event.text)
+            case ev.StepStarted():
+                if event.window != self.window:
+                    self.miscount = 0
+                self.window, self.effort, self.draft = event.window, event.effort, []
+            case ev.ReplyFinished() | ev.ReplyDiscarded() | ev.ModelFailed():
+                self.draft = None
+            case ev.Routine():
+                pass
             case ev.ContextSet():
                 self.context, self.context_size = event.context, len(str(event.context))
                 self.basis, self.rebases = event.basis, self.rebases + 1
@@ -32,12 +40,6 @@ class RequestState(Struct):
                 self.basis, self.moved_at = "", event.seq
             case ev.CompactionStarted():
                 self.window = event.window
-            case ev.StepStarted():
-                if event.window != self.window:
-                    self.miscount = 0
-                self.window, self.effort, self.draft = event.window, event.effort, []
-            case ev.ReplyFinished() | ev.ReplyDiscarded() | ev.ModelFailed():
-                self.draft = None
 
     def calibrate(self, usage: Usage, history_size: int) -> None:
         if not usage.estimated:

@@ -77,7 +77,7 @@ class Route(Struct):
             case ev.ReplyFinished() if event.finish != "cut":
                 self.failures, self.parkings, self.overflows = [], 0, 0
                 self.continuations = self.continuations + 1 if event.finish == "length" else 0
-            case ev.ToolEvent() | ev.StepStarted():  # These are many, so they are spared the other cases.
+            case ev.Routine():
                 pass
             case ev.SessionCreated():
                 self.chain = self.configured = event.config.chain

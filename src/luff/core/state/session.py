@@ -52,10 +52,12 @@ class SessionState:
 
     def apply(self, event: Event) -> None:
         self.summary.apply(event)
-        if not isinstance(event, ev.PASSING):
+        if type(event) not in ev.PASSING:
             self.events.append(event)
         main = self.main
         match event:
+            case ev.Routine() if event.agent is None:
+                main.apply(event)
             case ev.AgentStarted(agent=str(id)):
                 main.children[id], main.delegations = self._born(event), main.delegations + 1
             case ev.SessionRewound():
@@ -124,11 +126,13 @@ class SessionState:
         match event:
             case ev.StepStarted(agent=None):
                 self.main.progress.others_steps = self.main.progress.delegated_steps
+            case ev.ToolFinished():
+                self.main.progress.changed |= dict.fromkeys(event.changed)
+            case ev.Routine():
+                pass
             case ev.ModelSwitched() if event.kind:
                 for agent in (self.main, *self.subagents):
                     agent.route.hear_of(event)
-            case ev.ToolFinished():
-                self.main.progress.changed |= dict.fromkeys(event.changed)
             case ev.QuestionAsked():
                 self.questions[event.id] = event
             case ev.QuestionWithdrawn():
