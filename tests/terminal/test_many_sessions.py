@@ -170,7 +170,7 @@ async def test_the_overview_puts_questions_first_and_answers_steers_and_attaches
     await row_of(luff, asking, "asking")
     screen = await terminal(None, ready="1 other session needs you")
     await screen.send("/sessions")
-    text = await screen.until("work on")
+    text = await screen.until("Every project…")  # The list's last row. The greeting has named both titles already.
     assert text.index("? ask me first") < text.index("● work on") and "touch asked" in text
     for awaited in ("Answer it", "Always allow in this session"):
         await screen.press("Enter")
