@@ -33,5 +33,7 @@ def _this_copy_with(extras: set[str]) -> str:
         return f'-e "{urllib.request.url2pathname(urllib.parse.urlsplit(origin["url"]).path)}{listed}"'
     if "vcs_info" not in origin:
         return f'"luff{listed} @ {origin["url"]}"'
-    revision = origin["vcs_info"].get("requested_revision")
-    return f'"luff{listed} @ git+{origin["url"]}{f"@{revision}" if revision else ""}"'
+    url, revision = origin["url"], origin["vcs_info"].get("requested_revision")
+    if sys.platform != "win32":  # There, git would take the host for a network share.
+        url = url.replace("file:///", "file://localhost/")  # Python 3.11's pip refuses a git URL that has no host.
+    return f'"luff{listed} @ git+{url}{f"@{revision}" if revision else ""}"'
