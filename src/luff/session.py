@@ -22,7 +22,7 @@ from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
 from luff.core.mentions import Mentionable, may_expand
 from luff.core.receipts import Receipt
 from luff.core.result import Result, SideAnswer
-from luff.core.standing import StandingOrder
+from luff.core.standing import Permission, StandingOrder
 from luff.core.summary import Summary
 from luff.errors import NotFoundError, StoreError
 from luff.images import ImageSource, load_images
@@ -32,7 +32,6 @@ from luff.sessions import permissions, results, standing
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.ownership import Ownership
 from luff.sessions.past import Past
-from luff.sessions.permissions import Permission
 from luff.sessions.side_question import ask_side_question
 from luff.threads import in_thread
 from luff.tools import toolbox
@@ -234,6 +233,16 @@ class Session:
     async def pause(self) -> bool:
         """Suspend its commands, and start no call or request until `resume`. Returns whether it was at work."""
         return await self._mailbox.pause()
+
+    @contextlib.asynccontextmanager
+    async def standing_still(self) -> AsyncIterator[None]:
+        """Inside, a running turn is paused, so that a preview still holds when the user has read it."""
+        has_paused = (await self.summary()).turn is not None and await self.pause()
+        try:
+            yield
+        finally:
+            if has_paused and (await self.summary()).brake.is_paused:
+                await self.resume()
 
     # Standing orders
 

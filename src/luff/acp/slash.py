@@ -1,7 +1,6 @@
 """The slash commands that act on a session. Those that only stand for a message are `Session.commands`."""
 
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -139,7 +138,7 @@ async def _undo(chat: Chat, given: Given) -> None:
 
 
 async def _redo(chat: Chat, given: Given) -> None:
-    async with _standing_still(chat.session):
+    async with chat.session.standing_still():
         shown = await chat.session.redo(preview=True)
         if await _agreed(chat, f"Take back the last {'rewind' if shown.rewinds else 'undo'}?", shown, "Redo"):
             await chat.session.redo(digest=shown.digest)
@@ -149,7 +148,7 @@ async def _rewind(chat: Chat, given: Given) -> Started | None:
     session = chat.session
     if given.images:
         raise UsageError("/rewind takes no image. Rewind first, and then send the image.")
-    async with _standing_still(session):
+    async with session.standing_still():
         shown = await session.rewind(preview=True)
         if not await _agreed(chat, f"Rewind to {place_of(shown)}?", shown, "Rewind"):
             return None
@@ -170,17 +169,6 @@ async def _turn_meant(session: Session, name: str, given: Given) -> str | None:
         raise UsageError(f"Write {name}, or {name} turn for the last turn that changed a file.")
     steps = await session.undo_steps() if given.typed else []
     return steps[0].turn if steps else None
-
-
-@contextlib.asynccontextmanager
-async def _standing_still(session: Session) -> AsyncIterator[None]:
-    """A running turn is paused while the user decides, so that what they are shown still holds."""
-    has_paused = (await session.summary()).turn is not None and await session.pause()
-    try:
-        yield
-    finally:
-        if has_paused and (await session.summary()).brake.is_paused:
-            await session.resume()
 
 
 _ONLY_THE_USER = {command.name: command.only_the_user for command in commands.COMMANDS}

@@ -96,12 +96,8 @@ async def _with_store(options: AgentOptions, store: Store, online: bool) -> list
                 findings += await _asked(agent)
         finally:
             await agent.close()
-        findings.insert(
-            0,
-            Finding(
-                "settings", "ok", f"{files.own_file()}{'' if files.own_file().exists() else ', which is not there yet'}"
-            ),
-        )
+        own = files.own_file()
+        findings.insert(0, Finding("settings", "ok", str(own) if own.exists() else f"{own}, which is not there yet"))
     except LuffError as error:
         findings.insert(0, Finding("settings", "problem", str(error)))
     for server in await tried(store, settings.mcp_servers, options.workspace):
@@ -199,9 +195,9 @@ def _sandbox(settings: Settings) -> Finding:
     try:
         return Finding("sandbox", "ok", sandbox.program())
     except LuffError as error:
-        return Finding(
-            "sandbox", "problem" if is_needed else "note", str(error) if is_needed else f"Not in use. {error}"
-        )
+        if is_needed:
+            return Finding("sandbox", "problem", str(error))
+        return Finding("sandbox", "note", f"Not in use. {error}")
 
 
 def _skills(root: Path, store: Store) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """The flags of a run, headless or not, and the options that they stand for."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -78,7 +79,7 @@ class Flags(NamedTuple):
 
         if self.trust:
             only_for_the_user("trusts a folder")
-        if any(limit != limit for limit in (self.max_time, self.max_cost)):
+        if any(limit is not None and math.isnan(limit) for limit in (self.max_time, self.max_cost)):
             raise UsageError("A limit must be a number, and not nan.")
 
         def read_settings(root: Path, trust: bool = False) -> Settings:

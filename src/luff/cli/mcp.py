@@ -5,10 +5,11 @@ import logging
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from luff.caller import only_for_the_user
 from luff.cli.exits import COMPLETED, FAILED
@@ -38,11 +39,13 @@ async def add(
     only_for_the_user("adds servers")
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,31}", name, re.ASCII):
         raise UsageError(f"{name!r} cannot be a server's name. Use up to 32 letters, digits, - and _.")
-    if is_url := bool(re.match(r"https?://", target[0])):
+    if re.match(r"https?://", target[0]):
+        has_strays = bool(variables or target[1:])
         entry = McpServer("http", url=target[0], headers=_pairs(headers, ":", "--header"))
     else:
+        has_strays = bool(headers)
         entry = McpServer(command=target[0], args=target[1:], env={**_pairs(variables, "=", "--env")})
-    if (variables or target[1:]) if is_url else headers:
+    if has_strays:
         raise UsageError("A URL takes --header, and a command takes arguments and --env.")
     here = current_folder()
     say(f"Added {name} to {files.add_server(name, msgspec.to_builtins(entry), here if project else None)}.")
@@ -58,29 +61,50 @@ async def show(store: Store, trust: bool, output_format: str) -> int:
     settings = files.load(here := current_folder(), say, trust=trust)
     entries, rules = settings.mcp_servers, [*settings.permissions.allow, *settings.permissions.deny]
     servers = {server.name: server for server in await tried(store, entries, here, rules)}
-    offers = {name: (name in servers and servers[name].offers) or Offers() for name in entries}
-    rows = [
-        {
-            "name": name,
-            "target": (entry.url or "").partition("?")[0] or shlex.join([entry.command or "", *entry.args]),
-            "state": servers[name].state if name in servers else "disabled",
-            "status": servers[name].status if name in servers else "disabled",
-            "tools": [names.of_tool(name, tool.name) for tool in (name in servers and servers[name].tools) or ()],
-            "prompts": [f"/{names.short(name)}:{names.short(it.name)}" for it in offers[name].prompts],
-            "resources": [f"@{names.short(name)}:{it.uri}" for it in offers[name].resources],
-            "problems": servers[name].problems if name in servers else (),
-        }
-        for name, entry in entries.items()
-    ]
+    rows = [_row(name, entry, servers.get(name)) for name, entry in entries.items()]
     if output_format == "json":
         write_json(rows)
-    for row in rows if output_format == "text" else ():
-        shown = [*row["tools"], *row["prompts"], *row["resources"][:MAX_RESOURCES_SHOWN]]
-        tools = "".join(f"    {line}\n" for line in shown) + "".join(f"  {line}\n" for line in row["problems"])
-        write(sys.stdout, harmless(f"{row['name']}  {row['target']}\n  {row['status']}\n{tools}"))
+    else:
+        for row in rows:
+            write(sys.stdout, harmless(_in_words(row)))
     if not rows:
         say("There are no MCP servers. See: luff mcp add --help")
     return FAILED if any(server.state == "failed" for server in servers.values()) else COMPLETED
+
+
+class _Row(Struct):
+    name: str
+    target: str
+    state: str = "disabled"
+    status: str = "disabled"
+    tools: Sequence[str] = ()
+    prompts: Sequence[str] = ()
+    resources: Sequence[str] = ()
+    problems: Sequence[str] = ()
+
+
+def _row(name: str, entry: McpServer, server: Server | None) -> _Row:
+    target = (entry.url or "").partition("?")[0] or shlex.join([entry.command or "", *entry.args])
+    if server is None:
+        return _Row(name, target)
+    offers = server.offers or Offers()
+    return _Row(
+        name=name,
+        target=target,
+        state=server.state,
+        status=server.status,
+        tools=[names.of_tool(name, tool.name) for tool in server.tools or ()],
+        prompts=[f"/{names.short(name)}:{names.short(it.name)}" for it in offers.prompts],
+        resources=[f"@{names.short(name)}:{it.uri}" for it in offers.resources],
+        problems=server.problems,
+    )
+
+
+def _in_words(row: _Row) -> str:
+    lines = [f"{row.name}  {row.target}", f"  {row.status}"]
+    lines += (f"    {name}" for name in (*row.tools, *row.prompts, *row.resources[:MAX_RESOURCES_SHOWN]))
+    lines += (f"  {problem}" for problem in row.problems)
+    return "".join(f"{line}\n" for line in lines)
 
 
 def remove(name: str) -> int:

@@ -46,7 +46,7 @@ async def show(store: Store, model: str | None, output_format: str) -> None:
             row.chain,
             row.model,
             f"{row.window:,}" if row.window else "-",
-            f"{row.max_attempts}{', last resort' * row.last_resort}",
+            f"{row.max_attempts}, last resort" if row.last_resort else str(row.max_attempts),
             _health(row),
         ]
         for row in rows

@@ -9,6 +9,7 @@ POSITIVE = click.IntRange(min=1)
 
 format_option = click.option("-o", "--output-format", type=click.Choice(["text", "json"]), default="text")
 session_option = click.option("--session", metavar="ID", help="Default: the one running in this project.")
+unasked_option = click.option("--yes", is_flag=True, help="Do not ask after showing the diff.")
 image_option = click.option("--image", "images", metavar="FILE", multiple=True, help="Show the model an image.")
 model_option = click.option("-m", "--model", metavar="MODEL", help="PROVIDER:NAME, local or auto; a,b is a chain.")
 on_failure_option = click.option(

@@ -1,19 +1,14 @@
 """What `luff diff`, `undo`, `redo`, `rewind` and `fork` do."""
 
-import os
-import signal
 import sys
 
-import click
-
-from luff import system
 from luff.caller import only_for_the_user
 from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED, FAILED
-from luff.cli.output import confirm, say, table, write, write_json
+from luff.cli.output import say, table, write, write_json
+from luff.cli.previews import confirmed, show, show_files
 from luff.core.features.undo import Undo
 from luff.core.text import counted, one_line, some_of
-from luff.display import harmless
 from luff.presentation import past as words
 from luff.sessions import diff as diffs
 from luff.sessions import fork as forks
@@ -22,16 +17,13 @@ from luff.sessions import undo as undos
 from luff.sessions.past import Past
 from luff.store import Store
 
-_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-
 
 async def diff(store: Store, session: str | None, turn: str | None, stat: bool, output_format: str) -> None:
     only_for_the_user("reads diffs")
     found = diffs.diff_of(await (await _past(store, session)).read(), turn)
     if output_format == "json":
         return write_json(found)
-    for file in found.files:
-        show(f"{file.path}  {words.size_of(file)}".rstrip(), *(() if stat else (file.remark, file.diff, "\n")))
+    show_files(found.files, stat=stat)
     for note in (words.total_of(found), *found.notes, found.limits):
         say(note)
     return None
@@ -135,27 +127,6 @@ def _agrees(shown: Undo, question: str, yes: bool) -> bool:
     if not (agrees := yes or confirmed(question)):
         say("Nothing was taken back. To do it without being asked, add --yes.")
     return agrees
-
-
-def confirmed(question: str) -> bool:
-    """Any signal at the prompt is a no, so that a session that was paused for it goes on."""
-    previous = {number: signal.signal(number, signal.default_int_handler) for number in system.STOP_SIGNALS}
-    try:
-        return confirm(question)
-    except (KeyboardInterrupt, click.Abort):
-        return False
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-def show(heading: str, *parts: str) -> None:
-    """A part that is only a line break gives a blank line."""
-    lines = [line for part in parts if part for line in harmless(part.removesuffix("\n")).split("\n")]
-    heading = harmless(heading)
-    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        heading, lines = click.style(heading, bold=True), [click.style(it, fg=_COLOURS.get(it[:1])) for it in lines]
-    write(sys.stdout, "".join(f"{line}\n" for line in (heading, *lines)))
 
 
 def _tally(done: Undo) -> str:

@@ -4,9 +4,8 @@ from typing import Any
 
 import click
 
-from luff.cli.options import POSITIVE, format_option, session_option
+from luff.cli.options import POSITIVE, format_option, session_option, unasked_option
 
-_yes_option = click.option("--yes", is_flag=True, help="Do not ask after showing the diff.")
 _turn_option = click.option("--turn", metavar="ID", help="The turn of that step or, alone, before its prompt.")
 _step_option = click.option("--step", metavar="N", type=POSITIVE, help="Just before this step of the latest turn.")
 
@@ -26,7 +25,7 @@ def diff(**flags: Any) -> int:
 @click.option("--step", metavar="N", type=POSITIVE, help="From this step on. Default: the last that changed a file.")
 @click.option("--turn", metavar="ID", help="The turn of that step or, alone, all from its start. Default: the latest.")
 @click.option("--list", "listing", is_flag=True, help="List the steps that can be undone.")
-@_yes_option
+@unasked_option
 def undo(**flags: Any) -> int:
     """Put back the files that a session has changed since a step. Edits that you have made since are kept."""
     return _run("undo", flags)
@@ -34,7 +33,7 @@ def undo(**flags: Any) -> int:
 
 @click.command()
 @session_option
-@_yes_option
+@unasked_option
 def redo(**flags: Any) -> int:
     """Take back the last undo or rewind."""
     return _run("redo", flags)
@@ -47,7 +46,7 @@ def redo(**flags: Any) -> int:
 @_step_option
 @click.option("--keep-files", is_flag=True, help="Rewind the conversation alone.")
 @click.option("--list", "listing", is_flag=True, help="List the prompts and the steps to rewind to.")
-@_yes_option
+@unasked_option
 def rewind(**flags: Any) -> int:
     """Put the conversation and the files back to an earlier point: by default, before the latest prompt.
 

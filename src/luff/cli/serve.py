@@ -50,9 +50,16 @@ class Service:
 
     def state(self, notify_at_start: Callable[[str], None]) -> ServerState:
         start_log(self.log_format, logging.INFO if self.log_format == "json" else logging.WARNING)
-        channel = [notify_at_start]
-        options = with_app(self.flags.options(lambda text: channel[0](text), lambda question: False, None), self.app)
-        channel[0] = log.warning
+        has_started = False
+
+        def notify(text: str) -> None:
+            if has_started:
+                log.warning(text)
+            else:
+                notify_at_start(text)
+
+        options = with_app(self.flags.options(notify, lambda question: False, None), self.app)
+        has_started = True
         return ServerState(
             dataclasses.replace(options, interactive=True), store_location(options.settings.store), None, (self.host,)
         )

@@ -68,4 +68,6 @@ def _verdict(saving: float | None) -> str:
 
 
 def _dollars(amount: float | None) -> str:
-    return "unknown" if amount is None else f"{'-' * (amount < 0)}{dollars(abs(amount))}"
+    if amount is None:
+        return "unknown"
+    return f"-{dollars(-amount)}" if amount < 0 else dollars(amount)

@@ -4,9 +4,7 @@ from typing import Any
 
 import click
 
-from luff.cli.options import format_option, refuse_a_later_command, session_option
-
-_yes_option = click.option("--yes", is_flag=True, help="Do not ask after showing the diff.")
+from luff.cli.options import format_option, refuse_a_later_command, session_option, unasked_option
 
 
 @click.group(invoke_without_command=True)
@@ -31,7 +29,7 @@ def diff(**flags: Any) -> int:
 @session_option
 @click.option("--mark-conflicts", is_flag=True, help="Write conflicts into the files, as git does.")
 @click.option("--drop-left-out", is_flag=True, help="Remove the worktree even if it has ignored files.")
-@_yes_option
+@unasked_option
 def bring_back(**flags: Any) -> int:
     """Merge a worktree's changes into the project's files, and remove it. `luff undo` takes them back."""
     return _run("bring_back", flags)
@@ -39,7 +37,7 @@ def bring_back(**flags: Any) -> int:
 
 @worktree.command()
 @session_option
-@_yes_option
+@unasked_option
 def discard(**flags: Any) -> int:
     """Remove a worktree and its branch. The session goes on in the project."""
     return _run("discard", flags)

@@ -9,14 +9,13 @@ from luff.caller import only_for_the_user
 from luff.cli.choosing import choose_session
 from luff.cli.exits import COMPLETED, FAILED
 from luff.cli.output import say, table, write, write_json
-from luff.cli.past import confirmed, show
+from luff.cli.previews import confirmed, show_files
 from luff.core import events as ev
 from luff.core.features.worktrees import WorktreeChanges
 from luff.core.summary import Summary
 from luff.core.text import counted
 from luff.errors import LuffError, NotFoundError, UsageError
 from luff.presentation import worktrees as words
-from luff.presentation.past import size_of
 from luff.sessions import projects, worktrees
 from luff.sessions.mailbox import Mailbox
 from luff.settings.checkouts import main_project, worktrees_folder
@@ -136,8 +135,7 @@ def _state_of(changes: WorktreeChanges) -> str:
 
 
 def _show(changes: WorktreeChanges, *, stat: bool) -> None:
-    for file in changes.files:
-        show(f"{file.path}  {size_of(file)}".rstrip(), *(() if stat else (file.remark, file.diff, "\n")))
+    show_files(changes.files, stat=stat)
     for line in (words.total(changes), *words.warnings(changes)):
         say(line)
 

@@ -123,9 +123,8 @@ def withdraw(receipt: Receipt) -> list[Event]:
 def cancel(summary: Summary, turn: str | None, agent: str | None) -> list[Event]:
     if agent not in (None, MAIN):
         _check_subagent(summary, agent)
-        return (
-            [ev.CancelRequested(True, agent=agent)] if agent in summary.agents and turn in (None, summary.turn) else []
-        )
+        is_running = agent in summary.agents and turn in (None, summary.turn)
+        return [ev.CancelRequested(all_jobs=True, agent=agent)] if is_running else []
     applies = (summary.busy or summary.jobs or summary.brake.is_paused) if turn is None else turn == summary.turn
     return [ev.CancelRequested(all_jobs=turn is None)] if applies else []
 

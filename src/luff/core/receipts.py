@@ -68,7 +68,7 @@ def advance(receipt: Receipt | None, event: ev.MessageEvent) -> Receipt | None:
         return None
     match event:
         case ev.MessageEdited():
-            kept = receipt.recipients[: 1 if event.when == "later" else None]
+            kept = receipt.recipients[:1] if event.when == "later" else receipt.recipients
             return replace(receipt, text=event.text, when=event.when, note=event.note, recipients=kept)
         case ev.MessageAcknowledged():
             return replace(receipt, acknowledgement=event.text)

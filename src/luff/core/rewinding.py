@@ -13,6 +13,7 @@ from luff.core import events as ev
 from luff.core import inbox, timeline, turns
 from luff.core.moves import CANCELLED
 from luff.core.policy import TurnPolicy
+from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
 from luff.core.summary import Summary
 
@@ -48,12 +49,16 @@ def close_down(state: SessionState, policy: TurnPolicy, now: float) -> list[ev.E
     """End what a session that has no runner was doing. The events are applied to `state` as they are made."""
     summary, events = state.summary, list[ev.Event]()
     for agent in (*state.subagents, state.main):
-        batch = turns.recover(agent, policy)
-        while batch or (summary.turn and not agent.ending and (batch := turns.wind_down(agent, CANCELLED, policy))):
-            for event in batch:
-                event.agent = event.agent or agent.id
-                record(state, event, now)
-            events, batch = [*events, *batch], []
+        events += _recorded(state, agent, turns.recover(agent, policy), now)
+        while summary.turn and not agent.ending and (batch := turns.wind_down(agent, CANCELLED, policy)):
+            events += _recorded(state, agent, batch, now)
+    return events
+
+
+def _recorded(state: SessionState, agent: AgentState, events: list[ev.Event], now: float) -> list[ev.Event]:
+    for event in events:
+        event.agent = event.agent or agent.id
+        record(state, event, now)
     return events
 
 

@@ -19,6 +19,14 @@ class StandingOrder(Struct, frozen=True):
     text: str  # the pinned words, or the deny rule
 
 
+class Permission(Struct, frozen=True):
+    """Something that runs unasked."""
+
+    rule: str  # an allow rule, or the name of something else that an "always" has granted
+    scope: Literal["session", "project", "user"]
+    meaning: str = ""  # of one that is no rule
+
+
 def forbid(summary: Summary, id: str, rule: str) -> list[ev.Event]:
     if rule in summary.forbids.values():
         return []

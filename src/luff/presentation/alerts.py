@@ -20,15 +20,14 @@ class Alert(Struct, frozen=True):
 def alert_for(event: ev.Event, before: SessionState, *, is_watched: bool = True) -> Alert | None:
     """Whoever watches has no need to be told of a short turn's end."""
     match event:
+        case ev.QuestionAsked(kind="plan"):
+            return Alert("question", "Go ahead with the plan?")
         case ev.QuestionAsked():
-            return Alert(
-                "question", "Go ahead with the plan?" if event.kind == "plan" else one_line(event.text, CHARACTERS)
-            )
+            return Alert("question", one_line(event.text, CHARACTERS))
         case ev.TurnEnded(outcome="failed") if event.reason != "crashed":
             return Alert("failed", one_line(f"Failed: {event.error or event.reason}", CHARACTERS))
         case ev.TurnEnded(outcome="completed") if not before.summary.waiting:
             is_long = event.time - before.main.progress.started >= LONG_TURN_SECONDS
-            return (
-                Alert("completed", one_line(f"Done: {event.answer}", CHARACTERS)) if is_long or not is_watched else None
-            )
+            if is_long or not is_watched:
+                return Alert("completed", one_line(f"Done: {event.answer}", CHARACTERS))
     return None

@@ -22,12 +22,10 @@ def size_of(file: FileDiff) -> str:
 
 
 def total_of(diff: Diff) -> str:
+    if not diff.files:
+        return "No file has changed."
     added, removed = sum(file.added for file in diff.files), sum(file.removed for file in diff.files)
-    return (
-        f"{counted(len(diff.files), 'file')} changed, +{added:,} -{removed:,}."
-        if diff.files
-        else "No file has changed."
-    )
+    return f"{counted(len(diff.files), 'file')} changed, +{added:,} -{removed:,}."
 
 
 def place_of(point: Point | Undo) -> str:

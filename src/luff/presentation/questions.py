@@ -3,8 +3,13 @@
 from luff.core.events import Preview, QuestionAsked
 from luff.core.verdicts import RULES
 
-_SCOPES = {"edits": "every edit", "shell": "this command", "secret": "this file", "tool": "this tool"}
-_SCOPES |= {"input": "all input to this job"}
+_SCOPES = {
+    "edits": "every edit",
+    "shell": "this command",
+    "secret": "this file",
+    "tool": "this tool",
+    "input": "all input to this job",
+}
 _MEANINGS = {"shell": "the command", "secret": "reading", "tool": "the tool", "input": "input to job"}
 
 

@@ -56,26 +56,31 @@ def standing(situation: Situation) -> Iterator[Opinion]:
     """In order: fallback, override, approval mode and escalation."""
     agent, route = situation.agent, situation.agent.route
     strong, usual = route.chain.models[0], _routed(situation.begin())
-    yield Opinion("fallback", *((usual.model, usual.reason) if usual.source == "fallback" else _no(_up(situation))))
-    named = route.pinned or not route.chain.auto
-    yield Opinion("override", *((route.preferred, "the user chose it") if named else _no("no model is named")))
-    if agent.config.approval_mode == "plan" and not agent.id:
-        yield if_available(Opinion("approval-mode", strong, "planning takes the strong model"), situation.unavailable)
-    elif agent.plans.approved and (
-        agent.plans.has_open_tasks or (not agent.plans.tasks and agent.plans.turns_since_approval <= 1)
-    ):
-        # What has already proved too hard is not tried again.
-        fast = None if route.unfinished else route.chain.fast
-        yield if_available(
-            Opinion("approval-mode", fast, "an approved plan is being carried out"), situation.unavailable
-        )
+    if usual.source == "fallback":
+        yield Opinion("fallback", usual.model, usual.reason)
     else:
-        yield Opinion("approval-mode", *_no("no plan is being made or carried out"))
+        yield Opinion("fallback", None, _up(situation))
+    if route.pinned or not route.chain.auto:
+        yield Opinion("override", route.preferred, "the user chose it")
+    else:
+        yield Opinion("override", None, "no model is named")
+    yield if_available(_on_plans(agent), situation.unavailable)
     if route.unfinished:
         reason = "the last turn was too hard for the fast model, and is unfinished"
         yield if_available(Opinion("escalation", strong, reason), situation.unavailable)
     else:
-        yield Opinion("escalation", *_no("nothing has gone wrong"))
+        yield Opinion("escalation", None, "nothing has gone wrong")
+
+
+def _on_plans(agent: AgentState) -> Opinion:
+    route, plans = agent.route, agent.plans
+    if agent.config.approval_mode == "plan" and not agent.id:
+        return Opinion("approval-mode", route.chain.models[0], "planning takes the strong model")
+    is_just_approved = not plans.tasks and plans.turns_since_approval <= 1
+    if plans.approved and (plans.has_open_tasks or is_just_approved):
+        fast = None if route.unfinished else route.chain.fast  # What has already proved too hard is not tried again.
+        return Opinion("approval-mode", fast, "an approved plan is being carried out")
+    return Opinion("approval-mode", None, "no plan is being made or carried out")
 
 
 def default(situation: Situation) -> Opinion:
@@ -120,7 +125,8 @@ def escalated(situation: Situation, evidence: str) -> list[ev.Event]:
 
 
 def _moved(situation: Situation, model: str, source: str, reason: str) -> list[ev.Event]:
-    routed, previous = ev.ModelRouted(model, source, reason, 0.0, False, picked=True), situation.agent.route.model
+    routed = ev.ModelRouted(model, source, reason, latency_ms=0.0, failed=False, picked=True)
+    previous = situation.agent.route.model
     if previous is None or previous == model:
         return [routed]
     return [routed, ev.ModelSwitched(model, previous, f"{source}: {reason}", picked=True)]
@@ -135,7 +141,3 @@ def _up(situation: Situation) -> str:
     model = situation.agent.route.preferred
     why = situation.unavailable(model)
     return f"{model} is unavailable ({why}), and no stand-in is agreed" if why else f"{model} is available"
-
-
-def _no(reason: str) -> tuple[None, str]:
-    return None, reason

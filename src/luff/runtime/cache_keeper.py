@@ -54,9 +54,12 @@ class CacheKeeper:
                 async with asyncio.timeout(DEADLINE_SECONDS):
                     await repeat(draft)
                 usage = await priced(model, draft.usage or Usage(prompt.tokens, estimated=True))
-                await self._journal.commit([ev.CacheRefreshed(model.name, usage)].copy)
+                await self._record(ev.CacheRefreshed(model.name, usage))
                 if usage.cache_read_tokens < prompt.tokens / 2:  # It had gone already, and might again.
                     return
+
+    async def _record(self, event: ev.Event) -> None:
+        await self._journal.commit(lambda: [event])
 
     def _is_wanted(self, model: Model, policy: TurnPolicy) -> bool:
         state, route = self._journal.state, self._agent.route

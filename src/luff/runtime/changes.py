@@ -182,7 +182,8 @@ class ChangeTracker:
             await self._journal.catch_up()
         events = self._journal.state.events
         for event in events[self._events_read :]:
-            self.note(event.changes if isinstance(event, ev.FilesRestored) else ())
+            if isinstance(event, ev.FilesRestored):
+                self.note(event.changes)
         self._events_read, told_before = len(events), dict(self._told)
 
         environment = self._environment()

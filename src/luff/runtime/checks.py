@@ -12,7 +12,7 @@ from luff.core import events as ev
 from luff.core.calls import Output
 from luff.core.conversation import Call, storable
 from luff.core.features import checks
-from luff.core.features import output as typed_answers
+from luff.core.features.output import json_in, sent_back
 from luff.core.framing import as_data
 from luff.errors import LuffError
 from luff.reconciler import TaskReconciler
@@ -86,7 +86,7 @@ class Checks:
         agent, environment = self._agent, self._environment()
         own = (shape for shape in environment.output_shapes() if shape.schema == agent.output.schema)
         shape = next(own, schemas.Shape(agent.output.schema or {}))
-        fault = await in_thread(lambda: schemas.fault_in(typed_answers.json_in(check.text), shape))
+        fault = await in_thread(lambda: schemas.fault_in(json_in(check.text), shape))
 
         def verdict() -> list[ev.Event]:
             if agent.checks.running.get(check.id) is not check:
@@ -94,7 +94,7 @@ class Checks:
             if fault is None:
                 return [ev.CheckFinished(check.id, "output", "allow")]
             rejected = ev.CheckFinished(check.id, "output", "continue", storable(fault))
-            return [rejected, *typed_answers.sent_back(agent, storable(fault), environment.phrases)]
+            return [rejected, *sent_back(agent, storable(fault), environment.phrases)]
 
         await self._journal.commit(verdict)
 

@@ -26,14 +26,14 @@ async def choose(
     started, health = time.perf_counter(), await health_store.read()
     seq, agent = journal.seq, journal.agent
     chain = agent.route.chain
+    is_the_chain_of_the_settings = chain.auto or ",".join(chain.models) == environment.settings.model.name
     situation = Situation(
-        agent,
-        health,
-        environment.models.directory,
-        environment.settings.routing.on_failure,
+        agent=agent,
+        health=health,
+        directory=environment.models.directory,
+        on_failure=environment.settings.routing.on_failure,
         can_ask=can_ask,
-        can_save=environment.reads_settings
-        and (chain.auto or ",".join(chain.models) == environment.settings.model.name),
+        can_save=environment.reads_settings and is_the_chain_of_the_settings,
         now=time.time(),
         jitter=random.random(),
         question_id=new_id(),

@@ -67,9 +67,8 @@ class Loop:
                     if not await journal.append(events, after=seq):
                         self._look = look
                 case Choose():
-                    if stop := await choose(
-                        journal, self.environment, self._health, can_ask=self.policy.can_ask(agent)
-                    ):
+                    can_ask = self.policy.can_ask(agent)
+                    if stop := await choose(journal, self.environment, self._health, can_ask=can_ask):
                         await self._stop(stop, seq)
                 case Request() | Compact() if self._fit_for(agent.route.model) != self._fitted:
                     await self._refit()

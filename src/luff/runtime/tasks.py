@@ -183,7 +183,8 @@ class CallTasks:
                     return await self._checks.after(call, output)
                 self._changes.note(output.changes)
                 hooked = await self._checks.after(call, output)
-                self._changes.note(hooked.changes if hooked is not output else ())
+                if hooked is not output:
+                    self._changes.note(hooked.changes)
                 return hooked
 
         self._changes.begin(call.id, self._agent)

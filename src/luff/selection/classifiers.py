@@ -155,7 +155,7 @@ class Classifiers:
 
     def _once(self, name: str, work: Callable[[], Coroutine[Any, Any, T]]) -> "asyncio.Task[T]":
         async def later() -> T:
-            await asyncio.sleep(WARM_AFTER_SECONDS * self._impatient)
+            await asyncio.sleep(WARM_AFTER_SECONDS if self._impatient else 0)
             return await work()
 
         if name not in self._background:
@@ -178,5 +178,6 @@ def _read(classifier: Classifier[Any], request: RouteRequest, name: str, text: s
 
 
 def _opinion(rating: Rating, request: RouteRequest) -> Opinion:
-    model = None if rating.hard is None else request.strong if rating.hard else request.fast
-    return Opinion("", model, rating.reason, score=rating.score)
+    if rating.hard is None:
+        return Opinion("", None, rating.reason, score=rating.score)
+    return Opinion("", request.strong if rating.hard else request.fast, rating.reason, score=rating.score)

@@ -1,7 +1,9 @@
 """Whole sessions as JSON lines: for each, its events, its files, and a line that says that this was all."""
 
 import contextlib
+import math
 import shutil
+import stat
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pathlib import Path
@@ -55,8 +57,9 @@ async def exported(store: Store, id: str, notify: Callable[[str], None]) -> Asyn
     async with locks.holding(objects.pack_lock) if objects.folder.is_dir() else contextlib.nullcontext():
         for path in sorted(folder.rglob("*")):
             is_passing = path.is_relative_to(objects.folder) and path.suffix in (".lock", ".tmp")
-            for line in () if is_passing else _pieces_of(path, path.relative_to(folder).as_posix(), notify):
-                yield line
+            if not is_passing:
+                for line in _pieces_of(path, path.relative_to(folder).as_posix(), notify):
+                    yield line
     yield msgspec.json.encode(_End(id, after))
 
 
@@ -65,8 +68,10 @@ def _pieces_of(path: Path, name: str, notify: Callable[[str], None]) -> Iterator
         notify(f"Left out {storable(str(path))}: it is not a plain file with a name in UTF-8.")
     elif path.is_file():
         with path.open("rb") as file:
-            for _ in range(max(-(-path.stat().st_size // PIECE_BYTES), 1)):
-                yield msgspec.json.encode(_File(name, file.read(PIECE_BYTES), bool(path.stat().st_mode & 0o100)))
+            status = path.stat()
+            pieces = max(math.ceil(status.st_size / PIECE_BYTES), 1)  # An empty file has one too.
+            for _ in range(pieces):
+                yield msgspec.json.encode(_File(name, file.read(PIECE_BYTES), bool(status.st_mode & stat.S_IXUSR)))
 
 
 async def imported(store: Store, lines: Iterable[bytes], source: str) -> AsyncIterator[tuple[str, bool]]:
@@ -105,11 +110,9 @@ class _Arrival:
 
     def add_event(self, event: ev.Event) -> None:
         first = self._events[0] if self._events else event
-        if not isinstance(first, ev.SessionCreated) or (event.session, event.seq) != (
-            first.session,
-            len(self._events) + 1,
-        ):
-            raise ValueError(f"event {len(self._events) + 1} of session {first.session} is missing")
+        awaited = len(self._events) + 1
+        if not (isinstance(first, ev.SessionCreated) and event.session == first.session and event.seq == awaited):
+            raise ValueError(f"event {awaited} of session {first.session} is missing")
         try:
             self._state.apply(event)
         except (LookupError, AssertionError):
@@ -127,18 +130,15 @@ class _Arrival:
 
     async def store_in(self, store: Store, end: _End) -> bool:
         id, events = checked_id(end.session, "session"), self._events
-        if not (events and isinstance(first := events[0], ev.SessionCreated)) or (first.session, len(events)) != (
-            id,
-            end.seq,
-        ):
+        first = events[0] if events else None
+        if not (isinstance(first, ev.SessionCreated) and first.session == id and len(events) == end.seq):
             raise ValueError(f"the last events of session {id} are missing")
         if first.owner == ev.PUBLISHED:
             private_folder(self._folder / "workspace")
             first.workspace = str(store.folder(id).resolve() / "workspace")
         if not await store.summary(id):
-            shutil.copytree(
-                self._folder, store.folder(id), dirs_exist_ok=True
-            )  # First, since a runner may come at once.
+            # The files come first, since a runner may come as soon as the events are there.
+            shutil.copytree(self._folder, store.folder(id), dirs_exist_ok=True)
             shutil.rmtree(self._folder)
             if await store.restore(events):
                 return True

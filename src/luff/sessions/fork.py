@@ -142,7 +142,8 @@ def _forked(copied: list[ev.Event], id: str, point: Point, start: _Start) -> lis
     way = rewind.Way(point=point, since=point.seq + 1 if start.plan else None)
     record(rewind.events_of(state, way, start.plan or Plan(), new_id()))
     record([ev.SessionForked(source, moved=start.plan is not None)])
-    record([start.entered] if start.entered else [])
+    if start.entered:
+        record([start.entered])
     record([ev.Notice(storable(note)) for note in start.notes])
     return events
 

@@ -1,12 +1,10 @@
 """What runs unasked in a session: listing it, adding to it and taking it back."""
 
 from pathlib import Path
-from typing import Literal
-
-from msgspec import Struct
 
 from luff.core import events as ev
 from luff.core.inbox import checked_text
+from luff.core.standing import Permission
 from luff.errors import NotFoundError, UsageError
 from luff.presentation.questions import meaning_of_grant
 from luff.sessions.past import Past
@@ -15,12 +13,6 @@ from luff.settings.project import lineage
 from luff.tools.rule_set import Rule
 
 MAX_RULE_CHARACTERS = 2000
-
-
-class Permission(Struct, frozen=True):
-    rule: str  # an allow rule, or the name of something else that an "always" has granted
-    scope: Literal["session", "project", "user"]
-    meaning: str = ""  # of one that is no rule
 
 
 def listed(past: Past, *, with_files: bool) -> list[Permission]:

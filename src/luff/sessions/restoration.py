@@ -11,17 +11,17 @@ import msgspec
 from msgspec import Struct, field
 
 from luff.core.events import FileChange
-from luff.core.features.undo import Restoration
+from luff.core.features.undo import Restoration, Undo
 from luff.core.ledger import by_path
 from luff.core.text import some_of
-from luff.errors import LuffError, StoreError
+from luff.errors import ConflictError, LuffError, StoreError
 from luff.sessions import recovery
 from luff.sessions.diff import Describer
 from luff.sessions.past import Past
 from luff.snapshots import locks, restoring
 from luff.snapshots.objects import Objects
 from luff.snapshots.reverting import Reverter
-from luff.snapshots.versions import ABSENT, Content, Tree
+from luff.snapshots.versions import Content, Tree, version_or_absent
 from luff.threads import in_thread
 
 
@@ -60,7 +60,7 @@ def _plan(tree: Tree, objects: Objects, changes: list[FileChange], for_real: boo
         if wanted != current:
             diff, remark = describer.describe(path, current, wanted)
             plan.files.append(Restoration(path, _action(wanted, reverter), diff, remark=remark))
-            plan.changes.append(FileChange(path, _version(current), _version(wanted)))
+            plan.changes.append(FileChange(path, version_or_absent(current), version_or_absent(wanted)))
             for content in filter(None, (current, wanted) if for_real else ()):
                 objects.put(content.data)
     blocked = restoring.obstacles(tree, plan.changes)
@@ -77,8 +77,9 @@ def _action(wanted: Content | None, reverter: Reverter) -> Literal["restore", "d
     return "merge" if reverter.has_merged else "restore"
 
 
-def _version(content: Content | None) -> str:
-    return content.version if content else ABSENT
+def check_is_as_previewed(shown: Undo, digest: str | None) -> None:
+    if digest not in (None, shown.digest):
+        raise ConflictError("The files have changed since the preview. Nothing was taken back: look at it again.")
 
 
 def shortfalls(past: Past, plan: Plan, since: int) -> list[str]:

@@ -106,7 +106,16 @@ def events_of(state: SessionState, way: Way, plan: Plan, id: str) -> list[ev.Eve
     to, redoes = way.point.seq, way.redone.seq if way.redone else 0
     restored = []
     if way.since is not None:
-        restored.append(ev.FilesRestored(tuple(plan.settled), way.since, id, redoes, tuple(plan.changes), True))
+        restored.append(
+            ev.FilesRestored(
+                paths=tuple(plan.settled),
+                since=way.since,
+                id=id,
+                redoes=redoes,
+                changes=tuple(plan.changes),
+                is_of_rewind=True,
+            )
+        )
     then = Ledger(event for event in state.events if event.seq <= to)
     rewound = ev.SessionRewound(
         to=to,
@@ -152,8 +161,7 @@ async def _planned(past: Past, way: Way, digest: str | None, *, for_real: bool) 
         left_behind=[message.text for message in timeline.users_messages(_left_behind(state, point.seq))],
         prompt=point.text if point.step is None else "",
     )
-    if digest not in (None, shown.digest):
-        raise ConflictError("The files have changed since the preview. Nothing was taken back: look at it again.")
+    restoration.check_is_as_previewed(shown, digest)
     return shown, plan
 
 

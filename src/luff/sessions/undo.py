@@ -61,11 +61,10 @@ async def _take_back(past: Past, choose: Callable[[Ledger], _Choice], *, preview
         plan = await restoration.planned(past.tree, past.objects, choice.changes, for_real=not preview)
         start = choice.start
         notes = [*([] if choice.redoes else restoration.shortfalls(past, plan, start.began)), *choice.notes]
-        shown = Undo(start.turn, start.step, plan.files, plan.digest(start.turn, start.step), notes)
+        shown = Undo(start.turn, start.step, plan.files, digest=plan.digest(start.turn, start.step), notes=notes)
         if preview:
             return shown
-        if digest not in (None, shown.digest):
-            raise ConflictError("The files have changed since the preview. Nothing was taken back: look at it again.")
+        restoration.check_is_as_previewed(shown, digest)
         if plan.settled:
             restored = ev.FilesRestored(tuple(plan.settled), start.began, new_id(), choice.redoes, tuple(plan.changes))
             async with restoration.carried_out(past, plan, restored.id):

@@ -255,9 +255,10 @@ def _decode(content: bytes, path: Path) -> dict[str, Any]:
     data = _json(content, path)
     if path.name == MCP_FILE and isinstance(data, dict):
         key = _key_of_servers(data)
-        data = {
-            "mcpServers": data.get(key[0], {}) if key else {name: it for name, it in data.items() if name != "$schema"}
-        }
+        if key:
+            data = {"mcpServers": data.get(key[0], {})}
+        else:
+            data = {"mcpServers": {name: it for name, it in data.items() if name != "$schema"}}
     parse(data, str(path))
     return dict(data)
 

@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from msgspec import Struct
+
 from luff import system
 from luff.errors import StoreError
 
@@ -15,6 +17,13 @@ _GIT_FOLDER_FILES = {
     "info/attributes": b"* -text -eol -ident -filter -working-tree-encoding\n",
     "HEAD": b"ref: refs/heads/unused\n",
 }
+
+
+class Entry(Struct, frozen=True):
+    """A file, as an index or a tree has it."""
+
+    mode: int  # 644, 755 or a link
+    id: str
 
 
 class GitError(StoreError):

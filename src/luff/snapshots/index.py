@@ -7,9 +7,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from msgspec import Struct
-
-from luff.snapshots.git import Git, fields_of, paths_for_input
+from luff.snapshots.git import Entry, Git, fields_of, paths_for_input
 
 # Git does not look inside another repository, unless the index has an entry there. This is that entry.
 PLACEHOLDER = ".luff-placeholder"
@@ -23,11 +21,6 @@ _SETTINGS = {
     "core.fileMode": "false" if sys.platform == "win32" else "true",
     "index.skipHash": "true",
 }
-
-
-class Entry(Struct, frozen=True):
-    mode: int  # as git has it: 644, 755 or a link
-    id: str
 
 
 class Index:

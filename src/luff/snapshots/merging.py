@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from luff.core.events import FileChange
 from luff.snapshots import git, restoring
 from luff.snapshots.objects import Objects
-from luff.snapshots.versions import ABSENT, Content, Tree
+from luff.snapshots.versions import Content, Tree, version_or_absent
 from luff.snapshots.worktree_files import git_mode
 
 _BOTH_CHANGED = "Both have changed the same lines."
@@ -31,7 +31,10 @@ class Merge(Struct):
     obstacles: dict[Path, str] = field(default_factory=dict)  # the files that cannot be written at all
 
     def changes(self) -> list[FileChange]:
-        return [FileChange(self.tree.name_of(it.path), _version(it.before), _version(it.after)) for it in self.writes]
+        return [
+            FileChange(self.tree.name_of(it.path), version_or_absent(it.before), version_or_absent(it.after))
+            for it in self.writes
+        ]
 
     def keep_in(self, objects: Objects) -> None:
         """Store both sides of each write, so that it can be carried out and taken back."""
@@ -113,7 +116,3 @@ def _are_alike(one: Content | None, other: Content | None) -> bool:
     if one is None or other is None:
         return one is other
     return one.data == other.data and git_mode(one.mode) == git_mode(other.mode)
-
-
-def _version(content: Content | None) -> str:
-    return content.version if content else ABSENT

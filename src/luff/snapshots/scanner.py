@@ -20,7 +20,8 @@ from luff.errors import LuffError, StoreError
 from luff.snapshots import ages, git, repository
 from luff.snapshots.cache import Cache
 from luff.snapshots.forced import ForcedFiles
-from luff.snapshots.index import Entry, Index
+from luff.snapshots.git import Entry
+from luff.snapshots.index import Index
 from luff.snapshots.objects import Objects, loose_path
 from luff.snapshots.repository import Repository, signature, signature_of
 from luff.snapshots.versions import ABSENT, Tree, parts_of, version_of

@@ -58,6 +58,10 @@ class Content(Struct, frozen=True):
         return version_of(self.mode, blob_id(self.data))
 
 
+def version_or_absent(content: Content | None) -> str:
+    return content.version if content else ABSENT
+
+
 class Tree(Struct, frozen=True):
     """The files of a project. Nothing here follows a link."""
 
@@ -96,8 +100,7 @@ class Tree(Struct, frozen=True):
         return None if stat.S_ISDIR(mode) else Content(mode, disk.read_regular(path, MAX_READ_BYTES))
 
     def version_at(self, path: Path) -> str:
-        content = self.read(path)
-        return content.version if content else ABSENT
+        return version_or_absent(self.read(path))
 
     def write(self, path: Path, content: Content) -> None:
         if obstacle := self.obstacle_to(path):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from luff.snapshots.git import Git, GitError, fields_of
+from luff.snapshots.git import Entry, Git, GitError, fields_of
 from luff.snapshots.versions import LINK, MAX_READ_BYTES, Content, Tree
 
 PLAIN, EXECUTABLE = 0o100644, 0o100755
@@ -26,11 +26,6 @@ _NOTHING_RUNS = {
     "core.splitIndex": "false",
     "protocol.allow": "never",
 }
-
-
-class Entry(Struct, frozen=True):
-    mode: int
-    id: str
 
 
 class Survey(Struct, frozen=True):

@@ -92,11 +92,13 @@ class Controller:
         self._as_of = as_of
         if line.startswith("!"):
             return self.local_tasks.run_command(line.lstrip("!").strip(), shared=not line.startswith("!!"))
-        (name, *argument), command = line[1:].split(maxsplit=1), None
+        name, *argument = line[1:].split(maxsplit=1)
         if not self._commands.has(name) and any(it.name == name.lower() for it in await self.session.commands()):
             return await self.submit(line, as_of=as_of)
+        command = None
         try:
-            return await (command := self._commands.find(name)).run(self, "".join(argument).strip())
+            command = self._commands.find(name)
+            return await command.run(self, "".join(argument).strip())
         except LuffError:
             if command is None or command.needs_text:
                 self.screen.draft.give_back([line], as_of)
@@ -113,7 +115,9 @@ class Controller:
     ) -> None:
         await self.apply_mode()
         text, images = await self.with_attachments(typed, self.current.outputs)
-        goal = goal or Goal()
+        goal, as_of = goal or Goal(), self._as_of
+        if as_of is not None:  # It may be another session's.
+            as_of = min(as_of, self.current.view.summary.seq)
         receipt = await self.session.send(
             text,
             when=when,
@@ -122,7 +126,7 @@ class Controller:
             to=to,
             goal=goal.text or None,
             until=goal.until or None,
-            as_of=self._as_of and min(self._as_of, self.current.view.summary.seq),  # It may be another session's.
+            as_of=as_of,
         )
         self._images, self.current.outputs = (), []
         if receipt.note:

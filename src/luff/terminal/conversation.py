@@ -123,7 +123,7 @@ class Conversation(Backdrop):
             self._windows[model] = self._directory.facts(model).working_window
         lines = live.status(self.view, self._windows[model], self.mode, columns)
         if count := self.others_waiting:
-            need = f"  {counted(count, 'other session')} need{'s' * (count == 1)} you: /sessions"
+            need = f"  {counted(count, 'other session')} {'needs' if count == 1 else 'need'} you: /sessions"
             lines.append(paint.line(columns, (need, "yellow")))
         return paint.fragments(lines)
 

@@ -52,9 +52,9 @@ async def choose_effort(controller: Controller, level: str) -> None:
     choice = cast("EffortChoice", level.lower())
     await controller.session.set_effort(choice)
     taken = choice if choice == "default" else traits.effort_for(choice)
-    remark = (
-        "" if taken == choice else f" {model} takes that as {taken}." if taken else f" {model} has no such setting."
-    )
+    remark = ""
+    if taken != choice:
+        remark = f" {model} takes that as {taken}." if taken else f" {model} has no such setting."
     controller.printer.say(f"The effort is {choice} from the next request on.{remark}")
 
 
@@ -75,12 +75,8 @@ async def stats(controller: Controller, argument: str) -> None:
     if waits := totals.steer_waits:
         rows.append(("Steers", f"{len(waits):,}, delivered in a median of {statistics.median(waits):.2f} s"))
     if events["model.failed"]:
-        rows.append(
-            (
-                "Failures",
-                f"{counted(events['model.failed'], 'request')}, {counted(events['model.switched'], 'change')} of model",
-            )
-        )
+        requests, changes = counted(events["model.failed"], "request"), counted(events["model.switched"], "change")
+        rows.append(("Failures", f"{requests}, {changes} of model"))
     for model, usage in totals.usage.items():
         cost = "price unknown" if usage.cost is None else dollars(usage.cost)
         counts = f"{usage.input_tokens:,} in ({usage.cache_read_tokens:,} cached), {usage.output_tokens:,} out"

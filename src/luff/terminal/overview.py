@@ -142,7 +142,9 @@ class Overview:
         own_words = [Choice("", "Something else…")] if question.kind == "agent" else []
         # Nothing is highlighted, so that one Enter too many approves nothing.
         answer = await screen.pick_from(title, Menu([*choices_for(question, None), *own_words], screen.close_dialog))
-        if answer := await screen.ask("Your answer") if answer == "" else answer:
+        if answer == "":
+            answer = await screen.ask("Your answer")
+        if answer:
             await session.answer(question.id, answer)
             self._printer.say(f"Answered: {answer}")
             if not await session.is_attended():

@@ -1,8 +1,7 @@
 """The commands that look back at what a session has done, and take it back."""
 
-import contextlib
 import itertools
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from luff.caller import only_for_the_user
 from luff.core import attached
@@ -49,7 +48,7 @@ async def undo(controller: Controller, argument: str) -> None:
 
 async def redo(controller: Controller, argument: str) -> None:
     only_for_the_user("redoes changes")
-    async with _standing_still(controller):
+    async with controller.session.standing_still():
         _show_preview(controller, shown := await controller.session.redo(preview=True))
         question = f"Take back the last {'rewind' if shown.rewinds else 'undo'}?"
         if await controller.screen.pick(question, [Choice("redo", "Redo"), Choice("", "Leave it as it is")]):
@@ -59,11 +58,13 @@ async def redo(controller: Controller, argument: str) -> None:
 async def rewind(controller: Controller, text: str) -> None:
     only_for_the_user("rewinds a session")
     session, screen = controller.session, controller.screen
-    async with _standing_still(controller):
+    async with controller.session.standing_still():
         point = await _pick_point(controller, "Rewind to before")
         shown = point and await session.rewind(point.step, turn=point.turn, preview=True)
         if not (point and shown and (way := await _pick_way(controller, shown))):
-            return screen.draft.give_back([f"/rewind {text}"], None) if text else None
+            if text:
+                screen.draft.give_back([f"/rewind {text}"], None)
+            return
         keeps = way == "conversation"
         said = (await controller.with_attachments(text, []))[0] if text else None
         await session.rewind(
@@ -71,7 +72,6 @@ async def rewind(controller: Controller, text: str) -> None:
         )
     if not text:
         _go_on_from(controller, point)
-    return None
 
 
 async def fork(controller: Controller, argument: str) -> None:
@@ -93,18 +93,6 @@ async def fork(controller: Controller, argument: str) -> None:
     controller.printer.say(f"This is the new session{where}. /resume {session.id} goes back.")
     if point.turn:
         _go_on_from(controller, point)
-
-
-@contextlib.asynccontextmanager
-async def _standing_still(controller: Controller) -> AsyncIterator[None]:
-    """A running turn is paused while the user chooses, so that what they are shown still holds."""
-    session = controller.session
-    has_paused = controller.current.view.summary.turn is not None and await session.pause()
-    try:
-        yield
-    finally:
-        if has_paused and (await session.summary()).brake.is_paused:
-            await session.resume()
 
 
 async def _pick_point(controller: Controller, title: str, first: Choice | None = None) -> Point | None:
@@ -149,10 +137,8 @@ def _undo_choices(steps: Sequence[Step], points: Sequence[Point]) -> dict[Choice
             choices[Choice(str(len(choices)), f"{earlier}step {each.step}", some_of(each.files))] = turn, each.step
         if len(of_turn) > 1:
             files = counted(len({path for each in of_turn for path in each.files}), "file")
-            choices[Choice(str(len(choices)), f"{earlier}the whole turn", f"{files} · {prompts.get(turn, '')}")] = (
-                turn,
-                None,
-            )
+            whole = Choice(str(len(choices)), f"{earlier}the whole turn", f"{files} · {prompts.get(turn, '')}")
+            choices[whole] = turn, None
     return choices
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from luff.caller import only_for_the_user
 from luff.core.events import QuestionAsked
+from luff.core.standing import Permission
 from luff.settings import files
 from luff.terminal.menu import Choice
 from luff.terminal.switcher import Switcher
@@ -19,18 +20,23 @@ async def manage(switcher: Switcher) -> None:
     permissions = await session.permissions()
     choices = [Choice(str(index), it.meaning or it.rule, it.scope) for index, it in enumerate(permissions)]
     picked = await screen.pick("What runs unasked", [*choices, Choice(_ADD, "Add a rule…", "such as shell(pytest *)")])
-    if picked == _ADD and (rule := await screen.ask("Allow rule, such as shell(pytest *)")):
-        await _keep_where_asked(switcher, [rule])
-    if picked in (None, _ADD):
-        return
-    chosen = permissions[int(picked or 0)]
+    if picked == _ADD:
+        if rule := await screen.ask("Allow rule, such as shell(pytest *)"):
+            await _keep_where_asked(switcher, [rule])
+    elif picked is not None:
+        await _change(switcher, permissions[int(picked)])
+
+
+async def _change(switcher: Switcher, chosen: Permission) -> None:
+    screen, session = switcher.screen, switcher.current.session
     can_edit = not chosen.meaning and chosen.scope != "user"
     actions = [Choice("revoke", "Revoke it"), *([Choice("edit", "Edit it")] if can_edit else [])]
     action = await screen.pick(chosen.meaning or chosen.rule, actions)
     if action == "edit":
-        if (edited := await screen.ask("Allow rule", chosen.rule)) in (None, "", chosen.rule):
+        edited = await screen.ask("Allow rule", chosen.rule)
+        if not edited or edited == chosen.rule:
             return
-        await keep(switcher, [edited or ""], in_project=chosen.scope == "project")
+        await keep(switcher, [edited], in_project=chosen.scope == "project")
     if action:
         await session.revoke(chosen.rule)
 
@@ -41,7 +47,8 @@ async def edit_offer(switcher: Switcher, question: QuestionAsked) -> bool:
     for offered in question.rules:
         if (rule := await switcher.screen.ask("Always allow (empty leaves it out)", offered)) is None:
             return False
-        rules += [rule] if rule else []
+        if rule:
+            rules.append(rule)
     return bool(rules) and await _keep_where_asked(switcher, rules)
 
 

@@ -74,14 +74,15 @@ class View:
                 self.progress.pop(event.call, None)
             case ev.Routine():
                 pass
-            case ev.MessageDelivered(origin="user", agent=None) if (
-                message := self.main.inbox.waiting[event.id]
-            ).in_turn:
-                if event.when != "later":
+            case ev.MessageDelivered(origin="user", agent=None):
+                message = self.main.inbox.waiting[event.id]
+                if message.in_turn and event.when != "later":
                     self.totals.steer_waits.append(event.time - message.since)
             case ev.MessageAccepted():
-                self.pinned |= {event.id} if event.pin else set()
-                self.addressees |= {event.id: event.to} if event.to else {}
+                if event.pin:
+                    self.pinned.add(event.id)
+                if event.to:
+                    self.addressees[event.id] = event.to
             case ev.MessageAcknowledged():
                 self.acknowledgements[event.id] = event
                 if event.model and event.usage:

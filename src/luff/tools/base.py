@@ -88,7 +88,8 @@ class Tool:
             text = result if isinstance(result, str) else msgspec.json.encode(result, enc_hook=str).decode()
             is_error = False
         except (Exception, SystemExit) as error:
-            text, is_error = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}", True
+            text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+            is_error = True
         call.output.write(text.encode(errors="replace"))
         return Output(call.output.text() or "(no output)", is_error)
 

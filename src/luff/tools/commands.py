@@ -25,9 +25,8 @@ RISKY = re.compile(
 )
 _CHOOSES_A_SHELL = r"--(script-shell|node-options|shell|call|eval|preload)"
 _NEVER_IMPLIED = {
-    **dict.fromkeys(
-        ("pytest", "py.test"), r"--basetemp|-o.*addopts|addopts=|--override-ini"
-    ),  # It empties that folder.
+    # pytest empties the folder that --basetemp names.
+    **dict.fromkeys(("pytest", "py.test"), r"--basetemp|-o.*addopts|addopts=|--override-ini"),
     **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "npx", "node"), _CHOOSES_A_SHELL),
     "go": r"--?(exec|toolexec|vettool)",
     "cargo": r"--config|-Z",

@@ -105,7 +105,9 @@ def _edit(workspace: Workspace, known_files: KnownFiles, arguments: Arguments) -
             before, arguments["old"], arguments["new"], arguments["replace_all"], may_quote=may_quote
         )
     except ToolError as error:
-        raise ToolError(f"{path} has changed since you read it. {error}") if has_changed else error from None
+        if has_changed:
+            raise ToolError(f"{path} has changed since you read it. {error}") from None
+        raise
     if not has_changed:
         return before, edited
     # A formatter or the user has been at it. Only text that is still there, once and to the letter, is safe to replace.

@@ -38,6 +38,7 @@ _TAKES_A_VALUE = (
     r"|find-object|ignore-matching-lines|skip-to|rotate-to)"
 )
 _LAYOUTS = r"--(graph|check|name-status|no-patch)|-s"  # They change no name, and do not go with --name-only.
+_NAMES_ALONE = ("--name-only", "-z", "--no-renames", "--no-relative", "--no-ext-diff", "--no-textconv", "--format=")
 _HARMLESS_SETTINGS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol"
     r"|safecrlf|hookspath|untrackedcache|sparsecheckout\w*|longpaths|quotepath|editor|sharedrepository|sshcommand)\n.*"
@@ -137,9 +138,9 @@ class Git:
         beyond_pattern = words if any(re.match(r"-\w*e", option) for option in options) else words[1:]
         if not all(os.path.lexists(folder / word) for word in beyond_pattern) or not self.names_no_program(folder):
             return None
-        names = self._ask(
-            folder, "ls-files", "-z", "--", *([] if beyond_pattern and paths else paths or beyond_pattern)
-        )
+        is_in_doubt = beyond_pattern and paths  # Then every file counts.
+        narrowed_to = [] if is_in_doubt else paths or beyond_pattern
+        names = self._ask(folder, "ls-files", "-z", "--", *narrowed_to)
         return None if names is None else [folder / name for name in names.split("\0") if name]
 
     def _printed_by_a_comparison(self, command: str, rest: list[str], folder: Path) -> list[Path] | None:
@@ -175,16 +176,7 @@ class Git:
             return []
         # The same command, asked for names alone. A later option overrides an earlier one.
         kept = [argument for argument in rest[:paths_begin] if not re.fullmatch(_LAYOUTS, argument)]
-        names_alone = [
-            "--name-only",
-            "-z",
-            "--no-renames",
-            "--no-relative",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--format=",
-        ]
-        listed = self._ask(folder, command, *kept, *names_alone, *rest[paths_begin:])
+        listed = self._ask(folder, command, *kept, *_NAMES_ALONE, *rest[paths_begin:])
         names = [name.lstrip("\n") for name in (listed or "").split("\0")]
         if listed is None or any("\n" in name for name in names):
             return None

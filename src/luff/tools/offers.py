@@ -38,52 +38,23 @@ _USUAL_CHECKS = ["lint *", "test *", "test:*", "typecheck *"]
 _INTERPRETERS = re.compile(r"python[\d.]*|py|pypy3?|node|tsx|ts-node|ruby|php|perl|bash|sh|zsh")
 # The programs whose subcommands mean what they say, and whose further words are no more of them, as `make`'s would be.
 _WITH_SUBCOMMANDS = {
-    *(
-        "npm",
-        "pnpm",
-        "yarn",
-        "bun",
-        "deno",
-        "cargo",
-        "go",
-        "uv",
-        "pip",
-        "pip3",
-        "poetry",
-        "ruff",
-        "ty",
-        "biome",
-        "mise",
-    ),
+    *("npm", "pnpm", "yarn", "bun", "deno", "cargo", "go", "uv", "pip", "pip3", "poetry", "ruff", "ty", "biome"),
     *("dotnet", "swift", "zig", "mix", "flutter", "dart", "bazel", "composer", "playwright", "next", "vite", "astro"),
-    *("docker", "podman", "kubectl", "gh", "glab", "brew", "mkdocs", "buf"),
+    *("docker", "podman", "kubectl", "gh", "glab", "brew", "mkdocs", "buf", "mise"),
 }
 _POWERFUL_MODULES = {
-    *(
-        "alembic",
-        "ansible",
-        "awscli",
-        "azure",
-        "celery",
-        "conda",
-        "coverage",
-        "debugpy",
-        "django",
-        "dvc",
-        "fabric",
-        "flask",
-    ),
+    *("alembic", "ansible", "awscli", "azure", "celery", "conda", "coverage", "debugpy", "django", "dvc"),
     *("hatch", "invoke", "ipdb", "ipython", "jupyter", "luff", "memray", "nox", "pdm", "pipenv", "pipx", "pudb"),
-    *("pyinstrument", "scalene", "torch", "tox", "twine", "virtualenv", "watchfiles"),
+    *("pyinstrument", "scalene", "torch", "tox", "twine", "virtualenv", "watchfiles", "fabric", "flask"),
 }
 _GROUPS = {"compose", "pip", "pr", "issue", "mr", "run", "workflow", "repo", "image", "container", "mod"}
 _SPELLED_OUT = [
-    *(["git", *words.split()] for words in ("add", "commit", "fetch", "pull", "switch", "checkout -b")),
-    *(
-        words.split()
-        for words in ("git stash pop", "git stash apply", "pre-commit run", "golangci-lint run", "cargo nextest run")
-    ),
-    *(words.split() for words in ("node --check", "node --test", "tmux capture-pane", "magick identify")),
+    command.split()
+    for command in (
+        *("git add", "git commit", "git fetch", "git pull", "git switch", "git checkout -b"),
+        *("git stash pop", "git stash apply", "pre-commit run", "golangci-lint run", "cargo nextest run"),
+        *("node --check", "node --test", "tmux capture-pane", "magick identify"),
+    )
 ]
 
 

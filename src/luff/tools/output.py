@@ -1,6 +1,7 @@
 """A call's output: bounded in memory and for the model, with the rest in a file."""
 
 import contextlib
+import math
 import re
 from pathlib import Path
 
@@ -95,7 +96,7 @@ class Capture:
         self._head += data[:fits]
         self._tail += data[fits:]
         if (excess := len(self._tail) - (self.room - head_room)) > 0:
-            del self._tail[: -(-excess // 4) * 4]  # No unit of UTF-16 is split.
+            del self._tail[: math.ceil(excess / 4) * 4]  # No unit of UTF-16 is split.
 
     def _gap(self) -> str:
         if self._fault:

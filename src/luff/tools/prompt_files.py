@@ -84,12 +84,17 @@ class PromptCommands:
         self._sources.setdefault(name, _Source(PromptCommand(name, description, hint), document.body, folder))
 
 
+def words_in(arguments: str) -> list[str]:
+    """Quotes hold words together, if they are closed. A backslash stays, as in a Windows path or a pattern."""
+    try:
+        return shlex.split(arguments.replace("\\", "\\\\"))
+    except ValueError:
+        return arguments.split()
+
+
 def _filled(text: str, arguments: str) -> str:
     """With no placeholder, the model still sees the arguments, in the line that the user typed."""
-    try:
-        words = shlex.split(arguments.replace("\\", "\\\\"))  # as in a Windows path or a pattern
-    except ValueError:
-        words = arguments.split()
+    words = words_in(arguments)
 
     def value(placeholder: re.Match[str]) -> str:
         if not (placeholder[1] or placeholder[2]):

@@ -71,18 +71,18 @@ class Sandbox(Struct, frozen=True, dict=True):
     @functools.cached_property
     def _git_elsewhere(self) -> GitFolders | None:
         """The repository's own folders, if the workspace is a worktree or a subfolder, and so does not hold them."""
-        git = (
-            None
-            if self.workspace.root.is_relative_to(self.workspace.outputs)
-            else git_folders_of(self.workspace.project)
-        )
+        if self.workspace.root.is_relative_to(self.workspace.outputs):  # It is a published agent's.
+            return None
+        git = git_folders_of(self.workspace.project)
         return git if git and not git.common.is_relative_to(self.workspace.root) else None
 
     @functools.cached_property
     def _git_identity(self) -> dict[str, str]:
         """It is in the home folder, which is hidden. A published agent does not get it."""
         identity, root = dict[str, str](), self.workspace.root
-        for key in ("name", "email") if shutil.which("git") and not root.is_relative_to(self.workspace.outputs) else ():
+        if root.is_relative_to(self.workspace.outputs) or not shutil.which("git"):
+            return identity
+        for key in ("name", "email"):
             if value := subprocess.run(["git", "config", f"user.{key}"], cwd=root, capture_output=True).stdout.strip():
                 identity |= {f"GIT_{role}_{key.upper()}": os.fsdecode(value) for role in ("AUTHOR", "COMMITTER")}
         return identity
@@ -113,10 +113,11 @@ class Sandbox(Struct, frozen=True, dict=True):
         yield from _hidden(self.workspace.snapshots)
         for folder in (root, *self.workspace.added):
             yield from _writable(folder)
-        for folder in dict.fromkeys([git.common, git.own]) if (git := self._git_elsewhere) else ():
-            yield _bound("--bind", folder)
-            guarded = (folder / name for name in _GUARDED_IN_GIT)
-            yield from (_bound("--ro-bind", path) for path in guarded if path.exists() and not path.is_symlink())
+        if git := self._git_elsewhere:
+            for folder in dict.fromkeys([git.common, git.own]):
+                yield _bound("--bind", folder)
+                guarded = (folder / name for name in _GUARDED_IN_GIT)
+                yield from (_bound("--ro-bind", path) for path in guarded if path.exists() and not path.is_symlink())
 
     def _granted(self) -> dict[Path, str]:
         granted = {}

@@ -95,11 +95,7 @@ def read_skill(file: Path) -> tuple[Skill, str]:
     if not (name := next(filter(_NAME.fullmatch, names), None)):
         raise ToolError("its name is not up to 64 letters, digits and hyphens")
     # Whatever is not plainly "no" counts as "yes", since such a skill may deploy or publish.
-    is_the_users = document.head.get("disable-model-invocation", "no").strip().lower() not in (
-        "false",
-        "no",
-        "off",
-        "0",
-    )
+    setting = document.head.get("disable-model-invocation", "no").strip().lower()
+    is_the_users = setting not in ("false", "no", "off", "0")
     skill = Skill(name, storable(one_line(document.description, MAX_DESCRIPTION)), file.resolve(), is_the_users)
     return skill, document.body

@@ -36,8 +36,5 @@ def use_skill(call: Invocation, name: str) -> Output:
 def _files(folder: Path) -> Iterator[str]:
     from luff.tools import walk
 
-    return (
-        name
-        for file in walk.files(folder, folder)
-        if (name := file.relative_to(folder).as_posix()).upper() != "SKILL.MD"
-    )
+    names = (file.relative_to(folder).as_posix() for file in walk.files(folder, folder))
+    return (name for name in names if name.upper() != "SKILL.MD")

@@ -22,10 +22,8 @@ def on_address(situation: Situation, url: str, allow: Allow) -> Verdict:
     is_covered = any(address.is_covered_by(rule.pattern or "*") for rule in rules.allowing(WEB_FETCH))
     if not is_private and (is_covered or (situation.mode == "yolo" and not has_no_network)):
         return allow
-    offer, reason = (
-        f"{WEB_FETCH}({address.host_and_port if is_private else address.host})",
-        PRIVATE if is_private else "",
-    )
+    offer = f"{WEB_FETCH}({address.host_and_port if is_private else address.host})"
+    reason = PRIVATE if is_private else ""
     remedy = f"{reason} The user can allow it with the rule {offer}.".lstrip()
     question = f"Fetch this from {address.host}?"
     return Ask(allow, question, remedy, Preview("text", address.url), grant=RULES, rules=(offer,), reason=reason)

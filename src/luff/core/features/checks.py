@@ -14,7 +14,7 @@ from luff.core.features.budget import Failure
 from luff.core.inbox import MAX_MESSAGE_BYTES
 from luff.core.policy import TurnPolicy
 from luff.core.state.agent import AgentState
-from luff.core.state.calls import CallState
+from luff.core.state.calls import RUN_HELD, CallState
 from luff.core.state.messages import Message
 from luff.core.text import one_line
 from luff.core.verdicts import Allow, Ask, Delegate, Refuse, Verdict
@@ -24,7 +24,7 @@ IDLE_ROUNDS = 10
 
 
 def awaits_hook(call_state: CallState, verdict: Verdict, policy: TurnPolicy) -> bool:
-    could_run = isinstance(verdict, Allow | Ask | Delegate) and call_state.call.name != "run_held"
+    could_run = isinstance(verdict, Allow | Ask | Delegate) and call_state.call.name != RUN_HELD
     return could_run and call_state.hook is None and call_state.call.name in policy.hooks.before_tools
 
 

@@ -205,8 +205,6 @@ def _clipped(text: str, size: int) -> str:
     """Its start and its end, in about that many bytes."""
     data = text.encode()
     half = max(size // 2, 1)
-    return (
-        text
-        if len(data) <= size
-        else f"{data[:half].decode(errors='ignore')} […] {data[-half:].decode(errors='ignore')}"
-    )
+    if len(data) <= size:
+        return text
+    return f"{data[:half].decode(errors='ignore')} […] {data[-half:].decode(errors='ignore')}"

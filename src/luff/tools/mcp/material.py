@@ -6,7 +6,6 @@ expanded in turn.
 
 import asyncio
 import re
-import shlex
 from collections.abc import Awaitable, Callable, Collection, Container, Sequence
 
 from luff.core import attached
@@ -18,7 +17,7 @@ from luff.tools.errors import ToolError
 from luff.tools.mcp import names
 from luff.tools.mcp.messages import Kind, Offers, Prompt
 from luff.tools.mcp.servers import Server
-from luff.tools.prompt_files import PromptCommand
+from luff.tools.prompt_files import PromptCommand, words_in
 
 MAX_BYTES = 256 * 1024
 FIRST_START_SECONDS = 5  # that a list waits for a server of which nothing is known
@@ -111,13 +110,9 @@ async def _fetched(server: Server, kind: Kind, name: str, arguments: dict[str, s
 
 def _arguments(prompt: Prompt, typed: str) -> dict[str, str]:
     """`name=value` gives one by name. The other words fill the rest in order, and the last takes all that remain."""
-    try:
-        words = shlex.split(typed.replace("\\", "\\\\"))  # as in a Windows path or a pattern
-    except ValueError:
-        words = typed.split()
     known = [argument.name for argument in prompt.arguments]
     given, others = dict[str, str](), list[str]()
-    for word in words:
+    for word in words_in(typed):
         name, equals, value = word.partition("=")
         if equals and name in known:
             given[name] = value
