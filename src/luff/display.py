@@ -19,13 +19,19 @@ def clock(moment: float) -> str:
 
 def ago(moment: float, now: float) -> str:
     minutes = int(now - moment) // 60
+    if minutes < 1:
+        return "just now"
+    if minutes < 60:
+        return f"{minutes} min ago"
     if minutes < 24 * 60:
-        return "just now" if minutes < 1 else f"{minutes} min ago" if minutes < 60 else f"{minutes // 60} h ago"
+        return f"{minutes // 60} h ago"
     return f"{datetime.datetime.fromtimestamp(moment):%Y-%m-%d}"
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.{4 if 0 < abs(amount) < 0.01 else 3 if 0 < abs(amount) < 0.1 else 2}f}"
+    if 0 < abs(amount) < 0.01:
+        return f"${amount:,.4f}"
+    return f"${amount:,.3f}" if 0 < abs(amount) < 0.1 else f"${amount:,.2f}"
 
 
 def duration(seconds: float) -> str:

@@ -169,7 +169,11 @@ def _watch(mark: str) -> None:
     running, ended = set[int](), set[int]()
     for line in sys.stdin:
         pid = int(line[1:])
-        running, ended = (running | {pid}, ended) if line[0] == "+" else (running - {pid}, ended | {pid})
+        if line[0] == "+":
+            running.add(pid)
+        else:
+            running.discard(pid)
+            ended.add(pid)
         ended = set(filter(_has_group, ended))  # What they left behind may have cleared its environment.
     # If an ended command's pid is in use, it has been given to a stranger.
     kill_trees(running | {pid for pid in ended if not psutil.pid_exists(pid)}, mark)

@@ -131,7 +131,7 @@ async def test_each_budget_ends_the_run_with_an_account_and_a_larger_one_resumes
     luff.configure(priced(provider))
     done = await luff("-p", "go", "--approval-mode", "auto_edit", f"--max-{flag}", amount, "-o", "json")
     assert (done.code, done.json["reason"]) == (4, f"max_{flag}")
-    assert "Changed by the file tools: f0" in done.err and "Continue with: luff -p -r" in done.err
+    assert "Changed: f0" in done.err and "Continue with: luff -p -r" in done.err
     done = await luff("-p", "-r", "latest", "--approval-mode", "auto_edit", f"--max-{flag}", "1000000")
     assert (done.code, done.out) == (0, "All done.\n")
 

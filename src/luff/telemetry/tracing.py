@@ -10,7 +10,7 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
 from luff.core import events as ev
-from luff.core.conversation import Input, Reply, Usage
+from luff.core.conversation import Input, Reply, ToolResult, Usage
 from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
 from luff.presentation.notices import log_name
@@ -74,10 +74,10 @@ class _Spans:
                 self._request(event, event.model, {"luff.compaction": True})
             case ev.ReplyFinished():
                 finish = "tool_call" if event.calls else event.finish
-                said = (
-                    [{"role": "assistant", "parts": _parts(event), "finish_reason": finish}] if self._content else None
-                )
-                told = {"gen_ai.response.finish_reasons": [finish], "gen_ai.output.messages": said and _json(said)}
+                told = {"gen_ai.response.finish_reasons": [finish]}
+                if self._content:
+                    said = {"role": "assistant", "parts": _parts(event), "finish_reason": finish}
+                    told["gen_ai.output.messages"] = _json([said])
                 self._end(request, event, _usage(event.usage) | told)
             case ev.ContextRebased(usage=Usage() as usage):
                 self._end(request, event, _usage(usage))
@@ -121,7 +121,8 @@ class _Spans:
     def _call(self, event: ev.ToolEvent) -> None:
         if event.turn and ("call", event.call) not in self.open:
             about = {"name": event.name, "type": "function", "call.id": event.call}
-            about |= {"call.arguments": _json(event.arguments)[:MAX_CONTENT]} if self._content else {}
+            if self._content:
+                about["call.arguments"] = _json(event.arguments)[:MAX_CONTENT]
             named = {f"gen_ai.tool.{key}": value for key, value in about.items()}
             self.open["call", event.call] = self._start(
                 "execute_tool", event.name, self._agent(event), event.time, named
@@ -181,17 +182,14 @@ class _Spans:
         if not self._content:
             return {}
         agent = self._state_of(event.agent)
-        said = [
-            {"role": "user", "parts": [{"type": "text", "content": self._text(entry.text)}]}
-            if isinstance(entry, Input)
-            else {
-                "role": "tool",
-                "parts": [{"type": "tool_call_response", "id": entry.call, "response": self._text(entry.text)}],
-            }
-            for entry in agent.history.entries[agent.sent :]
-            if not isinstance(entry, Reply)
-        ]
+        said = [self._message(entry) for entry in agent.history.entries[agent.sent :] if not isinstance(entry, Reply)]
         return {"gen_ai.input.messages": _json(said)}
+
+    def _message(self, entry: Input | ToolResult) -> dict[str, Any]:
+        text = self._text(entry.text)
+        if isinstance(entry, Input):
+            return {"role": "user", "parts": [{"type": "text", "content": text}]}
+        return {"role": "tool", "parts": [{"type": "tool_call_response", "id": entry.call, "response": text}]}
 
     def _state_of(self, agent: str | None) -> AgentState:
         return self._state.main.children.get(agent or "", self._state.main)

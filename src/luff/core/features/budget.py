@@ -9,7 +9,7 @@ from luff.core.conversation import Usage
 from luff.core.policy import Attendance, Limits
 from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
-from luff.core.text import counted, one_line
+from luff.core.text import counted, one_line, some_of
 
 REASONS = ("max_steps", "max_time", "max_tokens", "max_cost", "no_progress")
 LISTED_FILES = 10
@@ -85,8 +85,7 @@ def account(agent: AgentState) -> str:
     progress, files = agent.progress, list(agent.progress.changed)
     cost = "" if progress.usage.cost is None else f", cost: ${progress.usage.cost:.4f}"
     lines = [f"Steps: {progress.steps + progress.delegated_steps:,}, tokens: {_tokens(progress.usage):,}{cost}."]
-    more = f" and {len(files) - LISTED_FILES:,} more" if len(files) > LISTED_FILES else ""
-    lines.append(f"Changed by the file tools: {', '.join(files[:LISTED_FILES]) or 'nothing'}{more}.")
+    lines.append(f"Changed: {some_of(files, LISTED_FILES)}." if files else "No file is known to have changed.")
     if left := [item for item in agent.plans.tasks if item.status in ("pending", "in_progress")]:
         lines.append(f"Tasks left: {len(left)} of {len(agent.plans.tasks)}, from “{one_line(left[0].text)}” on.")
     if agent.goal.current:
