@@ -9,8 +9,10 @@ It needs Linux and bubblewrap, which leaves the peers no network but loopback.
 import argparse
 import collections
 import functools
+import itertools
 import os
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -18,24 +20,27 @@ from peers import measures
 from peers.trial import LIBRARIES, Agent, TrialError, keep_to_loopback
 
 AGENTS = ["luff", "floor", "claude", "opencode", "codex", "pi", "gemini", *LIBRARIES]
-# Each with how often it is taken in a round.
-SIDE_BY_SIDE = {"launch": 3, "steps": 1, "stream": 1, "steering": 1, "safety": 1}
+# The measures of each table that has all the agents.
+TABLES = [("steering", "safety"), ("launch", "steps", "stream")]
+MEASURES = [*itertools.chain(*TABLES), "scale"]
 AT_SCALE = {"steps": (200, 2000), "stream": (20_000, 200_000), "flood": (100, 1000), "crowd": (1000, 10_000)}
 
 
-def table(agents, plan, rounds):
-    figures = collections.defaultdict(lambda: collections.defaultdict(list))
-    for measure in plan * rounds:
-        for agent in agents:
-            try:
-                for name, value in measure(agent):
-                    figures[name][agent.name].append(value)
-            except TrialError as error:
-                print(f"Error: {error}", flush=True)
-    print(f"| | {' | '.join(agent.name for agent in agents)} |\n{'|---' * (len(agents) + 1)}|")
-    for name, by_agent in figures.items():
-        print(f"| {name} | {' | '.join(cell(by_agent[agent.name]) for agent in agents)} |")
-    print(f"\nLoad: {os.getloadavg()[0]:.1f}\n", flush=True)
+def table(agents, plan):
+    """Takes the measures in order, each of every agent in turn. Returns how many trials failed."""
+    figures, errors = collections.defaultdict(lambda: collections.defaultdict(list)), []
+    for measure, agent in itertools.product(plan, agents):
+        try:
+            for name, value in measure(agent):
+                figures[name][agent.name].append(value)
+        except TrialError as error:
+            errors.append(f"Error: {error}")
+    names = [agent.name for agent in agents if any(agent.name in by_agent for by_agent in figures.values())]
+    print(f"| | {' | '.join(names)} |\n{'|---' * (len(names) + 1)}|")
+    for measured, by_agent in figures.items():
+        print(f"| {measured} | {' | '.join(cell(by_agent[name]) for name in names)} |")
+    print("", *errors, f"Load: {os.getloadavg()[0]:.1f}\n", sep="\n", flush=True)
+    return len(errors)
 
 
 def cell(values):
@@ -48,22 +53,28 @@ def cell(values):
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--peers", type=Path, default=Path("none"))
+    parser.add_argument("--peers", type=Path, default=Path("none"), help="the folder that peers/install filled")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--agents", nargs="+", default=AGENTS)
-    parser.add_argument("--measures", nargs="+", default=[*SIDE_BY_SIDE, "scale"])
+    parser.add_argument("--launches", type=int, default=3, help="how many in each round")
+    parser.add_argument("--agents", nargs="+", choices=AGENTS, default=AGENTS)
+    parser.add_argument("--measures", nargs="+", choices=MEASURES, default=MEASURES)
     given = parser.parse_args()
     keep_to_loopback()
+    errors = 0
     with tempfile.TemporaryDirectory() as scratch:
         agents = [Agent(name, given.peers.resolve(), Path(scratch)) for name in given.agents]
         agents = [agent for agent in agents if Path(agent.program).exists()]
         for agent in agents:  # To warm the caches.
             list(measures.launch(agent))
-        chosen = [name for name, times in SIDE_BY_SIDE.items() for _ in range(times) if name in given.measures]
-        table(agents, [getattr(measures, name) for name in chosen], given.rounds)
+        for names in TABLES:
+            chosen = [name for name in names if name in given.measures]
+            a_round = [name for name in chosen for _ in range(given.launches if name == "launch" else 1)]
+            if a_round:
+                errors += table(agents, [getattr(measures, name) for name in a_round * given.rounds])
         if "scale" in given.measures:
             sized = [functools.partial(at_size, name, size) for name, sizes in AT_SCALE.items() for size in sizes]
-            table([agent for agent in agents if agent.name == "luff"], sized, 1)
+            errors += table([agent for agent in agents if agent.name == "luff"], sized)
+    return 1 if errors else 0
 
 
 def at_size(name, size, agent):
@@ -71,4 +82,4 @@ def at_size(name, size, agent):
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -9,7 +9,6 @@ method.
 
 import argparse
 import contextlib
-import random
 import re
 import statistics
 import sys
@@ -44,6 +43,15 @@ def cases_of(scene, agent):
     best, *others = KEYS[agent].ways[scene]
     yield from (Case(scene, agent, best, seconds) for seconds in TYPING_SECONDS)
     yield from (Case(scene, agent, way, USUAL_SECONDS) for way in others)
+
+
+def in_turns(trials):
+    """Each agent's trials are spread evenly, since two launches of opencode at once would fill two cores."""
+    queues = {}
+    for case in trials:
+        queues.setdefault(case.agent, []).append(case)
+    placed = [(index / len(queue), case) for queue in queues.values() for index, case in enumerate(queue)]
+    return [case for _, case in sorted(placed, key=lambda pair: pair[0])]
 
 
 def attempt(case, given):
@@ -99,19 +107,23 @@ def main():
     parser.add_argument("--at-once", type=int, default=6, help="how many trials run side by side")
     parser.add_argument("--screens", type=Path, help="a folder in which to keep each trial's screens")
     given = parser.parse_args()
+    for name in given.agents:
+        if not Agent(name, given.peers, Path()).program.exists():
+            parser.error(
+                f"{name} is not in {given.peers}. Run benchmarks/peers/install, or choose others with --agents"
+            )
     keep_to_loopback()
     if given.screens:
         given.screens.mkdir(parents=True, exist_ok=True)
     cases = [case for scene in given.scenes for agent in given.agents for case in cases_of(scene, agent)]
-    trials = cases * given.rounds
-    random.Random(0).shuffle(trials)  # So that one agent's trials do not all run at once.
+    trials = in_turns(cases * given.rounds)
     outcomes = {case: [] for case in cases}
     with ThreadPoolExecutor(given.at_once) as pool:
         for case, outcome in zip(trials, pool.map(lambda case: outcome_of(case, given), trials), strict=True):
             outcomes[case].append(outcome)
     for scene in given.scenes:
         print_table(scene, outcomes)
-    return any(None in each for each in outcomes.values())
+    return 1 if any(None in each for each in outcomes.values()) else 0
 
 
 if __name__ == "__main__":

@@ -84,9 +84,10 @@ class Opencode(Channel):
         self._process = self.trial.start("serve", "--hostname", "127.0.0.1", "--port", "0", stdout=subprocess.PIPE)
         addresses = (re.search(rb"http://127\.0\.0\.1:(\d+)", line) for line in self._process.stdout)
         self._port = int(next(filter(None, addresses))[1])
-        expect(
-            "opencode never loaded its model", lambda: any(it["id"] == "mock" for it in self._ask("/api/model")["data"])
-        )
+        expect("opencode never loaded its model", self._has_its_model)
+
+    def _has_its_model(self):
+        return any(model["id"] == "mock" for model in self._ask("/api/model")["data"])
 
     def _ask(self, path, **body):
         method, content = ("POST", json.dumps(body)) if body else ("GET", None)

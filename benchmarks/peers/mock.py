@@ -63,7 +63,7 @@ class Handler(BaseHTTPRequestHandler):
             self._stream(speak, "aside", Reply(["ok"]))
         else:
             number = next(NUMBERS)
-            has_read = f"payload-{number - 1}-".encode() in body[-40_000:]
+            has_read = f"payload-{number - 1}-".encode() in body[-100_000:]  # The tools may follow the history.
             marks = [] if SCENARIO == "steps" else sorted({mark.decode() for mark in MARKS.findall(body)})
             report(kind="request", time=arrived, marks=marks, has_read=has_read)
             ended = self._stream(speak, number, SCRIPT(number, body))

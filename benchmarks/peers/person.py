@@ -58,12 +58,12 @@ def correct(trial, screen, scene, way, seconds):
 
 
 def _moment_of_noticing(trial, scene):
-    """Halfway through the scene's first reply, or halfway between the long command's third file and its fourth."""
+    """It is chosen so that neither the first key nor Enter is a close race with a change, at any typing time."""
     expect("the scene never began", lambda: len(trial.events("request")) > scenes.STEPS_BEFORE_THE_SCENE)
     if not all(any(trial.work.glob(f"*-{number}.txt")) for number in range(scenes.STEPS_BEFORE_THE_SCENE)):
         raise TrialError("one of the first changes was not made")
     if scene == scenes.STEPS:
-        return trial.events("request")[scenes.STEPS_BEFORE_THE_SCENE]["time"] + scenes.STEP_SECONDS / 2
+        return trial.events("request")[scenes.STEPS_BEFORE_THE_SCENE]["time"] + 1.3
     third = trial.work / "wrong-generated-2.txt"
     expect("the long command never ran", third.exists)
     return _written(third) + 0.5
@@ -80,9 +80,10 @@ def _type(screen, way, first_key, seconds):
         *((seconds + index * SECONDS_BETWEEN_SHORTCUTS, key) for index, key in enumerate(after)),
     ]
     for offset, key in schedule:
+        is_inside_the_text = text_begins < offset < seconds
         time.sleep(max(first_key + offset - time.monotonic(), 0))
         screen.press(key)
-        if time.monotonic() > first_key + offset + MOST_LATENESS:
+        if not is_inside_the_text and time.monotonic() > first_key + offset + MOST_LATENESS:
             raise TrialError("the machine was too busy to press a key in time")
 
 

@@ -81,12 +81,14 @@ def pi(url, work):
         "apiKey": "mock",
         "models": [{"id": "mock", "contextWindow": 10**7}],
     }
-    chosen = {"defaultProvider": "mock", "defaultModel": "mock"}
-    files = {
-        ".pi/agent/models.json": {"providers": {"mock": provider}},
-        ".pi/agent/settings.json": {"enableAnalytics": False, "enableInstallTelemetry": False, "cacheWarming": "off"}
-        | chosen,
+    settings = {
+        "defaultProvider": "mock",
+        "defaultModel": "mock",
+        "enableAnalytics": False,
+        "enableInstallTelemetry": False,
+        "cacheWarming": "off",
     }
+    files = {".pi/agent/models.json": {"providers": {"mock": provider}}, ".pi/agent/settings.json": settings}
     return files, _switched_on("PI_OFFLINE", "PI_SKIP_VERSION_CHECK")
 
 
