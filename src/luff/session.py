@@ -28,7 +28,7 @@ from luff.errors import NotFoundError, StoreError
 from luff.images import ImageSource, load_images
 from luff.presentation.previews import preview_of
 from luff.selection.models import ModelChoice
-from luff.sessions import permissions, results, standing
+from luff.sessions import permissions, standing
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.ownership import Ownership
 from luff.sessions.past import Past
@@ -151,12 +151,18 @@ class Session:
 
     async def result_of(self, message: str, *, after: int) -> Result:
         """The second half of `run`: wait for the end of the turn that this message reaches."""
+        from luff.sessions import results
+
         async with contextlib.aclosing(self.events(after=after, until_idle=True)) as events:
-            return await results.awaited(self._mailbox, events, message)
+            result = await results.awaited(self._mailbox, events, message)
+        return await self.without_undone(result)
 
     async def without_undone(self, result: Result) -> Result:
         """A file that has been put back since is not among those that the work changed."""
-        return await results.without_undone(self._mailbox, result)
+        if not (result.files_changed and (await self.summary()).restored):
+            return result
+        undone = (await self._past()).ledger.wholly_undone()
+        return replace(result, files_changed=[path for path in result.files_changed if path not in undone])
 
     async def commands(self) -> list[PromptCommand]:
         """The slash commands that stand for a message: prompt files, skills, /init, /review and MCP prompts."""

@@ -7,12 +7,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from luff import system
 from luff.assembly import presets
 from luff.assembly.environment import Environment
-from luff.assembly.local_session import LocalSession
 from luff.assembly.modes import Modes, modes_for
 from luff.assembly.places import tree_of
 from luff.core.chain import Chain
@@ -46,10 +46,22 @@ from luff.tools.skills import Skill, discover
 from luff.tools.workspace import Workspace
 
 if TYPE_CHECKING:
+    from luff.schemas import Shape
     from luff.tools.mcp.material import Material
     from luff.tools.mcp.servers import Server, Servers
     from luff.tools.mcp.tools import Served
     from luff.tools.prompt_files import PromptCommands
+
+
+class LocalSession(Struct):
+    """What this process knows of a session that the journal does not have."""
+
+    has_model: bool = False  # The caller's choice of model has had its say, and does not override the session's again.
+    has_chosen_mode: bool = False  # The user has set it in this process, so the caller's mode no longer counts.
+    has_chosen_effort: bool = False  # The same, for the effort.
+    is_only_visited: bool = False  # The caller's mode was not given for it, and can only narrow its own.
+    context: object = None  # what the caller has given its tools
+    output_shapes: "tuple[Shape, ...]" = ()  # of the runs that are awaited here
 
 
 class EnvironmentBuilder:

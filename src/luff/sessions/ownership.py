@@ -7,9 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
-from luff.assembly.builder import EnvironmentBuilder
+from luff.assembly.builder import EnvironmentBuilder, LocalSession
 from luff.assembly.environment import Environment
-from luff.assembly.local_session import LocalSession
 from luff.core.conversation import Image, Usage
 from luff.core.events import MAIN, Budget, BudgetSet, Event, Goal, InputAdded, Notice, Terms, TurnEnded, TurnStarted
 from luff.core.inbox import OutgoingMessage

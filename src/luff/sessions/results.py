@@ -2,12 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from msgspec.structs import replace
-
 from luff.core import events as ev
 from luff.core.result import Result, tally
 from luff.sessions.mailbox import Mailbox
-from luff.sessions.past import Past
 
 
 async def awaited(mailbox: Mailbox, events: AsyncIterator[ev.Event], message: str) -> Result:
@@ -21,18 +18,10 @@ async def awaited(mailbox: Mailbox, events: AsyncIterator[ev.Event], message: st
         if is_delivered:
             tally(result, event)
             if isinstance(event, ev.TurnEnded):
-                return await without_undone(mailbox, result)
+                return result
         elif isinstance(event, ev.TurnEnded):  # An earlier turn's end may be why this one never starts.
             result.outcome, result.reason, result.error = event.outcome, event.reason, event.error
     if is_delivered or result.outcome == "completed":  # The session fell idle, and no turn's end says why.
         was_stopped = (await mailbox.summary()).halted
         result.outcome, result.reason = ("cancelled", "cancelled") if was_stopped else ("failed", "crashed")
     return result
-
-
-async def without_undone(mailbox: Mailbox, result: Result) -> Result:
-    if not (result.files_changed and (await mailbox.summary()).restored):
-        return result
-    past = await Past.of(mailbox)
-    undone = (await past.read()).ledger.wholly_undone()
-    return replace(result, files_changed=[path for path in result.files_changed if path not in undone])

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from luff import schemas
-from luff.assembly.local_session import LocalSession
+from luff.assembly.builder import LocalSession
 from luff.core.events import Terms
 from luff.core.features.output import INVALID
 from luff.core.result import Result
