@@ -8,12 +8,13 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from luff.core.events import PASSING, Event, MessageDelivered
+from luff.core.events import DELTAS, PASSING, Event, MessageDelivered
 from luff.core.state.agent import AgentState
 from luff.core.state.session import SessionState
 from luff.errors import StoreError
 from luff.options import Observer
 from luff.store import Store
+from luff.store.protocol import Text
 from luff.system import private_folder, write_private
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ class Journal:
         self.state = state
         self.has_left = False
         self.fault: BaseException | None = None
-        self._store, self._epoch, self._id = store, epoch, state.summary.id
+        self.store, self._epoch, self._id = store, epoch, state.summary.id
         self._folding = asyncio.Lock()
         self.observers: Sequence[Observer] = ()
         self.listeners: list[Callable[[], None]] = []  # called when there is something new to decide from
@@ -39,7 +40,7 @@ class Journal:
             if after != self.seq or self.has_left:  # Another agent has written meanwhile.
                 return False
             _save_long_messages(events)
-            if await self._store.append(self._id, events, after=after, epoch=self._epoch, leave=leave):
+            if await self.store.append(self._id, events, after=after, epoch=self._epoch, leave=leave):
                 self.has_left |= leave
                 self._fold(events)
                 return True
@@ -53,14 +54,14 @@ class Journal:
 
     async def catch_up(self) -> None:
         async with self._folding:
-            while not self.has_left and (events := await self._store.read(self._id, self.seq, epoch=self._epoch)):
+            while not self.has_left and (events := await self.store.read(self._id, self.seq, epoch=self._epoch)):
                 self._fold(events)
 
     async def follow(self) -> None:
         """Fold in what others write, until cancelled."""
         while not self.has_left:
             seen = self.seq
-            await self._store.wait(self._id, seen)
+            await self.store.wait(self._id, seen, is_runner=True)
             if self.seq == seen:
                 await self.catch_up()
 
@@ -76,7 +77,7 @@ class Journal:
     def abandon(self) -> None:
         if not self.has_left:
             self.has_left = True
-            self._store.abandon(self._id)
+            self.store.abandon(self._id)
 
     def _fold(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -139,6 +140,37 @@ class AgentJournal:
         for event in events:
             event.agent = event.agent or self.agent.id
         return events
+
+
+async def append_text_together(store: Store, texts: Sequence[tuple[AgentJournal, Sequence[Event]]]) -> list[bool]:
+    """Append the streamed text of many agents in one commit. Returns, for each, whether it was stored.
+
+    It waits for no session: one that is reading or writing just now is passed over.
+    """
+    held: dict[Journal, list[Event]] = {}
+    is_offered: list[bool] = []
+    try:
+        for agent, events in texts:
+            journal, is_text = agent.shared, all(isinstance(event, DELTAS) for event in events)
+            if is_text and not (journal._folding.locked() or journal.has_left):
+                await journal._folding.acquire()
+                held[journal] = []
+            is_offered.append(is_text and journal in held)
+            if is_offered[-1]:
+                held[journal] += agent._own(events)
+        appends = [Text(journal._id, events, journal.seq, journal._epoch) for journal, events in held.items()]
+        stored = await store.append_text(appends) if appends else set()
+        for journal, events in held.items():
+            try:
+                # Once it has left, its state may be another runner's, which reads the text for itself.
+                if journal._id in stored and not journal.has_left:
+                    journal._fold(events)
+            except Exception as error:
+                journal.fail(error)
+    finally:
+        for journal in held:
+            journal._folding.release()
+    return [offered and agent.shared._id in stored for offered, (agent, _) in zip(is_offered, texts, strict=True)]
 
 
 def _save_long_messages(events: Sequence[Event]) -> None:

@@ -1,6 +1,7 @@
 """One request to the model: its reply is journaled as it streams, and ends whole, cut or discarded."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -25,18 +26,14 @@ from luff.routing.directory import Directory
 from luff.routing.fallback import too_small
 from luff.runtime.cache_keeper import CacheKeeper
 from luff.runtime.journal import AgentJournal
+from luff.runtime.streaming import TextStream
 from luff.selection.health_store import HealthStore
 from luff.tools import near_misses
-
-# Streamed text is journaled at once when it begins, and then this often; or less, if the process has very many streams.
-FLUSH_SECONDS = 0.04
-FLUSHES_A_SECOND = 200
 
 # How often in a row a model may be asked to go on with a reply that has reached its output limit.
 CONTINUATIONS = 3
 
 log = logging.getLogger("luff")
-_streaming: set[asyncio.Task[None]] = set()
 
 
 class _OpenChat(Struct, frozen=True):
@@ -50,6 +47,10 @@ class _Request(Struct):
     draft: Draft
     size: int  # of the prompt, in bytes
     weighed: int = 0  # how much of the reply has been weighed against the budgets
+
+    @property
+    def is_due_for_weighing(self) -> bool:
+        return self.draft.size >= self.weighed + WEIGHED_EVERY_CHARACTERS
 
     async def usage(self, *, is_whole: bool) -> Usage:
         """The provider's count, or an estimate if it gave none or its reply did not reach its end."""
@@ -81,17 +82,23 @@ class Requests:
         agent = self._agent
         self._keeper.stop()
         length, effort = len(agent.history.view(model.window)), agent.request.effort
-        name, draft = agent.route.model or model.name, Draft(self._journal.stir)
+
+        def on_news() -> None:
+            stream.note_news()
+            if request.is_due_for_weighing:
+                self._journal.stir()
+
+        name, draft = agent.route.model or model.name, Draft(on_news)
         request = _Request(model, draft, agent.request.context_size + agent.history.size_for(model.window))
-        async with self._journal.running(self._ask(name, model, draft)) as task:
-            _streaming.add(task)
-            task.add_done_callback(_streaming.discard)
-            await self._stream(task, request, policy, deadline)
+        with contextlib.closing(TextStream(self._journal, draft)) as stream:
+            async with self._journal.running(self._ask(name, model, draft)) as task:
+                await self._stream(task, request, stream, policy, deadline)
+        await stream.settled()
         is_cut = task.cancelled() and draft.finish is None
         error = None if task.cancelled() else task.exception()
         if not (error or is_cut):
             error = self._fault(draft)
-        news = self._news(draft)
+        news = self._news(draft, stream)
         if error:
             failed = await _failed(name, request, error)
             discarded = [ev.ReplyDiscarded(draft.text)] if draft.begun else []
@@ -162,21 +169,29 @@ class Requests:
         self._keeper.start(model, repeat, self._open.traits.cache_seconds, policy)
 
     async def _stream(
-        self, task: asyncio.Task[None], request: _Request, policy: TurnPolicy, deadline: Callable[[], float]
+        self,
+        task: asyncio.Task[None],
+        request: _Request,
+        stream: TextStream,
+        policy: TurnPolicy,
+        deadline: Callable[[], float],
     ) -> None:
-        draft, flush_at = request.draft, 0.0
         while not (task.done() or cuts_reply(self._journal.state, self._agent) or time.time() >= deadline()):
             if await self._runs_over_budget(request, policy):
                 return
-            if time.time() >= flush_at and (news := self._news(draft)):
-                await self._journal.commit(news.copy)
-                flush_at = time.time() + max(FLUSH_SECONDS, len(_streaming) / FLUSHES_A_SECOND)
+            if not stream.is_shared:
+                has_begun = request.draft.begun
+                await self._journal.commit(self._news(request.draft, stream).copy)
+                if has_begun:
+                    stream.share()
+            typing_ends = self._journal.state.summary.brake.typing_until  # A suspended command may go on then.
+            look_again = typing_ends if typing_ends > time.time() else math.inf
             await self._meanwhile()
-            await self._journal.pause(min(deadline(), flush_at if draft.has_news else math.inf))
+            await self._journal.pause(min(deadline(), look_again))
 
     async def _runs_over_budget(self, request: _Request, policy: TurnPolicy) -> bool:
         """Only the output is weighed. The prompt is paid for already, and how much was cached is not yet known."""
-        if request.draft.size < request.weighed + WEIGHED_EVERY_CHARACTERS:
+        if not request.is_due_for_weighing:
             return False
         request.weighed = request.draft.size - request.draft.size % WEIGHED_EVERY_CHARACTERS
         pending = await priced(request.model, Usage(output_tokens=estimate_tokens(request.draft.size)))
@@ -191,10 +206,10 @@ class Requests:
     def _tools(self) -> set[str]:
         return {tool.name for tool in self._agent.request.context.tools} if self._agent.request.context else set()
 
-    def _news(self, draft: Draft) -> list[Event]:
+    def _news(self, draft: Draft, stream: TextStream) -> list[Event]:
         seen = [ev.MessageSeen(each.id, each.text, each.when, each.origin) for each in self._agent.inbox.unseen]
         answering = draft.begun or draft.finish is not None
-        return [*(seen if answering else ()), *draft.take_news()]
+        return [*(seen if answering else ()), *stream.take()]
 
     def _finished(self, name: str, draft: Draft, finish: Finish, usage: Usage) -> list[Event]:
         if finish == "cut":  # Its calls may be half written, and its thinking is not yet signed.

@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from sse_starlette import EventSourceResponse, ServerSentEvent
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from luff import errors
 from luff.server.access import SlowDownError
@@ -55,16 +56,29 @@ def schema_of(kind: Any) -> dict[str, Any]:
 
 def stream(frames: AsyncIterator[bytes]) -> EventSourceResponse:
     """The reader is served from the store at its own pace, so neither its speed nor its going can touch a turn."""
+    return _EventStream(frames)
 
-    async def until_gone() -> AsyncIterator[bytes]:
+
+class _EventStream(EventSourceResponse):
+    """It sends the frames itself, since the library's way makes a cancel scope for each, and that is dear.
+
+    The library sends the head and the heartbeats, and ends the stream when the reader goes or the server stops.
+    """
+
+    def __init__(self, frames: AsyncIterator[bytes]) -> None:
+        heartbeat = ServerSentEvent(comment="heartbeat", sep="\n")
+        super().__init__(self._pour(frames), ping=HEARTBEAT_SECONDS, ping_message_factory=lambda: heartbeat)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._send_frame = send
+        await super().__call__(scope, receive, send)
+
+    async def _pour(self, frames: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         try:
             async for each in frames:
-                yield each
+                await self._send_frame({"type": "http.response.body", "body": each, "more_body": True})
         except errors.LuffError as error:
             yield b": %b\n\n" % json.dumps(str(error)).encode()
-
-    heartbeat = ServerSentEvent(comment="heartbeat", sep="\n")
-    return EventSourceResponse(until_gone(), ping=HEARTBEAT_SECONDS, ping_message_factory=lambda: heartbeat)
 
 
 def frame(seq: int, data: bytes) -> bytes:

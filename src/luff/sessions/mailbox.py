@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from luff.core import inbox, typed_answers, waiting
 from luff.core.chain import Chain
 from luff.core.conversation import Image, storable
-from luff.core.events import Event, GoalSet, Notice, QuestionAsked, SessionRenamed, When
+from luff.core.events import DELTAS, Event, GoalSet, Notice, QuestionAsked, SessionRenamed, When
 from luff.core.inbox import OutgoingMessage
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
@@ -148,22 +148,24 @@ class Mailbox:
         """Watchers read the journal at their own pace, so none can slow a turn or miss an event."""
         if not isinstance(after, int) or not 0 <= after < 2**63:
             raise UsageError(f"`after` must be an event's seq, or 0 for all, and not {after!r}.")
-        silent = True
-        while True:
-            async for events in self.stored(after):
-                yield events
-                after = events[-1].seq
-            abandoned = until_idle and silent and not await self.store.presence(self.id)
-            if silent:
-                on_silence()
-                await self.summary()  # It may have been deleted.
-            if until_idle and (summary := await self.summary()).seq <= after and (abandoned or not summary.busy):
-                return
-            silent = True
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self.store.probe_seconds):
-                    await self.store.wait(self.id, after)
-                silent = False
+        silent, patience = True, self.store.probe_seconds
+        with contextlib.closing(self.store.watch(self.id)) as watch:
+            while True:
+                is_streaming = False
+                async for events in self.stored(after):
+                    yield events
+                    after, is_streaming = events[-1].seq, isinstance(events[-1], DELTAS)
+                abandoned = until_idle and silent and not await self.store.presence(self.id)
+                if silent:
+                    on_silence()
+                    await self.summary()  # It may have been deleted.
+                may_end = until_idle and (abandoned or not is_streaming)
+                if may_end and (summary := await self.summary()).seq <= after and (abandoned or not summary.busy):
+                    return
+                while text := await watch.wait(after, patience):
+                    yield list(text)
+                    after = text[-1].seq
+                silent = text is None
 
     async def _change(self, id: str, decide: Callable[[Summary, Receipt], list[Event]]) -> Receipt:
         message = inbox.checked_id(id, "message")

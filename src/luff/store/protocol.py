@@ -7,15 +7,25 @@ needs no history and never loses.
 
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from luff.core.events import Event
 from luff.core.receipts import Receipt
 from luff.core.summary import Summary
 from luff.core.waiting import Presence
 from luff.store.search import Search
+from luff.store.watch import Watch
 
 Decide: TypeAlias = Callable[[Summary, Receipt | None], Sequence[Event]]
+
+
+class Text(NamedTuple):
+    """A runner's append of nothing but deltas."""
+
+    session: str
+    deltas: Sequence[Event]
+    after: int
+    epoch: int
 
 
 class Store(Protocol):
@@ -33,6 +43,12 @@ class Store(Protocol):
         its claim in the same transaction.
         """
 
+    async def append_text(self, texts: Sequence[Text]) -> set[str]:
+        """As `append`, for many sessions in one commit. Returns those whose text was stored.
+
+        Whatever stands in one session's way is no error here. Its runner learns of that by an `append` of its own.
+        """
+
     async def record(self, session: str, decide: Decide, message: str | None = None) -> bool:
         """Append what `decide` makes of the session, and of that message's receipt. Returns whether that was anything.
 
@@ -45,8 +61,14 @@ class Store(Protocol):
     async def read(self, session: str, after: int, limit: int = 1000, epoch: int | None = None) -> list[Event]:
         """A runner gives its `epoch`, so that it never takes the calls that its successor starts for its own."""
 
-    async def wait(self, session: str, after: int) -> None:
-        """Return when the journal has grown past `after`, whichever process wrote to it. It may return sooner."""
+    def watch(self, session: str) -> Watch:
+        """For one who waits again and again, and closes it in the end."""
+
+    async def wait(self, session: str, after: int, *, is_runner: bool = False) -> None:
+        """Return when the journal has grown past `after`, whichever process wrote to it. It may return sooner.
+
+        The session's runner need not be woken by its own `append_text`.
+        """
 
     async def summary(self, session: str) -> Summary | None: ...
 

@@ -45,6 +45,14 @@ def project(
     )
 
 
+def project_text(stored_summary: str, deltas: Sequence[Event], now: float) -> tuple[str, list[tuple[str, int, str]]]:
+    """As `project`, for events that change no receipt and start no turn: the summary, and whole rows of `events`."""
+    summary = decode_summary(stored_summary)
+    for event in deltas:
+        summary.stamp(event, now)
+    return msgspec.json.encode(summary).decode(), [(summary.id, event.seq, event.to_json()) for event in deltas]
+
+
 def folder_in(files: Path, session: str) -> Path:
     # Ids differ in case, and hold colons; file names cannot always.
     return files / hashlib.sha256(session.encode()).hexdigest()[:16]

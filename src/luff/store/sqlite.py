@@ -30,10 +30,10 @@ from luff.core.summary import Summary
 from luff.core.waiting import Presence
 from luff.errors import StoreError
 from luff.store import rows, schema
-from luff.store.protocol import Decide
+from luff.store.protocol import Decide, Text
 from luff.store.rows import decode_receipt, decode_summary
 from luff.store.search import Search, in_any_case, roughly
-from luff.store.watch import Waiters
+from luff.store.watch import Watch, Watches
 from luff.system import Lock, private_folder
 
 T = TypeVar("T")
@@ -42,6 +42,9 @@ POLL_SECONDS = 0.01
 BUSY_SECONDS = 30
 PROBES_AT_ONCE = 20
 LOG_BYTES = 4 * 1024 * 1024  # A longer write-ahead log is checkpointed, and cut back to this when it starts afresh.
+# A process that runs many sessions lets the log grow longer. Each stream writes the same two pages again and again,
+# and a checkpoint copies only their last version.
+LOG_BYTES_FOR_EACH_SESSION = 32 * 1024
 
 # A NUL would end the text, so it is replaced. The LIMIT makes SQLite take the text out only once.
 _HAS_WORD = r"""(
@@ -67,7 +70,7 @@ class SQLiteStore:
         self._files = path.with_name(f"{path.name}-files")
         self._log = path.with_name(f"{path.name}-wal")
         self._locks: dict[str, Lock] = {}
-        self._waiters = Waiters()
+        self._watches = Watches(self._start_polling)
         self._poller: asyncio.TimerHandle | None = None
         self._data_version = self._change = 0
         self._syncs: bool | None = None
@@ -88,7 +91,7 @@ class SQLiteStore:
     def close(self) -> None:
         if self._poller:
             self._poller.cancel()
-        self._waiters.wake_all()
+        self._watches.wake_all()
         for session in list(self._locks):
             self.abandon(session)
         self._db.close()
@@ -119,8 +122,32 @@ class SQLiteStore:
 
         appended = await self._write(work, sync=must_sync(events))
         if appended and events:
-            self._waiters.wake(session, after + len(events))
+            self._watches.wake(session, after + len(events))
         return appended
+
+    async def append_text(self, texts: Sequence[Text]) -> set[str]:
+        def work() -> list[Text]:
+            now, change, stored = time.time(), self._next_change(), list[Text]()
+            added, summaries = list[tuple[str, int, str]](), list[tuple[int, int, str, str]]()
+            query = "SELECT summary FROM sessions WHERE id = ? AND seq = ? AND epoch = ?"
+            for text in texts:
+                row = self._db.execute(query, (text.session, text.after, text.epoch)).fetchone()
+                if row and text.session in self._locks:
+                    summary, events = rows.project_text(row[0], text.deltas, now)
+                    added += events
+                    summaries.append((text.after + len(events), change + len(stored), summary, text.session))
+                    stored.append(text)
+            self._db.executemany("INSERT INTO events VALUES (?, ?, ?)", added)
+            self._db.executemany("UPDATE sessions SET seq = ?, change = ?, summary = ? WHERE id = ?", summaries)
+            return stored
+
+        try:
+            stored = await self._write(work)
+        except StoreError:  # Nothing was stored, and the fault may be that of one session.
+            return set()
+        for text in stored:
+            self._watches.wake(text.session, text.deltas[-1].seq, text.deltas)
+        return {text.session for text in stored}
 
     async def record(self, session: str, decide: Decide, message: str | None = None) -> bool:
         def work() -> Sequence[Event]:
@@ -132,7 +159,7 @@ class SQLiteStore:
             return events
 
         if events := await self._write(work, sync=True):
-            self._waiters.wake(session, events[-1].seq)
+            self._watches.wake(session, events[-1].seq)
         return bool(events)
 
     async def restore(self, events: Sequence[Event]) -> bool:
@@ -252,29 +279,39 @@ class SQLiteStore:
     async def queue_depths(self) -> dict[str, int]:
         return {}
 
-    async def wait(self, session: str, after: int) -> None:
-        with self._waiters.one(session, after) as waiter:
-            if not self._poller:
-                self._change = await self._attempt(self._last_change)
-                self._poller = self._poller or asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll)
+    def watch(self, session: str) -> Watch:
+        return self._watches.open(session)
+
+    async def wait(self, session: str, after: int, *, is_runner: bool = False) -> None:
+        with contextlib.closing(self._watches.open(session, is_runner=is_runner)) as watch:
+            await watch.start()
             if await self._attempt(lambda: self._last_seq(session)) <= after:
-                await waiter
+                await watch.wait(after)
+
+    async def _start_polling(self) -> None:
+        if not self._poller:
+            change = await self._attempt(self._last_change)
+            if not self._poller:
+                self._change, self._poller = change, asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll)
 
     def _poll(self) -> None:
         """Notice other processes' writes. `data_version` changes with each, and costs microseconds to read."""
-        self._poller = asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll) if self._waiters else None
+        self._poller = asyncio.get_running_loop().call_later(POLL_SECONDS, self._poll) if self._watches else None
         try:
             if (version := self._db.execute("PRAGMA data_version").fetchone()[0]) != self._data_version:
                 query = "SELECT id, seq, change FROM sessions WHERE change > ? ORDER BY change"
                 for session, seq, change in self._db.execute(query, (self._change,)).fetchall():
-                    self._waiters.wake(session, seq)
+                    self._watches.wake(session, seq)
                     self._change = change
                 self._data_version = version
         except sqlite3.Error:
-            self._waiters.wake_all()  # Each waiter then meets the error when it reads.
+            self._watches.wake_all()  # Each watcher then meets the error when it reads.
 
     def _last_change(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(change), 0) FROM sessions").fetchone()[0])
+
+    def _next_change(self) -> int:
+        return max(self._last_change() + 1, time.time_ns())  # The clock keeps it rising if the last one is deleted.
 
     def _unlocked(self, sessions: list[tuple[str, str]]) -> dict[str, str]:
         free = {}
@@ -297,6 +334,7 @@ class SQLiteStore:
         self._db.execute("PRAGMA wal_autocheckpoint = 0")
         self._db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
         self._db.execute("PRAGMA secure_delete = ON")  # A deleted session's text does not stay in free pages.
+        self._db.execute("PRAGMA cache_size = -16384")  # In KiB, at most. Each session that streams uses two pages.
         return version
 
     def _insert(self, summary: Summary, events: Sequence[Event], now: float | None) -> None:
@@ -310,8 +348,7 @@ class SQLiteStore:
             )
         for turn, seq in added.turns:
             self._db.execute("INSERT INTO turns VALUES (?, ?, ?)", (turn, summary.id, seq))
-        change = max(self._last_change() + 1, time.time_ns())  # The clock keeps it rising if the last one is deleted.
-        row = summary.id, summary.workspace, summary.owner, summary.seq, summary.busy, change
+        row = summary.id, summary.workspace, summary.owner, summary.seq, summary.busy, self._next_change()
         self._db.execute(
             "INSERT INTO sessions (id, workspace, owner, seq, busy, change, summary) VALUES (?, ?, ?, ?, ?, ?, ?)"
             " ON CONFLICT (id) DO UPDATE"
@@ -358,7 +395,9 @@ class SQLiteStore:
         A FULL checkpoint would not do: when it cannot get the lock for writing, it goes on without it.
         """
         with contextlib.suppress(sqlite3.Error, OSError):
-            if self._log.stat().st_size > LOG_BYTES:
+            limit = max(LOG_BYTES, LOG_BYTES_FOR_EACH_SESSION * len(self._locks))
+            if self._log.stat().st_size > limit:
+                self._db.execute(f"PRAGMA journal_size_limit = {limit}")
                 with contextlib.closing(sqlite3.connect(self.path, timeout=0, isolation_level=None)) as guard:
                     guard.execute("BEGIN IMMEDIATE")
                     self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

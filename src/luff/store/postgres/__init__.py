@@ -7,6 +7,7 @@ Every commit is synced. Other processes outlive a crash of the database, and mus
 """
 
 import asyncio
+import contextlib
 import functools
 import os
 import time
@@ -28,10 +29,11 @@ from luff.store.postgres import jobs, schema
 from luff.store.postgres.connections import Connection
 from luff.store.postgres.database import RUNNER_SECONDS, SENDER_SECONDS, Database
 from luff.store.postgres.listener import Listener
-from luff.store.protocol import Decide
+from luff.store.postgres.text import TextWrite
+from luff.store.protocol import Decide, Text
 from luff.store.rows import Rows, decode_receipt, decode_summary
 from luff.store.search import Search, in_any_case
-from luff.store.watch import Waiters
+from luff.store.watch import Watch, Watches
 
 T = TypeVar("T")
 
@@ -102,7 +104,7 @@ class PostgresStore:
         self._claims: dict[str, _Claim] = {}
         self._claiming: set[str] = set()
         self._abandoned: set[tuple[str, int]] = set()
-        self._waiters = Waiters()
+        self._watches = Watches(self.listener.start)
 
     @classmethod
     async def open(cls, url: str) -> "PostgresStore":
@@ -117,7 +119,7 @@ class PostgresStore:
     def close(self) -> None:
         self.listener.close()
         self.database.close()
-        self._waiters.wake_all()
+        self._watches.wake_all()
 
     def folder(self, session: str) -> Path:
         return rows.folder_in(self._files, session)
@@ -163,6 +165,21 @@ class PostgresStore:
             self._claims.pop(session, None)
         self._heard(session, after + len(events))
         return True
+
+    async def append_text(self, texts: Sequence[Text]) -> set[str]:
+        known = {}  # the texts whose sessions this process was the last to write to, with the claims
+        for text in texts:
+            if (claim := self._claims.get(text.session)) and claim.summary[0] == text.after:
+                known[text.session] = text, claim
+        if not known:
+            return set()
+        write = TextWrite([(text, claim.summary[1]) for text, claim in known.values()], self.listener.holder)
+        stored = await self.database.run(write.attempt, RUNNER_SECONDS)
+        for session in stored:
+            (text, claim), part = known[session], write.parts[session]
+            claim.summary = part.seq, part.summary
+            self._heard(session, part.seq, text.deltas)
+        return stored
 
     async def record(self, session: str, decide: Decide, message: str | None = None) -> bool:
         def work(db: Connection) -> Sequence[Event]:
@@ -235,9 +252,12 @@ class PostgresStore:
 
         return await self.database.run(work, SENDER_SECONDS if epoch is None else RUNNER_SECONDS)
 
-    async def wait(self, session: str, after: int) -> None:
-        await self.listener.start()
-        with self._waiters.one(session, after) as waiter:
+    def watch(self, session: str) -> Watch:
+        return self._watches.open(session)
+
+    async def wait(self, session: str, after: int, *, is_runner: bool = False) -> None:
+        with contextlib.closing(self._watches.open(session, is_runner=is_runner)) as watch:
+            await watch.start()
             claim = self._claims.get(session)
             if (seq := claim.heard if claim else None) is None:
                 if claim:
@@ -246,7 +266,7 @@ class PostgresStore:
                 seq = await self.database.run(lambda db: self._row(db, session, None)[0], patience)
                 self._heard(session, seq)
             if seq <= after:
-                await waiter
+                await watch.wait(after)
 
     async def summary(self, session: str) -> Summary | None:
         found = await self._select(decode_summary, "SELECT summary FROM sessions WHERE id = %(id)s", id=session)
@@ -366,15 +386,15 @@ class PostgresStore:
             db.execute(statement, [session, epoch, self.listener.holder])
             self._abandoned.discard((session, epoch))
 
-    def _heard(self, session: str, seq: float) -> None:
+    def _heard(self, session: str, seq: float, text: Sequence[Event] = ()) -> None:
         if (claim := self._claims.get(session)) and claim.heard is not None:
             claim.heard = max(claim.heard, seq) if seq < float("inf") else None
-        self._waiters.wake(session, seq)
+        self._watches.wake(session, seq, text)
 
     def _doubt(self) -> None:
         for claim in self._claims.values():
             claim.heard = None
-        self._waiters.wake_all()
+        self._watches.wake_all()
 
     def _row(self, db: Connection, session: str, epoch: int | None) -> tuple[int, str]:
         query = "SELECT seq, summary, epoch, holder FROM sessions WHERE id = %s"
