@@ -1,14 +1,17 @@
-"""Servers and workers on PostgreSQL: a takeover, the latency of a steer, steps a second, and writes for each step.
+"""Servers and workers on PostgreSQL: a takeover, the latency of a steer, many streams, and what steps cost.
 
 Run it with: .venv/bin/python benchmarks/cluster.py
 
+With any flag of `benchmarks/server.py`, it measures that one load of streams and nothing else.
 PostgreSQL, which syncs every commit, and all the processes are on this machine.
 """
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import json
+import math
 import random
 import statistics
 import subprocess
@@ -16,8 +19,9 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 from harness import chunk, provider, tool_call
-from server import Streams, begin, post, server
+from server import CROWD_COLUMNS, Load, Streams, begin, crowd, finish, load_from_flags, post, print_head, server
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from postgres import Postgres, query
@@ -26,10 +30,10 @@ TAKEOVERS, STEERS, SESSIONS, SECONDS = 5, 300, 20, 20
 
 
 @contextlib.asynccontextmanager
-async def cluster(postgres, respond):
+async def cluster(postgres, respond, keep_bodies=False):
     """Yields a client, the provider's arrivals, a function that starts a worker, and the store's URL."""
     url, started = postgres.database(), []
-    async with provider(respond) as (folder, environment, arrivals):
+    async with provider(respond, keep_bodies) as (folder, environment, arrivals):
         settings = json.loads((folder / "settings.json").read_text()) | {"store": url}
         (folder / "settings.json").write_text(json.dumps(settings))
         (work := folder / "work").mkdir()
@@ -50,6 +54,15 @@ async def cluster(postgres, respond):
                 with contextlib.suppress(ProcessLookupError):
                     process.kill()
                 await process.communicate()
+
+
+@contextlib.asynccontextmanager
+async def on_postgres(postgres, load, respond):
+    """As `server.on_sqlite`. PostgreSQL's own processes are not among Luff's."""
+    async with cluster(postgres, respond, keep_bodies=True) as (client, arrivals, worker, _):
+        for _ in range(load.workers):
+            await worker("--concurrency", str(math.ceil(load.sessions / load.workers)))
+        yield client, psutil.Process().children, arrivals
 
 
 async def start(client):
@@ -86,8 +99,7 @@ async def latency(postgres, count):
             sent = time.perf_counter()
             await post(client, f"sessions/{list(sessions)[number % count]}/messages", text="steer", when="now")
             times.append(((await arrivals.get())[0] - sent) * 1000)
-        streams.over.set()
-        await asyncio.gather(clock, *sessions.values())
+        await finish(streams, clock, sessions)
     p95 = statistics.quantiles(times, n=20)[-1]
     print(f"A now steer, among {count} streaming sessions: median {statistics.median(times):.1f} ms, p95 {p95:.1f} ms")
 
@@ -118,8 +130,12 @@ async def throughput(postgres, workers):
     print(f"| {workers} | {rate:.0f} | {commits:.1f} | {events:.1f} | {size / 1000:.1f} | {log / 1000:.1f} |")
 
 
-async def main():
+async def main(load):
     with contextlib.closing(Postgres(durable=True)) as postgres:
+        print_head(CROWD_COLUMNS)
+        await crowd(load or Load(sessions=200), functools.partial(on_postgres, postgres))
+        if load:
+            return
         await takeover(postgres)
         await latency(postgres, 10)
         print("| Workers | Steps a second | Commits a step | Events | Their kB | kB of WAL |\n" + "|---" * 6 + "|")
@@ -128,4 +144,4 @@ async def main():
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(main(load_from_flags()))
