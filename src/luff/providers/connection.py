@@ -61,13 +61,14 @@ class Connection(asyncio.Protocol):
         self.has_answered = False
         fields = [(name.encode(), value.strip().encode(errors="replace")) for name, value in headers.items()]
         try:
-            parts = [self._http.send(h11.Request(method=method, target=target, headers=fields))]
+            head = self._http.send(h11.Request(method=method, target=target, headers=fields))
         except h11.LocalProtocolError:  # Its message would quote the key.
             raise ValueError("a key or a header holds a line break or a control character") from None
-        for piece in body:
-            parts += self._http.send_with_data_passthrough(h11.Data(piece)) or []
+        pieces = [self._http.send(h11.Data(piece)) for piece in body]
         self._http.send(h11.EndOfMessage())
-        self._transport.write(b"".join(parts))
+        for data in (b"".join([head, *pieces[:1]]), *pieces[1:]):  # A long history is not copied into one.
+            if not self._transport.is_closing():
+                self._transport.write(data)
         while not isinstance(event := self._next_event(), h11.Response):
             if event is h11.NEED_DATA:
                 await self._more()
