@@ -55,7 +55,7 @@ def unmarked_notice(event: Event) -> str | None:
         case ev.SessionPaused(rewinding=""):
             return f"Paused. Go on with: luff resume --session {event.session}"
         case ev.SessionPaused():
-            return "Stopping, to rewind."
+            return "Holding still for a rewind."
         case ev.SessionResumed(from_pause=True):
             return "Going on."
         case ev.SessionRenamed():

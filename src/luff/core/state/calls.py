@@ -57,8 +57,12 @@ class Job(Struct):
 
     @property
     def is_interactive(self) -> bool:
-        """A model may write "true" for true."""
-        return self.call.name == "shell" and str(self.call.arguments.get("interactive")).lower() in ("true", "1")
+        return is_interactive(self.call)
+
+
+def is_interactive(call: Call) -> bool:
+    """A model may write "true" for true."""
+    return call.name == "shell" and str(call.arguments.get("interactive")).lower() in ("true", "1")
 
 
 class Calls(Struct):

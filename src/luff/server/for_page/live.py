@@ -8,6 +8,7 @@ from luff.core import attached
 from luff.core import events as ev
 from luff.core.conversation import Call
 from luff.core.receipts import Receipt
+from luff.core.state.calls import is_interactive
 from luff.core.summary import Summary
 from luff.core.text import one_line
 from luff.presentation.calls import label
@@ -73,8 +74,12 @@ def _waiting(receipt: Receipt, summary: Summary) -> dict[str, Any]:
 
 
 def _named(call: Call) -> dict[str, Any]:
-    is_interactive = call.arguments.get("interactive") is True
-    return {"id": call.id, "name": call.name, "label": label(call.name, call.arguments), "interactive": is_interactive}
+    return {
+        "id": call.id,
+        "name": call.name,
+        "label": label(call.name, call.arguments),
+        "interactive": is_interactive(call),
+    }
 
 
 def _lost_limit(agent: Agent, ending: ev.TurnEnded | None, summary: Summary) -> dict[str, Any] | None:

@@ -146,7 +146,7 @@ async def get_timeline(session: TheSession, outlines: TheOutlines) -> Response:
 async def get_context(agent: TheAgent, session: TheSession, outlines: TheOutlines) -> Response:
     outline = await outlines.of(session)
     main = outline.state.main
-    size = main.request.window or agent.models.directory.facts(main.route.upcoming).window
+    size = main.request.window or agent.models.directory.facts(main.route.upcoming).working_window
     return reply({"parts": window.contents(main, size), "refreshes": outline.refreshes})
 
 
