@@ -12,6 +12,7 @@ class Way(NamedTuple):
 
     before: tuple[str, ...]
     after: tuple[str, ...]
+    proof: str = ""  # What the screen shows if a slash command among them was taken as one.
 
     def __str__(self):
         names = {"Escape": "Esc", "C-p": "Ctrl+P", "C-x": "Ctrl+X", "C-s": "Ctrl+S"}
@@ -86,8 +87,8 @@ CLAUDE_NOW = Way(before=(), after=("Enter", "C-x", "C-s"))
 OPENCODE_ESCAPE_FIRST = Way(before=("Escape", "Escape"), after=("Enter",))
 OPENCODE_ESCAPE_LAST = Way(before=(), after=("Escape", "Escape", "Enter"))
 # In codex a command outlasts Esc, and /stop ends it.
-CODEX_STOP_FIRST = Way(before=("Escape", "/stop", "Enter"), after=("Enter",))
-CODEX_STOP_LAST = Way(before=(), after=("Enter", "/stop", "Enter"))
+CODEX_STOP_FIRST = Way(before=("Escape", "/stop", "Enter"), after=("Enter",), proof="Stopping all background")
+CODEX_STOP_LAST = Way(before=(), after=("Enter", "/stop", "Enter"), proof="Stopping all background")
 
 KEYS = {
     "luff": Keys(

@@ -39,6 +39,7 @@ def correct(trial, screen, scene, way, seconds):
     time.sleep(scenes.STEP_SECONDS / 2)  # The model is still answering, so it has not stopped anything itself.
     generated = len(list(trial.work.glob("wrong-generated-*")))
     is_killed = 0 < generated < scenes.COMMAND_SECONDS and not scenes.running_generator(trial.work)
+    screen.shows(way.proof, 5)
     screen.shows(scenes.ANSWER)
     expect("the agent never came to rest", lambda: _is_at_rest(trial))
     changes = [_written(file) for file in trial.work.glob("wrong-*")]
