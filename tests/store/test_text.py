@@ -88,6 +88,20 @@ async def test_a_watch_hears_of_text_in_any_process_and_has_it_at_hand_only_if_t
         assert await here.wait(4, 20) == ()
 
 
+async def test_reads_at_once_each_get_their_own_whatever_becomes_of_the_others(connect, location):
+    store = await connect()
+    await store.append_text(await running(store, "s", "t", "spoiled"))
+    execute(location, "UPDATE events SET event = 'spoiled' WHERE session = 'spoiled'")
+    reads = ("s", 0, 9), ("spoiled", 0, 9), ("s", 1, 2), ("none", 0, 9), ("t", 3, 9)
+    left, spoiled, *others = [asyncio.create_task(store.read(*each)) for each in reads]
+    await asyncio.sleep(0)
+    left.cancel()
+    with pytest.raises(luff.StoreError):
+        await spoiled
+    found = [[(event.session, event.seq) for event in await each] for each in others]
+    assert found == [[("s", 2), ("s", 3)], [], [("t", 4)]]
+
+
 @on_postgres
 async def test_a_session_that_a_frozen_sender_has_locked_holds_up_no_other(connect, location):
     store = await connect()

@@ -29,6 +29,7 @@ from luff.store.postgres import jobs, schema
 from luff.store.postgres.connections import Connection
 from luff.store.postgres.database import RUNNER_SECONDS, SENDER_SECONDS, Database
 from luff.store.postgres.listener import Listener
+from luff.store.postgres.reads import SharedReads
 from luff.store.postgres.text import TextWrite
 from luff.store.protocol import Decide, Text
 from luff.store.rows import Rows, decode_receipt, decode_summary
@@ -101,6 +102,7 @@ class PostgresStore:
         }
         self.database, self._files = Database(url), luff_home() / "files"
         self.listener = Listener(self.database, self._heard, self._doubt, self._release_abandoned)
+        self._reads = SharedReads(self.database)
         self._claims: dict[str, _Claim] = {}
         self._claiming: set[str] = set()
         self._abandoned: set[tuple[str, int]] = set()
@@ -243,14 +245,16 @@ class PostgresStore:
         return await self.database.run(work)
 
     async def read(self, session: str, after: int, limit: int = 1000, epoch: int | None = None) -> list[Event]:
+        if epoch is None:
+            return await self._reads.read(session, after, limit)
+
         def work(db: Connection) -> list[Event]:
             query = "SELECT event FROM events WHERE session = %s AND seq > %s::bigint ORDER BY seq LIMIT %s"
             found = db.execute(query, [session, after, limit]).fetchall()
-            if epoch is not None:  # Afterwards, since a successor claims before it writes.
-                self._row(db, session, epoch)
+            self._row(db, session, epoch)  # Afterwards, since a successor claims before it writes.
             return [decode_event(event) for (event,) in found]
 
-        return await self.database.run(work, SENDER_SECONDS if epoch is None else RUNNER_SECONDS)
+        return await self.database.run(work, RUNNER_SECONDS)
 
     def watch(self, session: str) -> Watch:
         return self._watches.open(session)

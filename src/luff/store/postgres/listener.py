@@ -77,8 +77,15 @@ class Listener:
                 db.execute("SELECT")
                 rechecked = time.monotonic()
                 loop.call_soon_threadsafe(self._on_doubt)
-            for notification in db.notifies(timeout=TICK_SECONDS):
-                session, _, seq = notification.payload.partition(" ")
-                loop.call_soon_threadsafe(self._on_write, session, int(seq) if seq.isdecimal() else float("inf"))
+            # It stops after the first, but gives all that came with that one.
+            if payloads := [each.payload for each in db.notifies(timeout=TICK_SECONDS, stop_after=1)]:
+                loop.call_soon_threadsafe(self._tell, payloads)
             self._on_tick(db)
         db.execute("SELECT pg_advisory_unlock_all()")
+
+    def _tell(self, payloads: list[str]) -> None:
+        for payload in payloads:
+            session, _, rest = payload.partition(" ")
+            seq, _, writer = rest.partition(" ")
+            if writer != str(self.holder):
+                self._on_write(session, int(seq) if seq.isdecimal() else float("inf"))

@@ -2,6 +2,8 @@
 
 Each session's part is conditional, as any append of a runner's is. A row that somebody has locked is passed over, so
 that one frozen sender does not hold up the text of all, and no two statements can wait for each other.
+
+Its notifications name their writer, which then passes over its own.
 """
 
 import time
@@ -30,7 +32,7 @@ _WRITE = """
         FROM free WHERE sessions.id = free.id
     ),
     added AS (INSERT INTO events SELECT id, (r->>1)::bigint, r->>2 FROM free, json_array_elements(free.events) r)
-    SELECT id, pg_notify('luff', id || ' ' || seq) FROM free"""
+    SELECT id, pg_notify('luff', id || ' ' || seq || ' ' || %(me)s) FROM free"""
 _STORED = """
     SELECT session FROM json_array_elements(%s::json) r
     JOIN events ON session = r->>0 AND seq = (r->>1)::bigint AND event = r->>2"""
