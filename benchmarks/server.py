@@ -271,7 +271,7 @@ async def main(load):
     if load:
         await crowd(load)
         return
-    for sessions, workers in ((100, 1), (500, 1), (1000, 1), (1000, 2)):
+    for sessions, workers in ((100, 1), (500, 1), (750, 1), (1000, 1), (1000, 2)):
         await crowd(Load(sessions, workers))
     await latency(50)
     await idle()
