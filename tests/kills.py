@@ -1,94 +1,65 @@
-"""Real `luff` processes, killed at random moments while they work and are steered.
+"""Kill real `luff` processes while they work, scan, are paused or take changes back. Each session is killed ten times.
 
-.venv/bin/python tests/kills.py 500
+.venv/bin/python tests/kills.py 1000
+.venv/bin/python tests/kills.py 10 --first 37
+
+A seed decides what the kills aim at. Where they fall depends on the machine, and is counted from what each one finds.
+The totals so far are printed after each session.
 """
 
+import argparse
 import asyncio
 import collections
 import contextlib
-import itertools
 import json
+import multiprocessing
 import os
 import random
-import re
-import sqlite3
-import subprocess
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
-import psutil
-from support import Command, assert_each_extends_the_last, eventually, everything
+from killing.session import KILLS, random_plan, survives
+from support import Command
 
-from luff.testing import LoopbackProvider, call
-
-KILLS_A_SESSION = 10
-FLAGS = "-p", "--approval-mode", "yolo", "--input-format", "stream-json", "-o", "stream-json"
+from luff.testing import LoopbackProvider
 
 
-async def survives(luff, kills, choose):
-    """Raises if a promise is broken. Returns how many messages and commands there were, and where the kills fell."""
-    numbers, unconfirmed, sent, counts, is_over = itertools.count(), {}, [], collections.Counter(), False
-
-    def reply(request):
-        command = call("shell", command=f"echo {next(numbers)} >> ran; sleep {choose.choice([0, 0.05, 0.2])}")
-        return "done" if is_over else ["word " * 50, command]
-
-    async def steer(run):
-        """As a client should: what got no receipt is sent again under its id."""
-        for message in list(unconfirmed.values()):
-            run.send(**message)
-        for _ in range(100 * (not is_over)):
-            sent.append(id := f"m{len(sent)}")
-            unconfirmed[id] = {
-                "type": "send",
-                "id": id,
-                "text": f"<<{id}>>",
-                "when": choose.choice(["now", "next", "batch"]),
-            }
-            run.send(**unconfirmed[id])
-            await asyncio.sleep(choose.uniform(0.05, 0.3))
-
-    provider = luff.script(itertools.repeat(reply))
-    await luff(*FLAGS, "--session-id", "s")
-    for _ in range(kills):
-        run = await luff.start(*FLAGS, "-r", "s", stdin=subprocess.PIPE)
-        steering = asyncio.create_task(steer(run))
-        await asyncio.sleep(choose.uniform(0.2, 1.0))
-        steering.cancel()
-        run.process.kill()
-        events = [json.loads(line) for line in (await run.process.communicate(b""))[0].split(b"\n")[:-1]]
-        for event in events:
-            unconfirmed.pop(event.get("id") if event["type"] == "message.accepted" else None, None)
-        counts["kills after a runner had begun" if events else "kills during the launch"] += 1
-    is_over = True
-    await steer(run := await luff.start(*FLAGS, "-r", "s", stdin=subprocess.PIPE))
-    run.send(type="resume")
-    assert (await run.done(b"")).code == 0
-
-    last = everything(provider.requests[-1])
-    assert sorted(re.findall(r"<<(m\d+)>>", last)) == sorted(sent)
-    ran = path.read_text().split() if (path := luff.workspace / "ran").exists() else []
-    assert len(ran) == len(set(ran)) and provider.rejections == []
-    assert_each_extends_the_last(provider.requests)
-    with contextlib.closing(sqlite3.connect(luff.home / "sessions.db")) as store:
-        assert store.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    await eventually(lambda: not any(it.info["cwd"] == str(luff.workspace) for it in psutil.process_iter(["cwd"])))
-    return counts + collections.Counter(
-        messages=len(sent), commands=len(ran), outcomes_unknown=last.count("Outcome unknown")
-    )
+async def session(seed):
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
+        folder, choose = Path(name).resolve(), random.Random(seed)
+        os.environ |= {"LUFF_HOME": str(folder / "home"), "PYTHONDONTWRITEBYTECODE": ""}
+        (folder / "work").mkdir()
+        luff = Command(folder / "work", folder / "home", lambda steps: stack.enter_context(LoopbackProvider(steps)))
+        try:
+            return await survives(luff, choose, *random_plan(choose))
+        finally:
+            await luff.close()
 
 
-async def main(kills):
-    totals = collections.Counter()
-    for seed in range(kills // KILLS_A_SESSION):
-        with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-            os.environ |= {"LUFF_HOME": f"{name}/home", "PYTHONDONTWRITEBYTECODE": ""}
-            (workspace := Path(name).resolve() / "work").mkdir()
-            luff = Command(workspace, Path(name) / "home", lambda steps: stack.enter_context(LoopbackProvider(steps)))
-            totals += await survives(luff, KILLS_A_SESSION, random.Random(seed))
-    print("Every promise held.", dict(totals))
+def judged(seed):
+    try:
+        return asyncio.run(session(seed))
+    except Exception:
+        print(f"Seed {seed} failed: {traceback.format_exc()}", flush=True)
+        return {"failed": 1}
+
+
+def run(seeds, processes):
+    totals = collections.Counter(failed=0)
+    with multiprocessing.Pool(processes) as pool:
+        for seed, counts in zip(seeds, pool.imap(judged, seeds), strict=True):
+            totals.update(counts, sessions=1)
+            print(f"Seeds {seeds[0]} to {seed}:", json.dumps(totals, sort_keys=True), flush=True)
+    print(f"{totals['failed']} of {totals['sessions']} sessions failed.")
+    return bool(totals["failed"])
 
 
 if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1])))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("kills", type=int)
+    parser.add_argument("--first", type=int, default=0, help="the seed of the first session")
+    parser.add_argument("--processes", type=int, help="how many sessions run at once; by default, one for each core")
+    given = parser.parse_args()
+    sys.exit(run(range(given.first, given.first + given.kills // KILLS), given.processes))

@@ -4,7 +4,7 @@ import math
 import random
 
 import pytest
-from kills import survives
+from killing.session import survives
 from msgspec.structs import replace
 from simulation.promises import broken
 from simulation.world import history
@@ -53,8 +53,9 @@ def test_a_seed_replays_exactly():
 
 
 @posix_only
-async def test_real_processes_survive_sigkill_at_random_moments(luff):
-    assert (await survives(luff, 6, random.Random(0)))["messages"] > 0
+async def test_real_processes_survive_sigkill_in_a_snapshot_a_pause_and_a_restore(luff):
+    counts = await survives(luff, random.Random(0), ["snapshot", "pause", "work"], [{"kind": "rewind"}])
+    assert all(counts[each] for each in ("in a snapshot", "in a pause", "in a restore", "messages"))
 
 
 def drops_all_but_the_last_message(patch):
