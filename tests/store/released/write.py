@@ -1,9 +1,13 @@
-"""Write the fixture of this version's format: a store with every type of event, and its export.
+"""Write the fixture of this version's format: a store with every type of event, its files, and its export.
 
-Run it once for each new format, and never for an old one: .venv/bin/python tests/store/released/write.py
+Run it once for each new format, and never for an old one:
+
+.venv/bin/python tests/store/released/write.py sqlite
+.venv/bin/python tests/store/released/write.py postgres
 """
 
 import asyncio
+import contextlib
 import os
 import shutil
 import subprocess
@@ -12,10 +16,16 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
+from postgres import Postgres, programs
 from support import PNG, SPENT, THROTTLED, Cast, Rig, Tools, as_anthropic, eventually, last, leave_open
 
 import luff
+from luff.core.events import FileChange
 from luff.routing import caching
+from luff.sessions import recovery
+from luff.settings import trust
+from luff.snapshots import objects
+from luff.store.postgres.schema import MIGRATIONS as POSTGRES_MIGRATIONS
 from luff.store.schema import MIGRATIONS
 from luff.testing import Gate, LoopbackProvider, ScriptedModel, Think, call
 
@@ -185,21 +195,53 @@ async def apart():
     await rig.close()
 
 
-def main():
-    target = Path(__file__).with_name(f"format-{len(MIGRATIONS)}")
-    target.mkdir()
+async def packed():
+    """Large versions in a pack, and an undo of which Luff has died in the middle."""
+    objects.LARGE_BYTES, objects.UNPACKED_BYTES = 100, 0
+    rig = await rig_for(
+        "packed", [call("shell", command="seq 200 > e.txt; seq 300 > f.txt"), "Made."], approval_mode="yolo"
+    )
+    await rig.session.run("The packed task")
+    past = await rig.session._past()
+    await rig.close()
+    past.objects.pack()
+    made = [change.file for change in past.ledger.standing]
+    recovery.mark(past, "unrecorded", [FileChange(each.path, each.after, each.before) for each in made])
+
+
+def dump(url):
+    """Luff's own tables. Procrastinate's are built again from the steps that `migrations` names."""
+    options = ["--exclude-table=luff.procrastinate_*", "--table=luff.*", "--inserts", "--no-owner", "--no-comments"]
+    lines = subprocess.check_output([programs() / "pg_dump", *options, url]).split(b"\n")
+    return b"".join(line + b"\n" for line in lines if line and not line.startswith((b"--", b"\\")))
+
+
+def write(name, scenes, url=None):
+    (target := Path(__file__).with_name(name)).mkdir()
     WORKSPACE.mkdir()
     (WORKSPACE / "b.txt").write_text("What an undo would put back.\n")
     with tempfile.TemporaryDirectory() as home:
         os.environ["LUFF_HOME"] = home
-        for scene in (everyday, outage, crashed, braked, rewound, daily, thrifty, apart):
+        OPTIONS["store"] = url
+        trust.decide(WORKSPACE / ".luff" / "settings.json", b"{}", trusted=True)
+        for scene in scenes:
             asyncio.run(scene())
-        (target / "export.jsonl").write_bytes(
-            subprocess.check_output([sys.executable, "-m", "luff", "sessions", "export", "--all"])
-        )
-        shutil.copytree(home, target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.lock", "snapshots"))
+        export = [sys.executable, "-m", "luff", "sessions", "export", "--all", *(["--store", url] if url else [])]
+        (target / "export.jsonl").write_bytes(subprocess.check_output(export))
+        if url:
+            (target / "dump.sql").write_bytes(dump(url))
+        shutil.copytree(home, target, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.lock", "lock"))
     shutil.rmtree(WORKSPACE)
 
 
+def main(kind):
+    scenes = (everyday, outage, crashed, braked, rewound, daily, thrifty, apart, packed)
+    if kind == "sqlite":
+        write(f"format-{len(MIGRATIONS)}", scenes)
+    else:
+        with contextlib.closing(Postgres()) as server:
+            write(f"postgres-{len(POSTGRES_MIGRATIONS)}", scenes, server.database())
+
+
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])
