@@ -57,5 +57,5 @@ def _entry(line: bytes) -> Entry | None:
     try:
         value = json.loads(line)
         return Entry(value) if isinstance(value, str) else msgspec.convert(value, Entry)
-    except (ValueError, msgspec.ValidationError):
+    except (ValueError, RecursionError, msgspec.ValidationError):
         return None

@@ -6,6 +6,11 @@ from pathlib import PurePath
 
 from luff.tools.script import Script, Word, parse
 
+# Any word may begin the command that a wrapper runs, so the ways to read a command grow as the square of its length.
+# What lies beyond these limits is unknown.
+MAX_WRAPPED_WORDS = 30_000  # in all the readings of one command
+MAX_SKIPPED_WORDS = 100  # between a program and its subcommand
+
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
 # Programs that run a command given in their arguments: as further words, or as one string.
 _WRAPPERS = _SHELLS | {
@@ -83,12 +88,15 @@ def _would_stand_for_a_risk(pattern: str, words: list[str]) -> bool:
 
 def without_timing(words: list[Word]) -> list[Word]:
     """The command itself, behind `time` or `timeout 5`."""
-    texts = [word.text for word in words]
-    if texts[:1] == ["time"] and texts[1:] and not texts[1].startswith("-"):
-        return without_timing(words[1:])
-    if texts[:1] == ["timeout"] and texts[2:] and re.fullmatch(r"[\d.]+[smh]?", texts[1]):
-        return without_timing(words[2:])
-    return words
+    start = 0
+    while True:
+        match [word.text for word in words[start : start + 3]]:
+            case ["time", program, *_] if not program.startswith("-"):
+                start += 1
+            case ["timeout", duration, _] if re.fullmatch(r"[\d.]+[smh]?", duration):
+                start += 2
+            case _:
+                return words[start:]
 
 
 def could_run(pattern: str, script: Script) -> bool | None:
@@ -97,9 +105,12 @@ def could_run(pattern: str, script: Script) -> bool | None:
     for words in reachable(script):
         program = Word(PurePath(words[0].text).name.lower().removesuffix(".exe"))
         # Options may stand before a subcommand, as in `git -C app push`.
-        skips = range(1, len(words) + 1) if words[1:] and words[1].text.startswith("-") else [1]
+        may_skip = words[1:] and words[1].text.startswith("-") and _has_all_parts(pattern, [program, *words[1:]])
+        skips = range(1, min(len(words), MAX_SKIPPED_WORDS) + 1) if may_skip else [1]
         if covers(pattern, words) or any(covers(pattern, [program, *words[skip:]]) for skip in skips):
             return True
+        if may_skip and len(words) > MAX_SKIPPED_WORDS:
+            verdict = True
         unsure = next((i for i, word in enumerate(words) if not word.known or word.expands), None)
         if unsure is not None:
             certain = "".join(f"{word.text} " for word in [program, *words[1:]][:unsure])
@@ -107,16 +118,33 @@ def could_run(pattern: str, script: Script) -> bool | None:
     return None if verdict else False
 
 
-def reachable(script: Script, depth: int = 0) -> Iterator[list[Word]]:
+def _has_all_parts(pattern: str, words: list[Word]) -> bool:
+    text = " ".join(word.text for word in words)
+    return all(part in text for part in pattern.replace("*", " ").split())
+
+
+def reachable(script: Script) -> Iterator[list[Word]]:
     """Every command of the script, and each that one of them might be told to run."""
+    if not script.complete:
+        yield _UNKNOWN
+    for command in script.commands:
+        allowance = MAX_WRAPPED_WORDS + len(command)
+        for words in _readings(Script([command]), depth=0):
+            if (allowance := allowance - len(words)) < 0:
+                yield _UNKNOWN
+                break
+            yield words
+
+
+def _readings(script: Script, depth: int) -> Iterator[list[Word]]:
     if not script.complete or depth > 4:
         yield _UNKNOWN
     for words in filter(None, script.commands if depth <= 4 else ()):
         yield words
         program = PurePath(words[0].text).name
         if program == "find":
-            starts = [i + 1 for i, word in enumerate(words[:-1]) if re.match("-(exec|ok)", word.text)]
-            yield from reachable(Script([words[start:] for start in starts]), depth + 1)
+            for start in (i + 1 for i, word in enumerate(words[:-1]) if re.match("-(exec|ok)", word.text)):
+                yield from _readings(Script([words[start:]]), depth + 1)
         elif program in _WRAPPERS:
             yield from _wrapped(words, depth)
         elif program == "alias" or (words[0].text in ("source", ".") and not _names_a_script(words[1:])):
@@ -128,7 +156,7 @@ def _wrapped(words: list[Word], depth: int) -> Iterator[list[Word]]:
         if position:
             yield words[position:]
         if position and word.known and re.search(r"[\s;&|$`<]", word.text):
-            yield from reachable(parse(word.text), depth + 1)
+            yield from _readings(parse(word.text), depth + 1)
         if PurePath(word.text).name in _SHELLS and not _names_a_script(words[position + 1 :]):
             yield _UNKNOWN
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from luff.tools.errors import ToolError
 from luff.tools.lookalikes import as_typed
 
+MAX_CHARACTERS = 2000
 MAX_CHOICES = 1000  # that a pattern's braces spell out
 
 Matcher = Callable[[str], bool]  # It is given a relative path, with slashes.
@@ -15,6 +16,8 @@ Part = Callable[[str], object] | None  # It matches one name. None stands for `*
 
 def matcher(pattern: str) -> Matcher:
     """A pattern with no slash matches a name at any depth. One that begins with `!` matches all other files."""
+    if len(pattern) > MAX_CHARACTERS:
+        raise ToolError(f"The pattern is over {MAX_CHARACTERS:,} characters. Use a wildcard instead.")
     if pattern.startswith("!"):
         excluded = matcher(pattern.lstrip("!"))
         return lambda path: not excluded(path)

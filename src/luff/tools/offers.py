@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from luff.tools.commands import RISKY
 from luff.tools.script import Word
 
+_LONGEST_HEAD = 30  # in words, with launchers behind launchers
+
 # These have no subcommands, and do one harmless job whatever they are given.
 _TOOLS = {
     *("pytest", "py.test", "mypy", "pyright", "basedpyright", "flake8", "pylint", "black", "isort", "lint-imports"),
@@ -61,7 +63,7 @@ _SPELLED_OUT = [
 def general_patterns(command: Sequence[Word]) -> list[str]:
     """Such as `uv run pytest *`. With one of a project's usual checks come the others that change nothing."""
     texts = [word.text for word in command]
-    head = texts[: _length_of_head(texts)]
+    head = texts[: _length_of_head(texts[:_LONGEST_HEAD])]
     if not (head and all(re.fullmatch(r"[\w./:@+-]+", word) for word in head)):
         return []
     *leading, last = head

@@ -6,6 +6,7 @@ system. A deny rule holds under every reading. An allow rule gets the narrowest,
 it leaves no doubt: if it begins with `~`, `//` or a drive.
 """
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -15,10 +16,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
+MAX_WILDCARDS = 10  # Each one multiplies the ways in which a name may fail to match.
+
 
 class PathPattern:
     def __init__(self, pattern: str, lineage: Sequence[Path], *, denies: bool) -> None:
         """`lineage` goes from the project's top to the workspace. Raises `ValueError` for what is no pattern."""
+        pattern = re.sub(r"(?<![\\*])\*{3,}", "*", pattern)  # As in git, these are one.
+        if len(re.findall(r"\*\*?", pattern)) > MAX_WILDCARDS:
+            raise ValueError("it has too many wildcards")
         is_full = pattern.startswith(("~", "//")) or bool(PurePath(pattern).drive)
         pattern = os.path.expanduser(pattern[1:] if pattern.startswith("//") else pattern)  # noqa: PTH111 - Path's can raise
         if os.name == "nt":
@@ -72,5 +78,8 @@ def _spec(pattern: str, denies: bool) -> "GitIgnoreSpec":
     if pattern.startswith(("!", "#")):  # In a .gitignore these would be an exception and a comment.
         pattern = f"\\{pattern}"
     # Brackets may be a set of characters, or part of a name, as in `app/[id]/`.
-    readings = [pattern, re.sub(r"(?<!\\)[][]", r"\\\g<0>", pattern)] if denies else [pattern]
-    return GitIgnoreSpec.from_lines(reading.casefold() for reading in readings)
+    as_written, as_a_name = pattern.casefold(), re.sub(r"(?<!\\)[][]", r"\\\g<0>", pattern).casefold()
+    for readings in ([as_written, as_a_name] if denies else [as_written], [as_a_name]):
+        with contextlib.suppress(re.error):  # `[user-id]` is no set, since r comes after i.
+            return GitIgnoreSpec.from_lines(readings)
+    raise ValueError("its brackets are no set of characters")

@@ -52,6 +52,7 @@ class Reading:
     def __init__(self, script: Script, workspace: Workspace, sandbox: Sandbox | None = None) -> None:
         self.script, self._workspace, self._git = script, workspace, git.Git(sandbox)
         self._printed: dict[tuple[tuple[Word, ...], tuple[Path, ...]], _Printed] = {}
+        self._paths: dict[tuple[Word, tuple[Path, ...]], list[tuple[Path, Access]]] = {}
 
     @functools.cached_property
     def is_plain(self) -> bool:
@@ -114,13 +115,15 @@ class Reading:
     def changed_paths(self) -> Iterator[Path]:
         """What the script plainly changes. If it changes files that it is handed, that may be any that it names."""
         redirects = [[Word("tee"), *self.script.outputs]] if self.script.outputs else []
+        handed_in: list[list[Path]] = []
         for words, folders in _placed([*reachable(self.script), *redirects], self._workspace):
 
             def paths(arguments: Iterable[Word], folders: list[Path] = folders) -> list[Path]:
                 return list(_paths_in([Word("program"), *arguments], folders))
 
             yield from writers.changed_by(_program(words), words[1:], paths)
-            if writers.changes_what_it_is_handed(_program(words), words[1:]):
+            if writers.changes_what_it_is_handed(_program(words), words[1:]) and folders not in handed_in:
+                handed_in.append(folders)
                 yield from paths(self.script.words)
 
     def secret_shown(self) -> str | None:
@@ -183,8 +186,14 @@ class Reading:
         return True
 
     def _named(self, words: list[Word], folders: list[Path]) -> Iterator[tuple[Path, Access]]:
-        for path in dict.fromkeys(_paths_in(words, folders)):
-            yield Path(os.path.normpath(path)), self._workspace.access(path)
+        """Behind a wrapper, one word is an argument of many possible commands."""
+        places = tuple(folders)
+        for word in words[1:]:
+            if (named := self._paths.get((word, places))) is None:
+                paths = dict.fromkeys(_paths_in([words[0], word], folders))
+                named = [(Path(os.path.normpath(path)), self._workspace.access(path)) for path in paths]
+                self._paths[word, places] = named
+            yield from named
 
     def _printed_besides(self, words: list[Word], folders: list[Path]) -> _Printed:
         if (key := (tuple(words), tuple(folders))) not in self._printed:

@@ -14,7 +14,7 @@ from luff.settings.project import lineage
 from luff.settings.schema import RULE, InheritedRule, Permissions, suggest
 from luff.tools.addresses import host_pattern
 from luff.tools.mcp import names
-from luff.tools.path_patterns import PathPattern
+from luff.tools.path_patterns import MAX_WILDCARDS, PathPattern
 from luff.tools.toolbox import traits_named
 from luff.tools.traits import Need
 
@@ -52,7 +52,8 @@ class Rule(Struct, frozen=True):
         try:
             return cls(text, tool, pattern, PathPattern(pattern, folders, denies=denies))
         except ValueError:
-            raise UsageError(f"Rule {text!r}: that is not a path pattern. Write it as in .gitignore.") from None
+            how = f"Write it as in .gitignore, with up to {MAX_WILDCARDS} wildcards."
+            raise UsageError(f"Rule {text!r}: that is not a path pattern. {how}") from None
 
     def matches(self, path: Path) -> bool:
         return self.paths is None or self.paths.matches(path)

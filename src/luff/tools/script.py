@@ -11,6 +11,9 @@ from msgspec import Struct, field
 from tree_sitter import Language, Node, Parser
 
 MAX_LENGTH = 100_000
+MAX_DEPTH = 1000  # Each level may hold the text of all those inside it.
+# The parser's time for getting past errors grows as their square. It reports once for every hundred or so of its steps.
+MAX_UNWATCHED_BYTES, MAX_REPORTS_OF_ERRORS = 4000, 30
 
 _LITERAL = {"command_name", "word", "number", "string", "string_content", "raw_string", "concatenation"}
 _PLAIN = _LITERAL | {"program", "list", "pipeline", "command", "redirected_statement", "comment"}
@@ -50,16 +53,16 @@ class Script(Struct):
 
 
 def parse(text: str) -> Script:
-    if len(text) > MAX_LENGTH:
+    root = _tree_of(text.encode()) if len(text) <= MAX_LENGTH else None
+    if root is None or _is_too_deep(root):
         return Script(complete=False, plain=False, literal=False)
-    root = _parser().parse(text.encode()).root_node
     script = Script(complete=not root.has_error and not _MISREAD.search(text))
     after_pipes: list[tuple[int, int]] = []
-    for node in _walk(root):
+    for node, redirects in _walk_with_redirects(root):
         if node.type in _COMMANDS:
             if any(start <= node.start_byte < end for start, end in after_pipes):
                 script.piped.add(len(script.commands))
-            script.commands.append(_words(node))
+            script.commands.append(_words(node, redirects))
         elif node.type == "pipeline":
             after_pipes = [(start, end) for start, end in after_pipes if end > node.start_byte]
             after_pipes.append((node.children[0].end_byte, node.end_byte))
@@ -81,6 +84,30 @@ def parse(text: str) -> Script:
     return script
 
 
+def _tree_of(source: bytes) -> Node | None:
+    """None if it is long and full of errors."""
+    parser, reports = Parser(_language()), itertools.count()
+    if len(source) <= MAX_UNWATCHED_BYTES:
+        return parser.parse(source).root_node
+
+    def gives_up(offset: int, has_error: bool) -> bool:
+        return has_error and next(reports) >= MAX_REPORTS_OF_ERRORS
+
+    try:  # It takes no callback together with plain bytes.
+        return parser.parse(lambda offset, point: source[offset : offset + 1024], progress_callback=gives_up).root_node
+    except ValueError:
+        return None
+
+
+def _is_too_deep(root: Node) -> bool:
+    level = [root]
+    for depth in range(MAX_DEPTH):
+        level = [child for node in level if node.descendant_count > MAX_DEPTH - depth for child in node.named_children]
+        if not level:
+            return False
+    return True
+
+
 def _is_plain_redirect(node: Node) -> bool:
     if node.type == "file_descriptor":
         return True
@@ -88,7 +115,8 @@ def _is_plain_redirect(node: Node) -> bool:
 
 
 def _is_plain_variable(node: Node) -> bool:
-    if not (node.type == "variable_assignment" and node.parent and node.parent.type == "command"):
+    """`node` is a part of a command."""
+    if node.type != "variable_assignment":
         return False
     text = _text(node)
     plain = _PLAIN_VARIABLE.fullmatch(text)
@@ -113,42 +141,48 @@ def _is_chain(root: Node) -> bool:
 
 
 @cache
-def _parser() -> Parser:
-    return Parser(Language(tree_sitter_bash.language()))
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())
 
 
 def _walk(root: Node) -> Iterator[Node]:
-    stack = [root]
+    return (node for node, _ in _walk_with_redirects(root))
+
+
+def _walk_with_redirects(root: Node) -> Iterator[tuple[Node, list[Node]]]:
+    """Each node, with the redirects that follow it. They are passed down, since a node's parent is slow to find."""
+    stack: list[tuple[Node, list[Node]]] = [(root, [])]
     while stack:
-        node = stack.pop()
-        is_harmless_redirect = node.type == "file_redirect" and _HARMLESS_REDIRECT.fullmatch(_text(node))
-        if not (is_harmless_redirect or _is_plain_variable(node)):
-            yield node
-            stack += node.named_children[::-1]
+        node, following = stack.pop()
+        if node.type == "file_redirect" and _HARMLESS_REDIRECT.fullmatch(_text(node)):
+            continue
+        yield node, following
+        own = node.children_by_field_name("redirect")
+        for child in reversed(node.named_children):
+            ends_it = node.type in ("list", "pipeline") and child.end_byte == node.end_byte
+            if not (node.type == "command" and _is_plain_variable(child)):
+                stack.append((child, following if ends_it else own))
 
 
-def _words(command: Node) -> list[Word]:
+def _words(command: Node, redirects: list[Node]) -> list[Word]:
     if command.type != "command":
         return [_word(child) for child in command.children]
     nodes = command.children_by_field_name("name") + command.children_by_field_name("argument")
     # In `rm >log -r x`, the parser takes the last two words for more destinations.
-    holder = command.parent
-    while holder and holder.type in ("list", "pipeline") and holder.end_byte == command.end_byte:
-        holder = holder.parent
-    for redirect in holder.children_by_field_name("redirect") if holder else ():
+    for redirect in redirects:
         nodes += redirect.children_by_field_name("destination")[1:] + redirect.children_by_field_name("argument")
     return [_word(node) for node in nodes]
 
 
 def _word(node: Node) -> Word:
-    text, parts = _text(node), list(_walk(node))
-    if any(part.type not in _LITERAL or (part.type != "raw_string" and _substitutes(part)) for part in parts):
+    text = _text(node)
+    if any(part.type not in _LITERAL or (part.type != "raw_string" and _substitutes(part)) for part in _walk(node)):
         return Word(text, known=not node.is_named)
     try:
         (value,) = shlex.split(text)
     except ValueError:
         return Word(text, known=False)
-    bare = "".join(_text(part) for part in parts if part.type == "word")
+    bare = "".join(_text(part) for part in _walk(node) if part.type == "word")
     return Word(value, expands=bool(re.search(r"[*?\[]|\{.*(,|\.\.)|^~", bare)))
 
 

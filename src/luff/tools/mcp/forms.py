@@ -46,6 +46,37 @@ class _WholeFormError(Exception):
         self.values = values
 
 
+class _Option(msgspec.Struct):
+    const: Any
+
+
+class _Choices(msgspec.Struct, rename="camel"):
+    one_of: list[_Option] | None = None
+    any_of: list[_Option] | None = None
+    enum: list[Any] | None = None
+    enum_names: list[Any] | None = None
+
+
+class _FieldShape(_Choices):
+    items: _Choices | None = None
+    default: str | bool | int | float | list[str] | None = None
+
+
+class _FormShape(msgspec.Struct):
+    """As much of the protocol's schema as the questions count on."""
+
+    properties: dict[str, _FieldShape] | None = None
+    required: list[str] | None = None
+
+
+def _is_a_form(schema: object) -> bool:
+    try:
+        msgspec.convert(schema, _FormShape)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
 async def answered(request: types.ElicitRequestParams, ask: Ask) -> types.ElicitResult:
     message = one_line(request.message, 2000)
     try:
@@ -55,6 +86,8 @@ async def answered(request: types.ElicitRequestParams, ask: Ask) -> types.Elicit
             text = f"{message}\nOpen this address in your browser, if you trust it: {request.url}"
             await _Form(text, {}, ask).choice("", [OPENED])
             return types.ElicitResult(action="accept")
+        if not _is_a_form(request.requested_schema):
+            raise NoAnswerError("decline")
         return types.ElicitResult(action="accept", content=await _Form(message, request.requested_schema, ask).filled())
     except _WholeFormError as whole:
         return types.ElicitResult(action="accept", content=whole.values)
@@ -224,7 +257,7 @@ class _Form:
 
     def _take_whole_form(self, answer: str) -> None:
         given: dict[str, Any] = {}
-        with contextlib.suppress(msgspec.DecodeError):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
             given = msgspec.json.decode(answer, type=dict[str, Any])
         fields = {field.name: field for field in self._fields}
         if not (given and given.keys() <= fields.keys()):
