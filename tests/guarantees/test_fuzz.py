@@ -1,18 +1,15 @@
-"""Whatever bytes our own parsers are given, they answer, or raise the one error that is theirs to raise.
-
-LUFF_FUZZ=20000 gives each that many random examples, in place of the same few.
-"""
+"""Whatever bytes our own parsers are given, they answer, or raise the one error that is theirs to raise."""
 
 import contextlib
 import json
-import os
 import shutil
 import subprocess
 from typing import get_args
 
 import json5
 import pytest
-from hypothesis import HealthCheck, given, settings
+from fuzzing.examples import BODIES, MARKS, VALUES, fuzzed, pieces_of, spoiled
+from hypothesis import given
 from hypothesis import strategies as st
 from support import APIS, posix_only
 
@@ -35,56 +32,7 @@ from luff.tools import commands, readers, script
 from luff.tools.rule_set import Rule
 from luff.tools.workspace import Workspace
 
-EXAMPLES = int(os.environ.get("LUFF_FUZZ", 0))
-fuzzed = settings(
-    max_examples=EXAMPLES or 100,
-    derandomize=not EXAMPLES,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(120 + EXAMPLES)]
-
-WORDS = st.sampled_from(
-    [
-        "error",
-        "message",
-        "code",
-        "type",
-        "status",
-        "details",
-        "retryDelay",
-        "metadata",
-        "raw",
-        "text",
-        "id",
-        "when",
-        "send",
-        "429",
-        "3s",
-        "quota",
-    ]
-)
-LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8) | WORDS
-VALUES = st.recursive(
-    LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4), max_leaves=8
-)
-BODIES = st.binary(max_size=60) | VALUES.map(lambda value: json.dumps(value).encode())
-
-
-def pieces_of(*words):
-    return st.lists(st.sampled_from(words), max_size=12).map("".join)
-
-
-@st.composite
-def spoiled(draw, value):
-    """With one part of it, at any depth, replaced."""
-    if isinstance(value, dict | list) and value and draw(st.integers(0, 6)):
-        value = value.copy()
-        key = draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
-        value[key] = draw(spoiled(value[key]))
-        return value
-    return draw(VALUES)
+pytestmark = MARKS
 
 
 @fuzzed

@@ -1,0 +1,1 @@
+"""What the fuzz tests in `tests/guarantees` share with `tests/growth.py`."""
