@@ -21,6 +21,7 @@ def place(workspace):
     return Place(workspace)
 
 
+@pytest.mark.filterwarnings("ignore:Possible (nested )?set:FutureWarning")  # of `re`, about a pattern such as [[a]
 @pytest.mark.parametrize("name", PARSERS)
 @briefly_fuzzed
 @given(data=st.data())
@@ -50,8 +51,9 @@ def test_a_long_command_is_judged_and_never_slips_past_a_deny_rule(place, comman
     assert isinstance(place.verdict(command), verdict)
 
 
-def test_a_long_line_that_is_full_of_errors_is_given_up():
-    assert script.parse("ls; " + "|" * 8000).commands == [] != script.parse("ls; " + "|" * 80).commands
+@pytest.mark.parametrize("unit", ["<", "|a "])
+def test_a_line_that_would_keep_the_parser_for_long_is_given_up(unit):
+    assert script.parse("ls; " + unit * 8000).commands == [] != script.parse("ls; " + unit * 80).commands
 
 
 def test_a_pattern_whose_cost_has_no_bound_is_refused(place):
@@ -66,6 +68,11 @@ def test_a_pattern_whose_cost_has_no_bound_is_refused(place):
 def test_brackets_that_are_no_set_are_part_of_a_name(workspace, denies):
     pattern = PathPattern("app/[user-id]/*.tsx", [workspace], denies=denies)
     assert pattern.matches(workspace / "app/[user-id]/page.tsx") and not pattern.matches(workspace / "app/u/page.tsx")
+
+
+@pytest.mark.parametrize("escape", [r"\U99999999", r"\U00110000"])
+def test_a_head_with_an_escape_for_no_character_is_read_as_written(place, escape):
+    assert PARSERS["front_matter"].read(f'name: "{escape}"', place)[0][0] == {"name": escape}
 
 
 def test_a_line_of_the_history_that_is_nested_too_deeply_is_passed_over(place):

@@ -47,7 +47,7 @@ def _entries(head: str) -> dict[str, str]:
 
     try:
         loaded = yaml.load(head, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # The last two come of a bad \U escape.
         loaded = None
     by_line = {key: _unquoted(value) for key, value in _ENTRY.findall(head)}
     as_yaml = (

@@ -1,6 +1,7 @@
 """What a shell command line will run, as far as that can be told without running it."""
 
 import itertools
+import math
 import re
 import shlex
 from collections.abc import Iterator
@@ -12,8 +13,10 @@ from tree_sitter import Language, Node, Parser
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 1000  # Each level may hold the text of all those inside it.
-# The parser's time for getting past errors grows as their square. It reports once for every hundred or so of its steps.
-MAX_UNWATCHED_BYTES, MAX_REPORTS_OF_ERRORS = 4000, 30
+MAX_PIPES = 3000  # The parser's time for a broken pipeline grows as the square of its length.
+MAX_READINGS = 50  # of the whole text, by the parser
+MAX_PATTERN = 1000  # The time to compile one grows as the square of its length.
+_PIECE_BYTES = 1024
 
 _LITERAL = {"command_name", "word", "number", "string", "string_content", "raw_string", "concatenation"}
 _PLAIN = _LITERAL | {"program", "list", "pipeline", "command", "redirected_statement", "comment"}
@@ -53,7 +56,7 @@ class Script(Struct):
 
 
 def parse(text: str) -> Script:
-    root = _tree_of(text.encode()) if len(text) <= MAX_LENGTH else None
+    root = _tree_of(text.encode()) if len(text) <= MAX_LENGTH and text.count("|") <= MAX_PIPES else None
     if root is None or _is_too_deep(root):
         return Script(complete=False, plain=False, literal=False)
     script = Script(complete=not root.has_error and not _MISREAD.search(text))
@@ -71,7 +74,7 @@ def parse(text: str) -> Script:
         elif node.type == "file_redirect":
             script.outputs += map(_word, node.children_by_field_name("destination")[:1])
         elif node.type == "word":
-            script.words.append(Word(_text(node), expands=True))
+            script.words.append(Word(_text(node), expands=len(_text(node)) <= MAX_PATTERN))
         elif node.type == "heredoc_redirect":  # The parser does not look for backquotes in a here-document.
             quoted = re.match(r"\d*<<-?\s*['\"\\]", _text(node))
             script.complete &= bool(quoted) or "`" not in _text(node)
@@ -85,18 +88,19 @@ def parse(text: str) -> Script:
 
 
 def _tree_of(source: bytes) -> Node | None:
-    """None if it is long and full of errors."""
-    parser, reports = Parser(_language()), itertools.count()
-    if len(source) <= MAX_UNWATCHED_BYTES:
-        return parser.parse(source).root_node
+    """None if the parser would read it too often. At each token of a run such as `<<<<<`, it reads all of the run."""
+    reads_left: float = MAX_READINGS * (len(source) // _PIECE_BYTES + 1)
 
-    def gives_up(offset: int, has_error: bool) -> bool:
-        return has_error and next(reports) >= MAX_REPORTS_OF_ERRORS
+    def read(offset: int, point: object) -> bytes:
+        nonlocal reads_left
+        reads_left -= 1
+        return source[offset : offset + _PIECE_BYTES] if reads_left >= 0 else b""
 
-    try:  # It takes no callback together with plain bytes.
-        return parser.parse(lambda offset, point: source[offset : offset + 1024], progress_callback=gives_up).root_node
-    except ValueError:
+    root = _parser().parse(source if len(source) <= _PIECE_BYTES else read).root_node
+    if reads_left < 0:
         return None
+    reads_left = math.inf  # The nodes read their text through it too.
+    return root
 
 
 def _is_too_deep(root: Node) -> bool:
@@ -141,8 +145,8 @@ def _is_chain(root: Node) -> bool:
 
 
 @cache
-def _language() -> Language:
-    return Language(tree_sitter_bash.language())
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
 
 
 def _walk(root: Node) -> Iterator[Node]:
@@ -183,6 +187,8 @@ def _word(node: Node) -> Word:
     except ValueError:
         return Word(text, known=False)
     bare = "".join(_text(part) for part in _walk(node) if part.type == "word")
+    if len(text) > MAX_PATTERN and re.search(r"[*?\[{]", bare):
+        return Word(text, known=False)
     return Word(value, expands=bool(re.search(r"[*?\[]|\{.*(,|\.\.)|^~", bare)))
 
 
