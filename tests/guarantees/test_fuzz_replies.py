@@ -4,6 +4,7 @@ import contextlib
 import json
 
 import msgspec
+import pytest
 from fuzzing.examples import MARKS, VALUES, briefly_fuzzed, pieces_of, spoiled
 from fuzzing.parsers import PARSERS, TOOLS
 from hypothesis import given
@@ -38,6 +39,12 @@ def test_json_that_was_cut_off_is_never_read(value, data):
     with contextlib.suppress(ValueError):
         read = loose_json.read(text[: data.draw(st.integers(0, len(text) - 1))])
         raise AssertionError(f"it was read as {read}")
+
+
+@pytest.mark.parametrize("text", ["[1e999,]", "{a: -1e999}"])
+def test_a_number_that_is_too_large_is_not_read_as_null(text):
+    with pytest.raises(ValueError, match="not JSON"):
+        loose_json.read(text)
 
 
 @briefly_fuzzed

@@ -49,6 +49,7 @@ def _readings(text: str, escaped: set[str]) -> Iterator[str]:
 
 def _storable(value: object) -> Any:
     """Through JSON and back, so that it equals its own journaled form. A lone surrogate raises."""
+    json.dumps(value, allow_nan=False)  # So does a number such as 1e999, which would become null.
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
