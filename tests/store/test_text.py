@@ -14,6 +14,7 @@ from luff.core import events as ev
 from luff.core.inbox import OutgoingMessage
 from luff.prompts import Profile
 from luff.providers.base import DraftCall
+from luff.providers.connection import Connection
 from luff.sessions.mailbox import Mailbox
 from luff.store import open_store
 from luff.store.postgres.listener import Listener
@@ -301,3 +302,21 @@ async def test_the_subagents_of_one_session_share_its_part_of_a_commit(crowd):
     assert any(shares)
     await rig.session.cancel()
     await rig.run
+
+
+async def test_among_many_streams_a_provider_is_read_only_when_its_text_is_due(start, serve, monkeypatch):
+    monkeypatch.setattr("luff.runtime.streaming.INTERVAL_FOR_EACH_STREAM", 0.05)  # One stream counts as many.
+    first, second, pauses, pause = Gate(), Gate(), [], Connection.pause_reading
+
+    def noting(connection):
+        pause(connection)
+        pauses.append(connection._transport.is_reading())
+
+    monkeypatch.setattr(Connection, "pause_reading", noting)
+    rig = await start(None, settings=serve([["a", first, "b", second, "c"], "next"]).settings)
+    run = asyncio.create_task(rig.session.run("task"))
+    for text, gate in (("a", first), ("b", second)):
+        await rig.until("text.delta", text=text)
+        gate.open()
+    assert ((await run).answer, set(pauses)) == ("abc", {False})
+    assert (await rig.session.run("again")).answer == "next"

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import gc
 import logging
 import multiprocessing
 import os
@@ -28,6 +29,9 @@ from luff.server.state import ServerState
 from luff.service import log
 from luff.settings.home import store_location
 from luff.store import open_store
+
+# With Python's 700, a tenth of a busy server's time goes on walking through the tasks that wait.
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Service:
 
         options = with_app(self.flags.options(notify, lambda question: False, None), self.app)
         has_started = True
+        gc.freeze()
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         return ServerState(
             dataclasses.replace(options, interactive=True), store_location(options.settings.store), None, (self.host,)
         )

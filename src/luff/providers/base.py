@@ -57,6 +57,14 @@ class DraftCall:
         return "".join(self.pieces)
 
 
+class Source(Protocol):
+    """Where a reply comes from. While reading is paused, what arrives waits in the system's buffers."""
+
+    def pause_reading(self) -> None: ...
+
+    def resume_reading(self) -> None: ...
+
+
 class Draft:
     """A reply as it arrives. A model fills it in, and the runtime takes from it at its own pace."""
 
@@ -69,6 +77,7 @@ class Draft:
         self.explanation = ""  # of a refusal
         self.size = 0  # in characters: its text, its thinking and its calls
         self.usage: Usage | None = None
+        self.source: Source | None = None  # while the reply is read from one
         self._text: list[str] = []
         self._said: list[str] = []
         self._splitter = tagged_thinking.Splitter()

@@ -94,6 +94,14 @@ class Connection(asyncio.Protocol):
                 await self._more()
         return bytes(body)
 
+    def pause_reading(self) -> None:
+        if self.is_open:
+            self._transport.pause_reading()
+
+    def resume_reading(self) -> None:
+        if self.is_open:
+            self._transport.resume_reading()
+
     def make_ready(self) -> bool:
         """Prepare for another request, if the last response was read to its end and the server will take one."""
         is_whole = self._http.our_state is self._http.their_state is h11.DONE

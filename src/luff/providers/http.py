@@ -179,7 +179,12 @@ async def _read(response: Response, reader: Reader, redact: Callable[[bytes], by
                 raise runaway(f"the response went past {MAX_EVENT_BYTES >> 20} MiB")
             _feed(reader, body, redact)
         else:
-            await _read_events(response, reader, redact, silence)
+            reader.draft.source = response
+            try:
+                await _read_events(response, reader, redact, silence)
+            finally:
+                reader.draft.source = None
+                response.resume_reading()  # The connection may serve another request.
     if reader.draft.finish is None:
         raise ModelFailure("network", "the stream ended before the reply did")
 

@@ -31,6 +31,7 @@ class Response:
         self.headers = {name.decode(): value.decode(errors="replace") for name, value in head.headers}
         self.content_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         self.read = connection.read
+        self.pause_reading, self.resume_reading = connection.pause_reading, connection.resume_reading
         self._connection, self._release = connection, release
 
     async def first_bytes(self, limit: int) -> bytes:

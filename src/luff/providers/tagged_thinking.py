@@ -20,6 +20,8 @@ class Splitter:
 
     def feed(self, piece: str) -> tuple[str, str]:
         """The thinking and the answer that are now certain."""
+        if self._is_answering:
+            return "", piece
         text, thinking, position = self._held + piece, list[str](), 0
         self._held = ""
         while not self._is_answering:

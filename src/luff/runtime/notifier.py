@@ -24,6 +24,8 @@ class Notifier:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def observe(self, state: SessionState, event: ev.Event) -> None:
+        if isinstance(event, ev.PASSING):
+            return
         alert = alert_for(event, state, is_watched=not self._environment().is_detached())
         if alert and self._environment().hooked("notify", None):
             task = asyncio.create_task(self._notify(state, event, alert))

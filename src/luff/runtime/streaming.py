@@ -4,6 +4,9 @@ A request journals the start and the end of its reply itself. In between, its `T
 there is new text, and the request's task sleeps. One `_Writer` for each store takes the streams that are due, and
 writes their text in one round.
 
+Among very many streams, the providers are read in rounds too. Several deltas then cost one read, and an overloaded
+process falls behind with its text, but still turns its event loop quickly.
+
 A round never tries twice. Text that it could not store, say because a steer came first, goes back to its own request,
 which appends it in the usual way. So a session meets its conflicts and failures alone, and holds up no other.
 """
@@ -11,7 +14,7 @@ which appends it in the usual way. So a session meets its conflicts and failures
 import asyncio
 import heapq
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from luff.core.events import Event
 from luff.providers.base import Draft
@@ -23,6 +26,7 @@ SHORTEST_INTERVAL, LONGEST_INTERVAL, INTERVAL_FOR_EACH_STREAM = 0.04, 0.2, 0.000
 # Rounds are small, so that in an overloaded process it is text that grows late, and not steers.
 STREAMS_IN_A_ROUND = 32
 ROUND_SECONDS = 0.005  # the least time from the start of one round to the start of the next
+TURNS_TO_READ = 3  # of the event loop: for the socket, for TLS, and for the task that parses
 
 _writers: dict[Store, "_Writer"] = {}  # of the stores that have open streams
 
@@ -31,7 +35,7 @@ class TextStream:
     """The news of one draft, in order. Until `share`, and after a failed round, its request is to `take` them."""
 
     def __init__(self, journal: AgentJournal, draft: Draft) -> None:
-        self.journal, self._draft = journal, draft
+        self.journal, self.draft = journal, draft
         self.is_shared = False
         self.written = 0.0  # when its text was last written, by the event loop's clock
         self._returned: list[Event] = []
@@ -49,14 +53,14 @@ class TextStream:
     def share(self) -> None:
         """Leave what follows to the writer."""
         self.is_shared, self.written = True, asyncio.get_running_loop().time()
-        if self._draft.has_news:
+        if self.draft.has_news:
             self._writer.enqueue(self)
 
     def take(self) -> list[Event]:
         if self._fault:
             raise self._fault
         returned, self._returned = self._returned, []
-        return returned + self._draft.take_news()
+        return returned + self.draft.take_news()
 
     def give_back(self, events: Sequence[Event]) -> None:
         self.is_shared, self._returned = False, list(events)
@@ -82,6 +86,7 @@ class _Writer:
         self._store, self._loop = store, asyncio.get_running_loop()
         self._queue: list[tuple[float, int, TextStream]] = []  # a heap, by the time at which each is due
         self._queued: set[TextStream] = set()
+        self._paused: set[TextStream] = set()
         self._order = itertools.count()
         self._timer: asyncio.TimerHandle | None = None
         self._round: asyncio.Task[None] | None = None
@@ -121,7 +126,11 @@ class _Writer:
         self._round = self._loop.create_task(self._write_round(), name="luff text")
 
     async def _write_round(self) -> None:
-        self._in_hand = self._take_text(self._pop_due())
+        due = self._pop_due()
+        await self._read_paused(due)
+        self._in_hand = self._take_text(due)
+        if self._interval > SHORTEST_INTERVAL:
+            self._pause(self._in_hand)
         try:
             texts = [(stream.journal, events) for stream, events in self._in_hand.items()]
             stored = await append_text_together(self._store, texts)
@@ -140,6 +149,23 @@ class _Writer:
         while self._queue and self._queue[0][0] <= now and len(due) < STREAMS_IN_A_ROUND:
             due.append(heapq.heappop(self._queue)[2])
         return due
+
+    async def _read_paused(self, due: list[TextStream]) -> None:
+        if paused := self._paused.intersection(due):
+            self._paused -= paused
+            for stream in due:
+                if stream.draft.source:
+                    stream.draft.source.resume_reading()
+            for _ in range(TURNS_TO_READ):
+                await asyncio.sleep(0)
+
+    def _pause(self, streams: Iterable[TextStream]) -> None:
+        """Until each is due again. One that had no text is not paused, so its next is read at once."""
+        for stream in streams:
+            if stream.draft.source:
+                stream.draft.source.pause_reading()
+                self._paused.add(stream)
+                self.enqueue(stream)
 
     def _take_text(self, due: list[TextStream]) -> dict[TextStream, list[Event]]:
         self._queued.difference_update(due)
