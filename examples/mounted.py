@@ -1,4 +1,4 @@
-"""Serve Luff's page and API inside your own app. Run it with: LUFF_TOKEN=… uvicorn mounted:app"""
+"""Serve Luff's page and API inside your own app. Run it with: LUFF_TOKEN=… uvicorn --http h11 mounted:app"""
 
 from fastapi import FastAPI
 

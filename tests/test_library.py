@@ -199,7 +199,7 @@ async def test_the_user_s_settings_are_read_only_when_asked(start, home):
 
 def test_every_public_name_loads_and_steering_loads_no_http_client():
     assert all(getattr(luff, name) for name in luff.__all__)
-    code = "import sys, luff.cli.main, luff.cli.remote; print({'h11', 'psutil', 'pathspec'} & set(sys.modules))"
+    code = "import sys, luff.cli.main, luff.cli.remote; print({'httptools', 'psutil', 'pathspec'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -146,9 +146,25 @@ async def test_a_body_is_read_however_it_is_framed(server, pool_for, reply):
     assert await post(pool_for((await server(reply, HANG_UP)).url)) == (200, b"ok")
 
 
+async def test_a_second_response_to_one_request_spoils_neither_it_nor_the_next(server, pool_for):
+    host = await server(WHOLE + WHOLE.replace(b"200", b"500").replace(b"ok", b"no"), WHOLE)
+    connections = pool_for(host.url)
+    assert [await post(connections), await post(connections)] == [(200, b"ok")] * 2
+    assert len(host.connections) == 2
+
+
+async def test_a_body_that_falls_short_of_its_length_is_broken_off(server, pool_for):
+    with pytest.raises(BrokenOffError):
+        await post(pool_for((await server(WHOLE[:-1], HANG_UP)).url))
+
+
 @pytest.mark.parametrize(
     "reply",
-    [b"SSH-2.0-OpenSSH\r\n\r\n", b"HTTP/1.1 200 OK\r\nX: " + b"x" * 200_000, b"HTTP/1.1 101 Go\r\nUpgrade: x\r\n\r\n"],
+    [
+        b"SSH-2.0-OpenSSH\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nX: " + b"x" * 200_000,
+        b"HTTP/1.1 101 Go\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n",
+    ],
     ids=["another protocol", "an endless head", "a switch"],
 )
 async def test_what_is_no_response_is_refused(server, pool_for, reply):

@@ -26,6 +26,7 @@ class Response(pool.Response):
         self.status, self.content_type = entry["status"], entry["content_type"].partition(";")[0]
         self.headers = {name.lower(): value for name, value in (entry.get("retry_headers") or {}).items()}
         self._pieces = iter(pieces)
+        self.pause_reading = self.resume_reading = lambda: None
 
     async def read(self):
         return next(self._pieces, b"")

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import io
 import json
 import os
@@ -307,3 +308,11 @@ async def test_a_command_takes_any_type_of_json_and_one_with_no_fields_ignores_i
     assert (await api.request("PATCH", session, None, **patch))[1]["approval_mode"] == "plan"
     assert (await api.request("PATCH", session, None, data=b"{}", headers={"Content-Type": "text/plain"}))[0] == 422
     assert (await api.request("POST", f"{session}/resume", {"stray": 1}))[0] == 200
+
+
+async def test_headers_without_end_are_refused(server):
+    api = await server([])
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(api.url.rpartition(":")[2]))
+    with contextlib.closing(writer):
+        writer.write(b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 17_000)
+        assert b" 400 " in await reader.readline()

@@ -99,6 +99,7 @@ def run(service: Service, port: int, workers: int) -> int:
         log.warning("Other machines can reach this server, and it speaks plain HTTP. Put it behind a proxy with TLS.")
     # The access log is off, since a published agent's paths hold secrets.
     options = {"factory": True, "workers": workers, "log_level": "warning", "access_log": False, "ws": "none"}
+    options["http"] = "h11"  # With httptools, which it would prefer, uvicorn sets no limit on a request's headers.
     options |= {"log_config": None} if service.log_format == "json" else {}
     config = uvicorn.Config(service if workers > 1 else lambda: build(state), timeout_graceful_shutdown=3, **options)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has stopped in good order.

@@ -1,15 +1,16 @@
-"""One HTTP/1.1 connection. h11 speaks the protocol, and asyncio has the socket.
+"""One HTTP/1.1 connection, on asyncio's own sockets and TLS.
 
-A whole client library would add about a third to a launch: see benchmarks/http_clients.py.
+A whole client library would add at least a quarter to a launch: see benchmarks/http_clients.py.
 """
 
 import asyncio
+import re
 import ssl
 from collections.abc import Mapping, Sequence
 
-import h11
+from luff.providers.incoming import Incoming
 
-MAX_HEAD_BYTES = 100 * 1024
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class BrokenOffError(ConnectionError):
@@ -17,31 +18,30 @@ class BrokenOffError(ConnectionError):
 
 
 class Connection(asyncio.Protocol):
-    """It takes in whatever arrives, so whoever has sent a request must keep reading, or abort."""
+    """It takes in whatever arrives, so whoever has sent a request must keep reading, pause or abort."""
 
     _transport: asyncio.Transport
 
     def __init__(self) -> None:
-        self._http = _new_conversation()
-        self._news = asyncio.Event()
         self.is_open = True
-        self.has_answered = False  # Some of the response to the last request has come.
+        self.response = Incoming()  # to the last request
+        self._is_idle = True
+        self._news = asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.Transport)
         self._transport = transport
 
     def data_received(self, data: bytes) -> None:
-        if self._http.our_state is h11.IDLE:  # A farewell, such as a 408, must not pass for the next response.
+        if self._is_idle:  # A farewell, such as a 408, must not pass for the next response.
             self.abort()
             return
-        self.has_answered = True
-        self._http.receive_data(data)
+        self.response.feed(data)
         self._news.set()
 
     def connection_lost(self, error: Exception | None) -> None:
         self.is_open = False
-        self._http.receive_data(b"")
+        self.response.end()
         self._news.set()
 
     def abort(self) -> None:
@@ -50,49 +50,32 @@ class Connection(asyncio.Protocol):
             self._transport.abort()
 
     async def start_tls(self, host: str, context: ssl.SSLContext) -> None:
-        self._http = _new_conversation()
+        self._is_idle = True
+        self._check_open()
         secured = await asyncio.get_running_loop().start_tls(self._transport, self, context, server_hostname=host)
         if secured is None:
             raise BrokenOffError("it hung up")
         self._transport = secured
 
-    async def ask(self, method: str, target: str, headers: Mapping[str, str], body: Sequence[bytes]) -> h11.Response:
+    async def ask(self, method: str, target: str, headers: Mapping[str, str], body: Sequence[bytes]) -> None:
         """Send a request, and wait for the head of the response, which may come before all of the body has gone."""
-        self.has_answered = False
-        fields = [(name.encode(), value.strip().encode(errors="replace")) for name, value in headers.items()]
-        try:
-            head = self._http.send(h11.Request(method=method, target=target, headers=fields))
-        except h11.LocalProtocolError:  # Its message would quote the key.
-            raise ValueError("a key or a header holds a line break or a control character") from None
-        pieces = [self._http.send(h11.Data(piece)) for piece in body]
-        self._http.send(h11.EndOfMessage())
-        for data in (b"".join([head, *pieces[:1]]), *pieces[1:]):  # A long history is not copied into one.
+        lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {value.strip()}" for name, value in headers.items())]
+        if _CONTROL_CHARACTER.search("".join(lines)):
+            raise ValueError("a key or a header holds a line break or a control character")
+        head = "\r\n".join([*lines, "", ""]).encode(errors="replace")
+        self.response, self._is_idle = Incoming(), False
+        self._check_open()
+        for data in (b"".join([head, *body[:1]]), *body[1:]):  # A long history is not copied into one.
             if not self._transport.is_closing():
                 self._transport.write(data)
-        while not isinstance(event := self._next_event(), h11.Response):
-            if event is h11.NEED_DATA:
-                await self._more()
-            elif not isinstance(event, h11.InformationalResponse):
-                raise BrokenOffError("it switched to another protocol")
-        return event
+        while not self.response.status:
+            await self._more()
 
     async def read(self) -> bytes:
         """All that has come of the body, once there is any. It is empty at the body's end."""
-        body = bytearray()
-        while self._http.their_state not in (h11.DONE, h11.MUST_CLOSE):
-            try:
-                event = self._next_event()
-            except BrokenOffError:
-                if body:  # The next read raises it again.
-                    break
-                raise
-            if type(event) is h11.Data:
-                body += event.data
-            elif event is h11.NEED_DATA and body:
-                break
-            elif event is h11.NEED_DATA:
-                await self._more()
-        return bytes(body)
+        while not (body := self.response.take_body()) and not self.response.is_complete:
+            await self._more()
+        return body
 
     def pause_reading(self) -> None:
         if self.is_open:
@@ -103,23 +86,16 @@ class Connection(asyncio.Protocol):
             self._transport.resume_reading()
 
     def make_ready(self) -> bool:
-        """Prepare for another request, if the last response was read to its end and the server will take one."""
-        is_whole = self._http.our_state is self._http.their_state is h11.DONE
-        if not (self.is_open and is_whole) or self._http.trailing_data[0]:
-            return False
-        self._http.start_next_cycle()
-        return True
+        """Prepare for another request, if the last response came whole and the server will take one."""
+        self._is_idle = True
+        return self.is_open and self.response.keeps_alive
 
-    def _next_event(self) -> object:
-        try:
-            return self._http.next_event()
-        except h11.RemoteProtocolError:
-            raise BrokenOffError("what it sent is not HTTP" if self.is_open else "it hung up") from None
+    def _check_open(self) -> None:
+        if not self.is_open:
+            raise BrokenOffError("it hung up")
 
     async def _more(self) -> None:
+        if self.response.fault:
+            raise BrokenOffError(self.response.fault)
         self._news.clear()
         await self._news.wait()
-
-
-def _new_conversation() -> h11.Connection:
-    return h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_HEAD_BYTES)

@@ -8,8 +8,6 @@ import urllib.parse
 from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import SplitResult
 
-import h11
-
 from luff.providers import certificates
 from luff.providers.connection import BrokenOffError, Connection
 from luff.version import VERSION
@@ -26,9 +24,8 @@ class UnreachableError(ConnectionError):
 
 
 class Response:
-    def __init__(self, head: h11.Response, connection: Connection, release: Callable[[Connection], None]) -> None:
-        self.status = head.status_code
-        self.headers = {name.decode(): value.decode(errors="replace") for name, value in head.headers}
+    def __init__(self, connection: Connection, release: Callable[[Connection], None]) -> None:
+        self.status, self.headers = connection.response.status, connection.response.headers
         self.content_type = self.headers.get("content-type", "").partition(";")[0].strip().lower()
         self.read = connection.read
         self.pause_reading, self.resume_reading = connection.pause_reading, connection.resume_reading
@@ -70,12 +67,12 @@ class Pool:
             self._in_use.add(connection)
             try:
                 async with asyncio.timeout(seconds):
-                    head = await self._ask(connection, method, target, headers, body)
-                return Response(head, connection, self._release)
+                    await self._ask(connection, method, target, headers, body)
+                return Response(connection, self._release)
             except BaseException as error:
-                self._release(connection)
+                self._drop(connection)
                 # The server had closed a connection kept from before, as llama.cpp does after each stream.
-                was_stale = kept and isinstance(error, BrokenOffError) and not connection.has_answered
+                was_stale = kept and isinstance(error, BrokenOffError) and not connection.response.has_begun
                 if not was_stale:
                     raise
 
@@ -86,7 +83,7 @@ class Pool:
 
     async def _ask(
         self, connection: Connection, method: str, target: str, headers: Mapping[str, str], body: Sequence[bytes]
-    ) -> h11.Response:
+    ) -> None:
         sent = {"host": _host_header(self._server), **_USUAL_HEADERS, **_login(self._server, "authorization")}
         sent |= {name.lower(): value for name, value in headers.items()}
         if method == "POST":
@@ -94,7 +91,7 @@ class Pool:
         if self._proxy and self._server.scheme == "http":
             target, sent = self.url_of(target), sent | _login(self._proxy, "proxy-authorization")
         try:
-            return await connection.ask(method, target, sent, body)
+            await connection.ask(method, target, sent, body)
         except ValueError as error:
             raise UnreachableError(str(error)) from None
 
@@ -114,6 +111,7 @@ class Pool:
             connection.abort()
 
     def _drop(self, connection: Connection) -> None:
+        self._in_use.discard(connection)
         if expiry := self._idle.pop(connection, None):
             expiry.cancel()
         connection.abort()
@@ -150,9 +148,9 @@ class Pool:
     async def _tunnel(self, connection: Connection, proxy: SplitResult) -> None:
         context, (host, port) = await certificates.trusted(), _host_and_port(self._server)
         place = _written(host, port)
-        answer = await connection.ask("CONNECT", place, {"host": place, **_login(proxy, "proxy-authorization")}, [])
-        if not 200 <= answer.status_code < 300:
-            raise UnreachableError(f"HTTP {answer.status_code}")
+        await connection.ask("CONNECT", place, {"host": place, **_login(proxy, "proxy-authorization")}, [])
+        if connection.response.status >= 300:
+            raise UnreachableError(f"HTTP {connection.response.status}")
         await connection.start_tls(host, context)
 
 
