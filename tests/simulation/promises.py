@@ -90,6 +90,14 @@ def history_only_grows(world):
 def nothing_is_done_twice(world):
     counts = collections.Counter(word for word, _ in world.ran)
     yield from (f"{word} ran {count} times" for word, count in counts.items() if count > 1)
+    streamed = {}  # by agent
+    for event in world.journal:
+        if event.type == "step.started":
+            streamed[event.agent] = ""
+        elif event.type == "text.delta":
+            streamed[event.agent] += event.text
+        elif event.type == "reply.finished" and event.text != streamed[event.agent]:
+            yield f"event {event.seq} ends a reply that was streamed as {streamed[event.agent]!r}"
 
 
 def no_silent_change_of_model(world):

@@ -71,6 +71,9 @@ class Model:
             if part == "text" and (choose.random() < 0.8 or world.is_calm or "tools" not in request.body):
                 request.text = f"words{next(world.numbers)};"
                 draft.say(request.text)
+            elif request.text:
+                request.text += f"{part};"
+                draft.say(f"{part};")
             if part == "calls" and "tools" in request.body and not world.is_calm:
                 words = [self._call(draft, request) for _ in range(choose.choice([0, 1, 1, 1, 2, 3]))]
         is_faulty = not world.is_calm and choose.random() < 2 * world.faults
@@ -328,6 +331,7 @@ def history(seed, crash_at=None):
             "random.random": world.random.random,
             "secrets.token_hex": lambda size: f"{next(ids):0{size * 2}x}",
             "luff.agent.open_store": world.open_store,
+            "luff.runtime.streaming.SHORTEST_INTERVAL": 0.004,  # Replies here are ten times as short as that is for.
             "luff.snapshots.locks._attempts": world.lock_attempts,
             "luff.threads.threading": types.SimpleNamespace(Thread=_thread_that_runs_at_once),
         }
