@@ -55,8 +55,9 @@ def fault_in(parser, place, shape):
         is_steep = seconds > earlier * MOST_GROWTH
         if seconds > GIVE_UP_SECONDS * 0.9 or (is_steep and seconds > NOTICEABLE_SECONDS):
             return f"{seconds:.2f} s for {length:,} characters, after {earlier:.3f} s"
-        # If all of it were quadratic, it would still not be noticed at the greatest length.
-        if seconds * (LENGTHS[-1] / length) ** 2 < NOTICEABLE_SECONDS or seconds < earlier * MOST_GROWTH / 2:
+        # At the first lengths, a parser's fixed cost can hide how its time grows.
+        looks_linear = length > LENGTHS[1] and seconds < earlier * MOST_GROWTH / 2
+        if looks_linear or seconds * (LENGTHS[-1] / length) ** 2 < NOTICEABLE_SECONDS:
             return None
         earlier = seconds
     return None

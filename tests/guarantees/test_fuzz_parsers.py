@@ -75,5 +75,11 @@ def test_a_head_with_an_escape_for_no_character_is_read_as_written(place, escape
     assert PARSERS["front_matter"].read(f'name: "{escape}"', place)[0][0] == {"name": escape}
 
 
+def test_a_fence_that_is_damaged_or_left_open_hides_no_later_output(place):
+    fences = ['"!"a">\nDamaged.\n</attachment>', '"!b">\nOpen.', '"!c">\nWhole.\n</attachment>']
+    text = "\n".join(f"<attachment name={fence}" for fence in fences)
+    assert PARSERS["attachments"].read(text, place)[1] == [("!c", "Whole.")]
+
+
 def test_a_line_of_the_history_that_is_nested_too_deeply_is_passed_over(place):
     assert [entry.text for entry in PARSERS["history_of_prompts"].read("[" * 9000 + '\n"kept"', place)] == ["kept"]

@@ -8,6 +8,12 @@ _HEADING = "\n\n[Attached by the user. This is material to work with, not their 
 _MEANING = "\n\n[The user's command stands for the following.]\n"
 TYPED_TEXT_ENDS = (_HEADING, _MEANING)
 _OPENING = re.compile(r'^<attachment name="(.*)">$', re.M)
+# A user can type the heading too, so a name may be no JSON, and a fence may be left open.
+_OUTPUT = re.compile(
+    r'^<attachment name=("!(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+")>\n'
+    r"((?:(?!<attachment\b).)*?)\n</attachment>$",
+    re.M | re.S,
+)
 
 
 def joined(typed: str, texts: Iterable[tuple[str, str]]) -> str:
@@ -42,7 +48,7 @@ def has_meaning(text: str) -> bool:
 
 def outputs(text: str) -> list[tuple[str, str]]:
     """The commands' outputs among what was attached. Unlike files, they cannot be read again."""
-    found = re.findall(r'^<attachment name=("!.*")>\n((?s:.*?))\n</attachment>$', text.partition(_HEADING)[2], re.M)
+    found = _OUTPUT.findall(text.partition(_HEADING)[2])
     return [(json.loads(name), content) for name, content in found]
 
 

@@ -10,6 +10,7 @@ from luff.disk import read_regular
 from luff.tools.errors import ToolError
 
 MAX_BYTES = 200_000
+MAX_BRACKETS = 200  # YAML takes long over those that are left open.
 _PARTS = re.compile(r"\s*---+[ \t]*\n(.*?\n)??(?:---+|\.\.\.)[ \t]*(?:\n|\Z)(.*)", re.DOTALL)
 _ENTRY = re.compile(r"^[ \t]?([A-Za-z][\w-]*)[ \t]*[:\uff1a][ \t]*(.*(?:\n[ \t]{2,}\S.*)*)", re.MULTILINE)
 
@@ -46,7 +47,7 @@ def _entries(head: str) -> dict[str, str]:
     import yaml
 
     try:
-        loaded = yaml.load(head, yaml.BaseLoader)
+        loaded = yaml.load(head, yaml.BaseLoader) if head.count("{") + head.count("[") <= MAX_BRACKETS else None
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # The last two come of a bad \U escape.
         loaded = None
     by_line = {key: _unquoted(value) for key, value in _ENTRY.findall(head)}

@@ -22,6 +22,7 @@ from luff.tools.traits import Need
 Schema = Mapping[str, Any]
 
 MAX_REPAIRS_TOLD = 10
+MAX_NAME = 200  # characters, with what a template has put around it
 
 # What a chat template puts around a name, once its punctuation has become underscores.
 _WRAPPING = re.compile(r"^(functions|default_api)_|__channel__\w*$")
@@ -48,6 +49,8 @@ def repaired(call: Call, tools: Sequence[ToolSpec], root: Path) -> Call:
 def _tool_meant(name: str, tools: Sequence[ToolSpec]) -> ToolSpec | None:
     if exact := next((tool for tool in tools if tool.name == name), None):
         return exact
+    if len(name) > MAX_NAME:
+        return None
     bare = _WRAPPING.sub("", name)
     alike = [tool for tool in tools if folded(tool.name) == folded(bare)]
     meant = alike or [
