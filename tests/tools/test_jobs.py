@@ -1,5 +1,6 @@
 """Jobs that are talked to and waited for, and what is shown of a command's output."""
 
+import signal
 import sys
 
 import psutil
@@ -41,8 +42,16 @@ async def test_a_debugger_is_stepped_through(results, workspace):
     assert "-> x = 6 * 7" in first and "-> print" in second and "x = 6" not in second and "p x\n42\n(Pdb)" in third
 
 
+@pytest.fixture
+def started_in_the_background():
+    """As by a script's `luff &`."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("sandbox", [False, True])
-async def test_it_has_a_terminal_of_its_own_with_prompts_and_ctrl_c(results, sandbox):
+async def test_it_has_a_terminal_of_its_own_with_prompts_and_ctrl_c(results, sandbox, started_in_the_background):
     if sandbox:
         need("bwrap")
     script = "trap 'echo caught; exit 3' INT; read -sp 'Password: ' p < /dev/tty; echo got ${#p}; sleep 600"

@@ -14,9 +14,16 @@ ROWS, COLUMNS = 50, 200
 
 # These ask programs for plain lines, since nothing here draws a screen.
 PLAIN_TERMINAL = {"TERM": "dumb", "NO_COLOR": "1", "PYTHON_BASIC_REPL": "1", "NODE_NO_READLINE": "1"}
-# It makes the terminal the command's own, so that Ctrl+C and a prompt for a password work.
-_TAKE_TERMINAL = "import os, signal, sys; os.login_tty(0); signal.signal(signal.SIGPIPE, signal.SIG_DFL); "
-TAKE_TERMINAL = [sys.executable, "-I", "-S", "-c", _TAKE_TERMINAL + "os.execvp(sys.argv[1], sys.argv[1:])"]
+# A command inherits the signals that are ignored. Python ignores SIGPIPE, and a script's `luff &` ignores Ctrl+C.
+_LAUNCH = """
+import os, signal, sys
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGPIPE):
+    signal.signal(number, signal.SIG_DFL)
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+HEED_SIGNALS = [sys.executable, "-I", "-S", "-c", _LAUNCH]
+# These make the terminal the command's own, so that Ctrl+C and a prompt for a password work.
+TAKE_TERMINAL = [sys.executable, "-I", "-S", "-c", "import os; os.login_tty(0)" + _LAUNCH]
 TAKE_TERMINAL_IN_SANDBOX = ["setsid", "--ctty", "--wait"]
 
 

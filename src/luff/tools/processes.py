@@ -70,6 +70,7 @@ class Processes:
                 argv = [*stack.enter_context(sandbox.command(await sandbox.other_workspaces())), *argv]
                 environment = sandbox.environment(environment)
             if terminal is not None:
+                argv = [*keyboards.HEED_SIGNALS, *argv] if sandbox else argv
                 environment |= keyboards.PLAIN_TERMINAL
             child.terminal, child.keyboard = terminal, keyboard
             return await self._run(argv, environment, child, timeout=timeout, brake=brake)
