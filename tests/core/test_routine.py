@@ -1,8 +1,10 @@
 import ast
+import re
 from pathlib import Path
 
 import luff
 from luff.core import events as ev
+from luff.core.state import agent
 
 
 def classes_in(pattern):
@@ -23,3 +25,10 @@ def test_no_case_for_a_routine_event_stands_where_it_is_never_reached():
     cases = dict(cases_behind_the_shortcut())
     bases = {base for kind in ev.Routine.__subclasses__() for base in kind.__mro__}
     assert cases and [place for place, classes in cases.items() if bases.intersection(classes)] == []
+
+
+def test_only_the_calls_and_the_effects_have_a_case_for_the_start_of_a_call():
+    """`AgentState.apply` counts on that."""
+    parts = [file for file in Path(agent.__file__).parent.glob("*.py") if file.stem not in ("agent", "session")]
+    naming = {file.stem for file in parts if re.search(r"Tool(Started|Event)\b", file.read_text("utf-8"))}
+    assert naming == {"calls", "effects"}

@@ -139,9 +139,13 @@ Entry: TypeAlias = Input | Reply | ToolResult
 
 def size_of(entry: Entry) -> int:
     """In bytes of UTF-8, which track tokens across scripts better than characters do. An image counts as 6,000."""
-    text = entry.text + "".join(str(call.arguments) for call in entry.calls) if isinstance(entry, Reply) else entry.text
-    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
-    return size + ENTRY_OVERHEAD + (0 if isinstance(entry, Reply) else 6000 * len(entry.images))
+    text, size = entry.text, ENTRY_OVERHEAD
+    if isinstance(entry, Reply):
+        for call in entry.calls:
+            text += str(call.arguments)
+    else:
+        size += 6000 * len(entry.images)
+    return size + (len(text) if text.isascii() else len(text.encode(errors="replace")))
 
 
 def without_images(entry: Entry) -> Entry:

@@ -69,8 +69,10 @@ class History(Struct):
             self.add_compaction(fold)
 
     def _applying(self, window: int) -> tuple[Compaction | None, int]:
-        fitting = (each for each in reversed(self._compactions) if each[0].window is None or each[0].window >= window)
-        return next(fitting, (None, 0))
+        for fold, replaced in reversed(self._compactions):
+            if fold.window is None or fold.window >= window:
+                return fold, replaced
+        return None, 0
 
 
 def _without_signature(entry: Entry) -> Entry:

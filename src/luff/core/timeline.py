@@ -16,7 +16,7 @@ def line_to(events: Sequence[ev.Event], seq: int) -> list[ev.Event]:
     for event in reversed(events):
         if event.seq <= seq:
             line.append(event)
-            if isinstance(event, ev.SessionRewound):
+            if type(event) is ev.SessionRewound:
                 seq = event.to
     return line[::-1]
 

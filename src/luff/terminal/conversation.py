@@ -78,7 +78,7 @@ class Conversation(Backdrop):
             self._workspace = await self.session.workspace()
         events = [event async for batch in self.session.stored() for event in batch]
         line = timeline.line_to(events, events[-1].seq)  # What a rewind has left behind is not shown again.
-        steps = [event.seq for event in line if isinstance(event, ev.StepStarted)]
+        steps = [event.seq for event in line if type(event) is ev.StepStarted]
         start = steps[-REPLAYED_STEPS] if len(steps) > REPLAYED_STEPS else 0
         if start:
             self._printer.say(

@@ -126,11 +126,14 @@ class AgentState(Struct, kw_only=True):
         if type(event) in ev.PASSING:
             self.request.apply(event)
             return
+        if type(event) is ev.ToolStarted and not self.effects.steers:  # No other part has a case for it.
+            self.calls.apply(event, ())
+            return
         self._before_the_parts(event)
         self.inbox.apply(event, is_subagent=self.assignment is not None, turn_is_opening=self.progress.opening)
         if self.effects.steers:
             self.effects.apply(event, self.calls)
-        self.calls.apply(event, self.inbox.steers if isinstance(event, ev.ToolHeld) else ())
+        self.calls.apply(event, self.inbox.steers if type(event) is ev.ToolHeld else ())
         self.compaction.apply(event, turn_only_compacts=self.progress.only_compacts)
         self.request.apply(event)
         self.route.apply(event)

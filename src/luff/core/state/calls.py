@@ -93,7 +93,10 @@ class Calls(Struct):
         return any(job.steered for job in self.jobs.values())
 
     def find(self, call: str) -> CallState | None:
-        return next((each for each in self.current if each.call.id == call), None)
+        for each in self.current:
+            if each.call.id == call:
+                return each
+        return None
 
     def carried_out_by(self, call: Call) -> list[Call]:
         """The call itself or, if it is `run_held`, those that it names and that are still held."""

@@ -104,7 +104,7 @@ class Inbox(Struct):
         return was_no_steer and event.turn is not None and event.origin == "user" and event.when != "later"
 
     def apply(self, event: Event, *, is_subagent: bool, turn_is_opening: bool) -> None:
-        is_new_steer = self.makes_a_steer(event)
+        is_new_steer = not isinstance(event, ev.Routine) and self.makes_a_steer(event)
         match event:
             case ev.StepStarted():
                 self.is_amid_task = False

@@ -51,11 +51,9 @@ class Progress(Struct, kw_only=True):
             self.repeats, self.beginning = 0, ""
 
     def note_step(self, ended: Sequence[CallState], *, has_jobs: bool) -> None:
-        """Waiting for a live job, or sleeping before each look, repeats a result and is still no loop."""
         step = [(it.call.name, it.call.arguments, it.result.text) for it in ended if it.result and it.parent is None]
-        awaits_job = has_jobs and all(name == "job" for name, _, _ in step)
-        is_waiting = awaits_job or any(each.started and _sleeps(each.call) for each in ended)
-        self.repeats = self.repeats + 1 if step == self.last_step and not is_waiting else 1
+        is_repeated = step == self.last_step and not _only_waits(ended, has_jobs=has_jobs)
+        self.repeats = self.repeats + 1 if is_repeated else 1
         self.last_step = step
 
     def _note_reply(self, reply: ev.ReplyFinished) -> None:
@@ -63,6 +61,12 @@ class Progress(Struct, kw_only=True):
         was_continuing = reply.finish == "cut" and self.beginning
         self.answer = text if reply.finish == "stop" else ""
         self.beginning = text if reply.is_to_be_continued or was_continuing else ""
+
+
+def _only_waits(ended: Sequence[CallState], *, has_jobs: bool) -> bool:
+    """Waiting for a live job, or sleeping before each look, repeats a result and is still no loop."""
+    awaits_job = has_jobs and all(it.call.name == "job" for it in ended if it.result and it.parent is None)
+    return awaits_job or any(each.started and _sleeps(each.call) for each in ended)
 
 
 def _sleeps(call: Call) -> bool:
