@@ -7,7 +7,7 @@ import pytest
 from killing.session import survives
 from msgspec.structs import replace
 from simulation.promises import broken
-from simulation.world import history
+from simulation.world import has_rewinds, history
 from support import posix_only
 
 from luff.core import framing, steering, turns
@@ -151,4 +151,5 @@ SABOTAGE = [
 )
 def test_a_promise_that_is_broken_on_purpose_is_caught(promise, sabotage, monkeypatch):
     sabotage(monkeypatch.setattr)
-    assert any(promise in broken(history(seed)) for seed in range(1500))
+    seeds = filter(has_rewinds, range(6000)) if promise == 13 else range(1500)
+    assert any(promise in broken(history(seed)) for seed in seeds)

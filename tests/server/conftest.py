@@ -4,6 +4,9 @@ import shutil
 import pytest
 from support import missing
 
+# With no graphics card, Chromium would spend most of its time imitating one.
+LIGHTLY = ["--disable-gpu", "--disable-software-rasterizer", "--force-prefers-reduced-motion"]
+
 
 @pytest.fixture
 async def visit(server):
@@ -14,7 +17,8 @@ async def visit(server):
         missing("chromium is not installed")
     faults = []
     async with async_playwright() as playwright, contextlib.AsyncExitStack() as stack:
-        browser = await stack.enter_async_context(await playwright.chromium.launch(executable_path=chromium))
+        browser = await playwright.chromium.launch(executable_path=chromium, args=LIGHTLY)
+        await stack.enter_async_context(browser)
 
         async def visit(steps, *arguments, browser_options=None, script=None, **options):
             api = await server(steps, *arguments, **options)

@@ -47,7 +47,7 @@ def no_stale_action(world):
         is_change = event.type == "tool.started" and event.name not in ("look", "job")
         if is_change and any(message.when in ("now", "next") for message in unseen):
             yield f"event {event.seq} starts a change before a steer was seen"
-    starts = {it.arguments.get("word"): it.seq for it in world.journal if it.type == "tool.started"}
+    starts = {it.arguments.get("word"): it.seq for it in reversed(world.journal) if it.type == "tool.started"}
     yield from (f"{word} ran before its start was stored" for word, seq in world.ran if starts.get(word, seq + 1) > seq)
 
 
@@ -88,8 +88,14 @@ def history_only_grows(world):
 
 
 def nothing_is_done_twice(world):
-    counts = collections.Counter(word for word, _ in world.ran)
-    yield from (f"{word} ran {count} times" for word, count in counts.items() if count > 1)
+    """A rewind to before a held call's release holds it again, and the model may then release it anew."""
+    for word, count in collections.Counter(word for word, _ in world.ran).items():
+        starts = [it for it in world.journal if it.type == "tool.started" and it.arguments.get("word") == word]
+        is_repeated = any(
+            earlier in line(world.journal[: later.seq]) for earlier, later in itertools.combinations(starts, 2)
+        )
+        if count > len(starts) or (count > 1 and is_repeated):
+            yield f"{word} ran {count} times"
     streamed = {}  # by agent
     for event in world.journal:
         if event.type == "step.started":

@@ -151,7 +151,7 @@ class World:
         self.models = [Model(self, f"sim:{name}", choose.choice([4000, 100_000])) for name in "ab"]
         self._brakes = seed % 3 != 1
         self.habits = choose.choice([["delegate"], ["delegate"] * 2, ["risky", "run_held"], []])
-        self._rewinds = seed % 4 == 3
+        self._rewinds = has_rewinds(seed)
         if self._rewinds:
             self.habits = [*self.habits, "write_file"]
         kinds = {"change": {}, "look": {"read_only": True}, "risky": {"needs_approval": True}}
@@ -318,6 +318,10 @@ class World:
     async def _lag(self):
         if self._most_lag and self.loop.stops_the_dead:
             await asyncio.sleep(self.random.choice([0, 0, self._most_lag]))
+
+
+def has_rewinds(seed):
+    return seed % 4 == 3
 
 
 def history(seed, crash_at=None):

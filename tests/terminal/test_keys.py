@@ -64,14 +64,14 @@ async def test_tab_queues_and_up_edits_in_place_or_withdraws(busy):
 
 
 async def test_an_edit_that_loses_the_race_comes_back_and_can_be_sent(busy):
-    screen, gate = await busy("first", "second")
+    screen, gate = await busy("Too soon.", "second")
     await screen.send("old", "Tab")
     await screen.until("⇥ old")
     await screen.press("Up")
     await screen.type(" and new")
     await screen.until_draft("old and new")
     gate.open()
-    await screen.until("first")
+    await screen.until("Too soon.")
     await screen.press("Enter")
     await screen.until("Too late")
     await screen.until_draft("old and new")
