@@ -24,6 +24,7 @@ from support import (
 import luff
 from luff.core import rewinding
 from luff.core.conversation import Usage
+from luff.sessions import rewind
 from luff.snapshots import restoring
 from luff.testing import Gate, call
 
@@ -521,3 +522,19 @@ async def test_a_worktree_needs_a_repository_and_leaves_nothing_behind_without_o
     with pytest.raises(luff.UsageError, match="needs a git repository"):
         await rig.session.fork(id="copy", worktree=True)
     assert not await rig.agent.store.summary("copy") and not rig.agent.store.folder("copy").exists()
+
+
+async def test_a_rewind_whose_point_another_has_just_left_behind_is_refused(work, workspace, monkeypatch):
+    rig, go = await work(THREE_STEPS), rewind._go
+
+    async def after_another(*arguments, **options):
+        monkeypatch.setattr(rewind, "_go", go)
+        await rig.session.rewind(1)
+        return await go(*arguments, **options)
+
+    monkeypatch.setattr(rewind, "_go", after_another)
+    with pytest.raises(luff.ConflictError, match="rewound meanwhile"):
+        await rig.session.rewind(3)
+    assert len(await rig.journal("session.rewound")) == 1
+    await rig.session.redo()
+    assert sorted(path.name for path in workspace.iterdir()) == ["one", "three", "two"]

@@ -139,7 +139,7 @@ def _forked(copied: list[ev.Event], id: str, point: Point, start: _Start) -> lis
     events += rewinding.close_down(state, rewind.closing_policy(), now)
     waiting = list(state.main.inbox.waiting.values())  # They were sent to the other session.
     record([ev.MessageWithdrawn(each.id, each.text, each.when, each.origin) for each in waiting])
-    way = rewind.Way(point=point, since=point.seq + 1 if start.plan else None)
+    way = rewind.Way(point=point, since=point.seq + 1 if start.plan else None, chosen_at=state.summary.seq)
     record(rewind.events_of(state, way, start.plan or Plan(), new_id()))
     record([ev.SessionForked(source, moved=start.plan is not None)])
     if start.entered:

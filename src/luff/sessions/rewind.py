@@ -31,6 +31,7 @@ class Way(Struct, frozen=True, kw_only=True):
 
     point: Point
     since: int | None  # The changes of the calls that started from this seq on are taken back. With None, no file is.
+    chosen_at: int  # the session's last seq when the point was chosen
     redone: TakenBack | None = None
 
     def changes(self, ledger: Ledger) -> list[ev.FileChange]:
@@ -49,7 +50,7 @@ async def rewind(
     digest: str | None,
 ) -> Undo:
     point = (await past.read()).point(turn, step)
-    way = Way(point=point, since=None if keep_files else point.seq + 1)
+    way = Way(point=point, since=None if keep_files else point.seq + 1, chosen_at=past.state.summary.seq)
     return await _go(past, way, None if text is None else inbox.checked_text(text), preview=preview, digest=digest)
 
 
@@ -58,7 +59,8 @@ async def take_back(
 ) -> Undo:
     """A redo of a rewind goes to just before it, and so also takes back what has been done since."""
     point = Point(turn="", step=None, text="", files=[], seq=rewound.came_from)
-    way = Way(point=point, since=rewound.seq if redone.moved_files else None, redone=redone)
+    since = rewound.seq if redone.moved_files else None
+    way = Way(point=point, since=since, chosen_at=past.state.summary.seq, redone=redone)
     return await _go(past, way, None, preview=preview, digest=digest)
 
 
@@ -145,6 +147,9 @@ def closing_policy() -> TurnPolicy:
 
 async def _planned(past: Past, way: Way, digest: str | None, *, for_real: bool) -> tuple[Undo, Plan]:
     point, state = way.point, past.state
+    # The point may be on a line that has been left, to which taking back later changes would not bring the files.
+    if any(isinstance(event, ev.SessionRewound) and event.seq > way.chosen_at for event in state.events):
+        raise ConflictError("The session was rewound meanwhile. Nothing more was taken back.")
     plan = await restoration.planned(past.tree, past.objects, way.changes(past.ledger), for_real=for_real)
     notes = [] if way.since is None else restoration.shortfalls(past, plan, way.since)
     if way.since is not None and not way.redone:
