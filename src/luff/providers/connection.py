@@ -1,6 +1,6 @@
 """One HTTP/1.1 connection, on asyncio's own sockets and TLS.
 
-A whole client library would add at least a quarter to a launch: see benchmarks/http_clients.py.
+Each whole client library would slow every launch, and most would slow the streams: see benchmarks/http_clients.py.
 """
 
 import asyncio
