@@ -10,6 +10,7 @@ import threading
 from typing import Annotated, Literal
 
 import pytest
+from msgspec.structs import replace
 from support import Gate, last, posix_only, said
 
 import luff
@@ -270,7 +271,7 @@ def test_the_public_modules_load_on_first_use():
 
 async def test_a_service_keeps_nothing_of_a_session_that_it_has_forgotten(start):
     rig = await start(["Done."])
-    async with luff.Agent.of(dataclasses.replace(rig.agent.options, role=Role.SERVER), rig.agent.store) as service:
+    async with luff.Agent.of(replace(rig.agent.options, role=Role.SERVER), rig.agent.store) as service:
         session = await service.new_session("passing")
         await session.run("go")
         await session.ownership.vacated(None)

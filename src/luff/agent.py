@@ -15,6 +15,7 @@ from luff.core.conversation import Call
 from luff.core.effort import Effort, checked_effort
 from luff.core.events import ApprovalMode, Budget
 from luff.core.inbox import checked_budget, checked_id
+from luff.core.mentions import PromptCommand
 from luff.core.policy import Limits
 from luff.core.summary import Summary
 from luff.core.verdicts import Verdict
@@ -39,7 +40,6 @@ from luff.store import Store, open_store
 from luff.tools import toolbox
 from luff.tools.base import Tool
 from luff.tools.hooks import Hook
-from luff.tools.prompt_files import PromptCommand
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider

@@ -2,16 +2,17 @@
 
 import json
 import sys
-import tomllib
 from importlib import util
 from pathlib import Path
+
+import rtoml
 
 
 def how_to_add(extra: str) -> str:
     """It names where this copy came from. The bare name could fetch a stranger's package from an index."""
     prefix = Path(sys.prefix)
     if (receipt := prefix / "uv-receipt.toml").exists():  # uv installs a tool afresh, so its extras are named again.
-        had = tomllib.loads(receipt.read_text("utf-8"))["tool"]["requirements"][0].get("extras", [])
+        had = rtoml.load(receipt)["tool"]["requirements"][0].get("extras", [])
         return f"uv tool install {_this_copy_with({*had, extra})}"
     wanted = _this_copy_with({extra})
     if (prefix / "pipx_metadata.json").exists():

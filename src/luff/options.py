@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -62,8 +61,7 @@ class Role(enum.Enum):
         return self.is_service and owner in SERVED
 
 
-@dataclass(frozen=True)
-class AgentOptions:
+class AgentOptions(Struct, frozen=True):
     """What the caller asked for. A model or a mode left as None is a resumed session's own, or else the settings'."""
 
     role: Role

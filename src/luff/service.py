@@ -1,6 +1,5 @@
 """What a server and a worker share: how they run other people's sessions, and what they log of it."""
 
-import dataclasses
 import logging
 
 from msgspec.structs import replace
@@ -29,7 +28,7 @@ def as_service(options: AgentOptions, role: Role, meter: Meter) -> AgentOptions:
         """As a setting, the mode is a ceiling. Given outright, it would widen a stored session's."""
         return replace(settings, approval_mode=widest)
 
-    return dataclasses.replace(
+    return replace(
         options,
         role=role,
         approval_mode=None,

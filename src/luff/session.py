@@ -19,23 +19,20 @@ from luff.core.events import ApprovalMode, Budget, Event, Terms, When
 from luff.core.features.undo import Diff, Point, Step, Undo
 from luff.core.features.worktrees import WorktreeChanges
 from luff.core.inbox import OutgoingMessage, checked_budget, checked_goal
-from luff.core.mentions import Mentionable, may_expand
+from luff.core.mentions import Mentionable, PromptCommand, may_expand
 from luff.core.receipts import Receipt
 from luff.core.result import Result, SideAnswer
 from luff.core.standing import Permission, StandingOrder
 from luff.core.summary import Summary
 from luff.errors import NotFoundError, StoreError
 from luff.images import ImageSource, load_images
-from luff.presentation.previews import preview_of
 from luff.selection.models import ModelChoice
 from luff.sessions import permissions, standing
 from luff.sessions.mailbox import Mailbox
 from luff.sessions.ownership import Ownership
 from luff.sessions.past import Past
-from luff.sessions.side_question import ask_side_question
 from luff.threads import in_thread
 from luff.tools import toolbox
-from luff.tools.prompt_files import PromptCommand
 from luff.tools.workspace import Workspace
 
 T = TypeVar("T")
@@ -301,6 +298,8 @@ class Session:
 
     async def side_question(self, text: str) -> SideAnswer:
         """The model's answer from the conversation so far. The turn and its history are untouched."""
+        from luff.sessions.side_question import ask_side_question
+
         if environment := self.ownership.environment:
             return await ask_side_question(self.ownership.state, environment, text)
         state = (await self._past()).state
@@ -514,6 +513,8 @@ class Session:
 
     async def preview(self, call: str) -> ev.Preview:
         """What a held call would do if it ran now: its diff, its command or its arguments."""
+        from luff.presentation.previews import preview_of
+
         async for events in self.stored():
             for event in events:
                 if isinstance(event, ev.ToolHeld) and event.call == call:

@@ -23,6 +23,7 @@ from luff.errors import UsageError
 from luff.providers import http, plain_schemas
 from luff.providers.base import Draft, ModelFailure
 from luff.providers.failures import classify
+from luff.providers.formats import wire_for
 from luff.providers.sse import EventStream
 from luff.providers.target import Target
 from luff.settings import editing, files
@@ -63,7 +64,8 @@ def test_a_spoiled_reply_is_a_failure_or_can_be_stored_and_read_back(api, data):
         *(it for part in (Think("t"), "text", call("f", a=1).with_id("c")) for it in exchange.part(part)),
         *exchange.end(),
     ]
-    reader = http.WIRES[api].reader(Target("p", "m", api, ""), draft)
+    target = Target("p", "m", api, "")
+    reader = wire_for(target).reader(target, draft)
     with contextlib.suppress(ModelFailure):
         for event in data.draw(spoiled(events).filter(lambda value: isinstance(value, list))):
             http._feed(reader, json.dumps(event).encode(), lambda text: text)

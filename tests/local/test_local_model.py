@@ -1,6 +1,5 @@
 """The embedded model. A small model's choices are not repeatable, so these assert on the protocol."""
 
-import dataclasses
 import importlib.util
 import re
 import signal
@@ -9,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
+from msgspec.structs import replace
 from support import SPENT, Tiers, eventually, is_alive, missing, posix_only
 
 import luff
@@ -84,7 +84,7 @@ async def test_an_adapter_completes_a_tool_call_against_llama_cpp(start, downloa
     try:
         target = (await local.served()).target
         base_url = target.base_url.removesuffix("/v1" if api == "anthropic" else "")
-        target = dataclasses.replace(target, api=api, base_url=base_url, request={"temperature": 0})
+        target = replace(target, api=api, base_url=base_url, request={"temperature": 0})
         model = HttpModel(target)
         model.profile = local.profile
         rig = await start(model, tools=[], approval_mode="auto_edit", max_steps=2)

@@ -11,6 +11,7 @@ from support import ROOT
 from luff.core.conversation import Context
 from luff.providers import http, pool
 from luff.providers.base import Draft, ModelFailure
+from luff.providers.formats import wire_for
 from luff.providers.target import Target
 
 FOLDER = Path(os.environ.get("WIRE_RECORDINGS", ROOT.parent / "shared" / "wire"))
@@ -52,7 +53,7 @@ async def read(entry, pieces):
     target, draft = Target("recorded", "model", entry["api"].removesuffix("-messages"), ""), Draft()
     await http._read(
         Response(entry, pieces),
-        http.WIRES[target.api](target, Context(""), None).reader(target, draft),
+        wire_for(target)(target, Context(""), None).reader(target, draft),
         lambda text: text,
     )
     return draft

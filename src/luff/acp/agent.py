@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import datetime
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
@@ -191,7 +190,7 @@ class EditorAgent:
     def _agent_for_the_store(self, folder: Path | None = None) -> Agent:
         """It runs nothing, so it reads no settings of the `folder`."""
         options = self._options_for(Path.cwd(), lambda notice: None)
-        options = dataclasses.replace(options, role=Role.EDITOR, workspace=folder or options.workspace)
+        options = replace(options, role=Role.EDITOR, workspace=folder or options.workspace)
         return Agent.of(options, self._store)
 
     async def _start(
@@ -204,7 +203,7 @@ class EditorAgent:
             stored = await self._store.summary(id) if id else None
             options = self._options_for(checked_folder(Path(stored.workspace if stored else cwd)), notices.append)
             settings = replace(options.settings, mcp_servers=options.settings.mcp_servers | dict(servers_of(servers)))
-            options = dataclasses.replace(
+            options = replace(
                 options, role=Role.EDITOR, settings=settings, interactive=True, on_question=leave_open, buffers=buffers
             )
             agent = Agent.of(options, self._store)

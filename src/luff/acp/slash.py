@@ -10,11 +10,11 @@ from luff.caller import only_for_the_user
 from luff.core import attached
 from luff.core.conversation import Image
 from luff.core.features.undo import Undo
+from luff.core.mentions import PromptCommand
 from luff.core.text import counted, one_line
 from luff.errors import ConflictError, UsageError
 from luff.presentation.past import place_of
 from luff.session import Session
-from luff.tools.prompt_files import PromptCommand
 
 
 class Chat(Protocol):

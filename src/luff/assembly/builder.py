@@ -1,6 +1,5 @@
 """From what the caller asked for, and what a session has stored, to the environment that the session is run with."""
 
-import dataclasses
 import functools
 import os
 from collections.abc import Collection, Sequence
@@ -222,7 +221,7 @@ class EnvironmentBuilder:
         if options.read_settings:
             kept = options.read_settings(options.workspace).permissions.allow
             rules = replace(rules, allow=tuple(rule for rule in rules.allow if rule in kept))
-            self.options = dataclasses.replace(options, settings=replace(options.settings, permissions=rules))
+            self.options = replace(options, settings=replace(options.settings, permissions=rules))
 
     def policy_for_new_session(self) -> Policy:
         """What would judge its commands. This needs no model."""

@@ -1,6 +1,5 @@
 """Agents: named presets in settings, which narrow what a session or a subagent is run with."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -39,7 +38,7 @@ def narrowed(options: AgentOptions, name: str, *, published: bool) -> AgentOptio
         wanted = [*built_in, *own, *options.mcp_tools]
     toolbox.check_names(wanted, [*built_in, *own], f"agents.{name}.tools")
     wanted_built_in = [tool for tool in wanted if tool in built_in]
-    return dataclasses.replace(
+    return replace(
         options,
         tools=[own[tool] for tool in wanted if tool in own],
         builtin_tools=[*wanted_built_in, USE_SKILL] if preset.skills else wanted_built_in,

@@ -33,7 +33,7 @@ from luff.routing.health import describe
 from luff.settings import files
 from luff.settings.home import store_location
 from luff.settings.project import project_of
-from luff.settings.schema import Settings
+from luff.settings.schema import EMBEDDED, Settings
 from luff.store import Store, open_store
 from luff.telemetry import exporters
 from luff.tools import sandbox, skills
@@ -127,7 +127,7 @@ async def _models(agent: Agent, online: bool) -> list[Finding]:
         findings.append(Finding("keys", "note", f"No hosted model is in use. For one, set any of: {variables}."))
     local = next(filter(is_local, [*chain.models, settings.routing.local_classifier or ""]), None)
     findings.append(_local_model(local))
-    if settings.routing.local_classifier == embedded.NAME:
+    if settings.routing.local_classifier == EMBEDDED:
         try:
             embedded.download(lambda question: False)
             findings.append(Finding("classifier", "ok", "downloaded"))

@@ -25,7 +25,7 @@ from luff.routing import classifiers, policy
 from luff.routing.strategies import RouteRequest
 from luff.selection.utility_models import ask
 from luff.settings import files
-from luff.settings.schema import Settings
+from luff.settings.schema import EMBEDDED, Settings
 
 PROBE = "Fix the typo in the first line of README.md"
 PROBE_SECONDS = 300
@@ -82,7 +82,7 @@ def status(output_format: str) -> int:
     if router.enabled and is_listening(router.classifier.host):
         idle[gemma.SERVICE] = f"running at {router.classifier.host}, not started by Luff"
     have = "downloaded" if embedded.is_downloaded() else "not downloaded"
-    rows = [("classifier", settings.routing.local_classifier == embedded.NAME, have)]
+    rows = [("classifier", settings.routing.local_classifier == EMBEDDED, have)]
     for name, used in zip(SERVERS, (bool(model), router.enabled), strict=True):
         record = Service(name).running()
         state = record and f"running {record.serves}, at {record.address} (pid {record.pid})"
@@ -109,7 +109,7 @@ def _set_up_classifier(settings: Settings, consent: Consent) -> dict[str, object
     embedded.download(consent)
     loaded, started = embedded.Embedded(embedded.own_examples(settings.routing.examples)), time.perf_counter()
     _report(classifiers.Rating(*loaded.classify(PROBE)), started)
-    return {"routing.localClassifier": embedded.NAME}
+    return {"routing.localClassifier": EMBEDDED}
 
 
 def _set_up_model(name: str, consent: Consent, classifies: bool) -> dict[str, object]:

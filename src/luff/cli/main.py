@@ -1,6 +1,7 @@
 """The `luff` command: its flags, and how its errors end. Each command imports what it needs when it runs."""
 
 import gc
+import importlib
 import io
 import os
 import re
@@ -11,23 +12,27 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 import luff
-from luff.cli.brake_commands import forbid, lift, pause, resume, standing
 from luff.cli.exits import CANCELLED, FAILED, code_for_error
-from luff.cli.model_commands import local, models, route
-from luff.cli.options import WHEN, image_option, run_options, session_option
+from luff.cli.options import image_option, run_options
 from luff.cli.output import say
-from luff.cli.past_commands import diff, fork, redo, rewind, undo
-from luff.cli.permission_commands import permissions
-from luff.cli.service_commands import acp, serve, worker
-from luff.cli.session_commands import sessions
-from luff.cli.setup_commands import doctor, mcp, schema
-from luff.cli.worktree_commands import worktree
 from luff.terminal.launch import CHOOSE, Launch
 
 if TYPE_CHECKING:
     from luff.cli.flags import Flags
 
 SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
+_COMMANDS_BY_MODULE = {
+    "main": ("attach", "completion"),
+    "message_commands": ("steer", "cancel", "answer", "watch"),
+    "brake_commands": ("pause", "resume", "forbid", "standing", "lift"),
+    "past_commands": ("diff", "undo", "redo", "rewind", "fork"),
+    "worktree_commands": ("worktree",),
+    "session_commands": ("sessions",),
+    "model_commands": ("models", "route", "local"),
+    "permission_commands": ("permissions",),
+    "service_commands": ("serve", "worker", "acp"),
+    "setup_commands": ("mcp", "doctor", "schema"),
+}
 OTHER_COMMANDS = """\b
 Other commands, each with its own --help:
   luff attach      Show a session in this terminal, wherever it runs
@@ -172,60 +177,6 @@ def _in_terminal(given: "Flags", *, attaches: bool = False) -> int:
 
 
 @click.command()
-@click.argument("text", nargs=-1, required=True)
-@session_option
-@click.option("--when", type=WHEN, help="When it should land. Default: next, or the session's steering.default.")
-@click.option("--id", metavar="ID", help="Name the message, so that sending it again does nothing.")
-@click.option("--expect-turn", metavar="ID", help="Send it only if this turn is running.")
-@click.option("--pin", is_flag=True, help="Make it a standing rule, which survives every compaction.")
-@click.option("--to", metavar="AGENT", help="Only for main, or for one subagent, such as a1. Default: all.")
-@click.option("--as-of", metavar="SEQ", type=int, help="The last event that you had seen. It answers no later one.")
-@image_option
-def steer(text: tuple[str, ...], **flags: Any) -> int:
-    """Send a message to a session, and print its receipt as JSON. A TEXT of - is read from standard input."""
-    from luff.cli import remote
-
-    return remote.run(remote.steer, text=" ".join(text), **flags)
-
-
-@click.command()
-@session_option
-@click.option("--turn", metavar="ID", help="Cancel only this turn, and leave the model's background jobs running.")
-@click.option("--agent", metavar="ID", help="Stop only this subagent.")
-def cancel(**flags: Any) -> int:
-    """Stop what a session is doing. It can be resumed."""
-    from luff.cli import remote
-
-    return remote.run(remote.cancel, **flags)
-
-
-@click.command()
-@click.argument("question")
-@click.argument("choice")
-@session_option
-@click.option(
-    "--reason", metavar="TEXT", help="Tell the model why, with deny or revise. With approve, it is the edited plan."
-)
-def answer(**flags: Any) -> int:
-    """Answer a session's open question. `luff watch` shows its id and its choices."""
-    from luff.cli import remote
-
-    return remote.run(remote.answer, **flags)
-
-
-@click.command()
-@session_option
-@click.option("-o", "--output-format", type=click.Choice(["text", "stream-json"]), default="text")
-@click.option("--after", metavar="SEQ", type=click.IntRange(min=0), default=0, help="Start after this event.")
-@click.option("-f", "--follow", is_flag=True, help="Keep waiting when the session is idle.")
-def watch(**flags: Any) -> int:
-    """Show a session from its start, and follow it until it is idle."""
-    from luff.cli import remote
-
-    return remote.run(remote.watch, **flags)
-
-
-@click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish", "powershell"]))
 def completion(shell: str) -> int:
     """Print the script that makes a shell complete Luff's commands and flags.
@@ -238,22 +189,20 @@ def completion(shell: str) -> int:
     return complete(f"{shell}_source")
 
 
-COMMANDS = {
-    str(command.name): command
-    for command in (
-        *(pause, resume, forbid, standing, lift),
-        *(diff, undo, redo, rewind, fork, worktree),
-        *(attach, steer, cancel, answer, watch, sessions, models, route, local),
-        *(mcp, permissions, serve, worker, acp, doctor, completion, schema),
-    )
-}
+def _command_named(name: str) -> click.Command | None:
+    for module, names in _COMMANDS_BY_MODULE.items():
+        if name in names:
+            command: click.Command = getattr(importlib.import_module(f"luff.cli.{module}"), name)
+            return command
+    return None
 
 
 def complete(instruction: str) -> int:
     from click.shell_completion import shell_complete
 
     flags: list[click.Parameter] = [each for each in run.params if isinstance(each, click.Option)]
-    whole = click.Group("luff", COMMANDS, params=flags, context_settings=SETTINGS)
+    commands = [_command_named(name) for names in _COMMANDS_BY_MODULE.values() for name in names]
+    whole = click.Group("luff", list(filter(None, commands)), params=flags, context_settings=SETTINGS)
     return shell_complete(whole, {}, "luff", "_LUFF_COMPLETE", instruction)
 
 
@@ -276,10 +225,9 @@ def main() -> NoReturn:
 def _invoke(arguments: list[str]) -> int:
     if instruction := os.environ.get("_LUFF_COMPLETE"):
         return complete(instruction)
-    command, name, choices = run, "luff", COMMANDS
-    while arguments and arguments[0] in choices:
-        command, name, arguments = choices[arguments[0]], f"{name} {arguments[0]}", arguments[1:]
-        choices = dict(command.commands) if isinstance(command, click.Group) else {}
+    command, name = run, "luff"
+    while arguments and (inner := _command_within(command, arguments[0])):
+        command, name, arguments = inner, f"{name} {arguments[0]}", arguments[1:]
     try:
         arguments = _with_words_last(command, arguments)
         return int(command.main(arguments, name, standalone_mode=False, windows_expand_args=False, **SETTINGS))
@@ -288,6 +236,12 @@ def _invoke(arguments: list[str]) -> int:
         return error.exit_code
     except click.Abort:
         return CANCELLED
+
+
+def _command_within(outer: click.Command, name: str) -> click.Command | None:
+    if outer is run:
+        return _command_named(name)
+    return outer.commands.get(name) if isinstance(outer, click.Group) else None
 
 
 def _with_words_last(command: click.Command, arguments: list[str]) -> list[str]:

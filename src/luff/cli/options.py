@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import click
 
-WHEN = click.Choice(["now", "next", "batch", "later"])
 POSITIVE = click.IntRange(min=1)
 
 format_option = click.option("-o", "--output-format", type=click.Choice(["text", "json"]), default="text")

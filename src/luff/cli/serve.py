@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import gc
 import logging
 import multiprocessing
@@ -16,6 +15,7 @@ from dataclasses import dataclass
 
 import uvicorn
 from fastapi import FastAPI
+from msgspec.structs import replace
 from uvicorn.supervisors import Multiprocess
 
 from luff import suspension
@@ -67,7 +67,7 @@ class Service:
         gc.freeze()
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         return ServerState(
-            dataclasses.replace(options, interactive=True), store_location(options.settings.store), None, (self.host,)
+            replace(options, interactive=True), store_location(options.settings.store), None, (self.host,)
         )
 
 

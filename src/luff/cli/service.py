@@ -1,6 +1,5 @@
 """What `luff serve` and `luff worker` share: `--app`, and the log."""
 
-import dataclasses
 import datetime
 import importlib
 import json
@@ -40,7 +39,7 @@ def with_app(options: AgentOptions, app: str | None) -> AgentOptions:
         )
 
     read = options.read_settings
-    return dataclasses.replace(
+    return replace(
         options,
         model=options.model or given.model,
         approval_mode=strictest(options.approval_mode or options.settings.approval_mode, given.approval_mode),

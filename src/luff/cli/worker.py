@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import logging
 import re
 import signal
+
+from msgspec.structs import replace
 
 from luff import suspension, system
 from luff.cli.flags import Flags
@@ -28,9 +29,7 @@ def run(
     port: int | None,
 ) -> int:
     start_log(log_format, logging.INFO)
-    options = dataclasses.replace(
-        with_app(flags.options(log.warning, lambda question: False, None), app), interactive=True
-    )
+    options = replace(with_app(flags.options(log.warning, lambda question: False, None), app), interactive=True)
     names = [name.strip() for given in queues for name in given.split(",")] or [DEFAULT_QUEUE]
     if odd := [name for name in names if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII)]:
         raise UsageError(f"{odd[0]!r} cannot be a queue. Use letters, digits, - and _.")

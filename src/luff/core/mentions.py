@@ -1,4 +1,4 @@
-"""Finding `@name` in a text."""
+"""What a text can name for Luff to expand: `@name`, or a slash command."""
 
 import re
 
@@ -12,6 +12,14 @@ class Mentionable(Struct, frozen=True):
 
     name: str
     description: str
+
+
+class PromptCommand(Struct, frozen=True):
+    """A slash command that stands for a message."""
+
+    name: str
+    description: str
+    hint: str = ""  # at what may follow its name
 
 
 def mentions(text: str) -> list[str]:

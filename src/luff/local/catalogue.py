@@ -1,10 +1,10 @@
 """What Luff knows about particular local models."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import rtoml
 from msgspec import Struct, field
 
 from luff.prompts import Profile
@@ -42,7 +42,7 @@ class Catalogue(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def load(cls) -> "Catalogue":
-        return msgspec.convert(tomllib.loads((_HERE / "catalogue.toml").read_text("utf-8")), cls)
+        return msgspec.convert(rtoml.load(_HERE / "catalogue.toml"), cls)
 
     def entry(self, name: str) -> Entry:
         return next((entry for entry in self.models if entry.name.lower() == name.lower()), Entry(name))

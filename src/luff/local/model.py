@@ -49,11 +49,11 @@ class LocalModel:
     async def served(self) -> HttpModel:
         """The running server, which is started again if it has died. A cut request does not interrupt its start."""
         if not self._starting and (shared := Service(SERVICE).running()) and shared.serves == self.name:
-            is_same = self._served and self._served.target.key == shared.key
-            return self._served if self._served and is_same else await self._connect(shared.address, shared.key)
-        if not self._starting or (
-            self._starting.done() and (not self._process or self._process.returncode is not None)
-        ):
+            if self._served and self._served.target.key == shared.key:
+                return self._served
+            return await self._connect(shared.address, shared.key)
+        is_alive = self._process is not None and self._process.returncode is None
+        if not self._starting or (self._starting.done() and not is_alive):
             self._starting = asyncio.create_task(self._start())
         return await asyncio.shield(self._starting)
 

@@ -1,12 +1,12 @@
 """The words that models are given, kept as text files beside this one."""
 
 import functools
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import rtoml
 from msgspec import Struct
 
 from luff.core.phrases import Phrases
@@ -59,4 +59,4 @@ def phrases(overrides: Mapping[str, str], *, for_subagent: bool = False) -> Phra
 
 @functools.cache
 def _usual_phrases() -> dict[str, Any]:
-    return tomllib.loads((_HERE / "phrases.toml").read_text("utf-8"))
+    return rtoml.load(_HERE / "phrases.toml")

@@ -15,7 +15,7 @@ from luff.core.conversation import Call, Context, Entry, Opaque, Usage, storable
 from luff.core.effort import Effort
 from luff.core.events import Event, Notice, TextDelta, ThinkingDelta
 from luff.prompts import Profile
-from luff.providers import loose_json, tagged_thinking
+from luff.providers import tagged_thinking
 
 # What the provider says of a reply's end: it is whole, it reached the output limit, it filled the window, it was
 # refused, or something else.
@@ -234,6 +234,8 @@ def _call(id: str, name: str, arguments: str) -> Call:
         return Call(id, name, msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any] | None) or {})
     except (msgspec.DecodeError, RecursionError) as error:
         problem = str(error)
+    from luff.providers import loose_json
+
     with contextlib.suppress(ValueError):
         meant = loose_json.read(arguments)
         if isinstance(meant, str):  # It was encoded twice.

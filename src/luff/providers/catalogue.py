@@ -2,13 +2,13 @@
 
 import fnmatch
 import functools
-import tomllib
 import urllib.parse
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import msgspec
+import rtoml
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -71,7 +71,7 @@ def is_local(name: str) -> bool:
 
 @functools.cache
 def _file() -> _File:
-    return msgspec.convert(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")), _File)
+    return msgspec.convert(rtoml.load(Path(__file__).with_suffix(".toml")), _File)
 
 
 class Catalogue:

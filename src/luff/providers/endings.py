@@ -7,7 +7,6 @@ limit with something in it can be continued. Any other is a failed request, and 
 from collections.abc import Collection
 
 from luff.core.text import one_line
-from luff.providers import written_calls
 from luff.providers.base import Draft, Ending, ModelFailure
 
 # In lower case. Compatible servers borrow each other's words, so one table serves all the formats.
@@ -34,6 +33,8 @@ def fault_of(
 
     Only the reply of a step can be continued, or can do without words because it has calls.
     """
+    from luff.providers import written_calls
+
     text = draft.text
     is_blank = not (is_step and draft.calls) and not text.strip()
     match draft.finish:

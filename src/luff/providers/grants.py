@@ -1,7 +1,8 @@
 """A key or a signature that is good for a while."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from luff.providers.base import ModelFailure
 
@@ -11,13 +12,15 @@ MARGIN_SECONDS = 120
 Signer = Callable[[str, str, dict[str, str], bytes], dict[str, str]]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Grant:
+class Grant(Struct, frozen=True, eq=False):
     key: str | None
     seconds: float = float("inf")  # for how long it is used
     headers: dict[str, str] = field(default_factory=dict)
     sign: Signer | None = None
     secrets: tuple[str, ...] = ()  # beside the key
+
+    def __repr__(self) -> str:
+        return "<Grant>"  # Its fields are secrets.
 
     @classmethod
     def expiring(cls, key: str, seconds_left: float, headers: dict[str, str] | None = None) -> "Grant":

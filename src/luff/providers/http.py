@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import functools
 import time
 import urllib.parse
@@ -14,13 +13,10 @@ from msgspec.structs import replace
 from luff.core.conversation import Context, Entry, Usage, estimate_tokens, size_of
 from luff.prompts import Profile
 from luff.providers import lessons
-from luff.providers.anthropic import Anthropic
 from luff.providers.base import PLAIN, Draft, ModelFailure, RequestOptions, runaway
 from luff.providers.credentials import Credentials
 from luff.providers.failures import classify
-from luff.providers.gemini import Gemini
-from luff.providers.openai_chat import OpenAIChat
-from luff.providers.openai_responses import OpenAIResponses
+from luff.providers.formats import wire_for
 from luff.providers.pool import Response, UnreachableError
 from luff.providers.prices import Tariff
 from luff.providers.redaction import redacted
@@ -28,16 +24,7 @@ from luff.providers.sizing import Sizing
 from luff.providers.sse import MAX_EVENT_BYTES, EventStream
 from luff.providers.target import Target
 from luff.providers.transport import Transport
-from luff.providers.vertex import VertexClaude, VertexGemini
 from luff.providers.wire import Reader, StreamError, Wire
-
-WIRES: dict[str, type[Wire]] = {
-    "anthropic": Anthropic,
-    "gemini": Gemini,
-    "openai-chat": OpenAIChat,
-    "openai-responses": OpenAIResponses,
-}
-_WIRES_ON_VERTEX: dict[str, type[Wire]] = {"anthropic": VertexClaude, "gemini": VertexGemini}
 
 LINGER_SECONDS = 2  # for the usage, after a reply has finished
 MAX_ERROR_BYTES = 64 * 1024
@@ -83,7 +70,7 @@ class HttpModel:
 
     def learn_from(self, failure: ModelFailure, options: RequestOptions) -> None:
         if (traits := lessons.learned(self.target.traits, failure, is_quick=options.is_quick)) != self.target.traits:
-            self.target = dataclasses.replace(self.target, traits=traits)
+            self.target = replace(self.target, traits=traits)
 
     async def close(self) -> None:
         await self._sizing.close()
@@ -127,8 +114,7 @@ class HttpModel:
 class HttpChat:
     def __init__(self, model: HttpModel, context: Context, cache_key: str | None) -> None:
         self._model, self._is_of_turns = model, cache_key is not None
-        wires = _WIRES_ON_VERTEX if model.target.cloud == "vertex" else WIRES
-        self._new_wire: Callable[[], Wire] = lambda: wires[model.target.api](model.target, context, cache_key)
+        self._new_wire: Callable[[], Wire] = lambda: wire_for(model.target)(model.target, context, cache_key)
         self._wire = self._new_wire()
         self._counted, self._size = 0, len(context.system)
         self._size_of_tools = len(msgspec.json.encode(context.tools))

@@ -1,14 +1,12 @@
 """What one process knows of a model's true window, and the refusal of a prompt that would be cut in silence."""
 
 import asyncio
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
 from luff.providers import windows
-from luff.providers.anthropic import VERSION
 from luff.providers.base import ModelFailure
 from luff.providers.prices import Tariff
 from luff.providers.target import Target
@@ -67,7 +65,7 @@ class Sizing:
         if not (found.tokens and self._target.guesses_window and is_news):
             return target
         traits = replace(target.traits, price_rises_at=target.traits.price_rises_at or found.price_rises_at)
-        return dataclasses.replace(target, window=found.tokens, guesses_window=False, traits=traits)
+        return replace(target, window=found.tokens, guesses_window=False, traits=traits)
 
     async def close(self) -> None:
         if self._finding and self._finding.cancel():
@@ -88,6 +86,8 @@ class Sizing:
 
         def headers(key: str | None) -> dict[str, str]:
             if is_anthropic:
+                from luff.providers.anthropic import VERSION
+
                 return {"anthropic-version": VERSION} | ({"x-api-key": key} if key else {})
             return {"authorization": f"Bearer {key}"} if key else {}
 

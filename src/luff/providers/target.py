@@ -3,9 +3,10 @@
 import hashlib
 import ipaddress
 import urllib.parse
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from luff.providers.traits import Traits
 from luff.settings.schema import Price
@@ -19,18 +20,17 @@ PAID = " (paid)"
 Cloud = Literal["azure", "bedrock", "vertex"]
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True, dict=True):
     """One model at one provider, with one credential."""
 
     provider: str
     model: str
     api: str
-    base_url: str = field(repr=False)
-    key: str | None = field(default=None, repr=False)
+    base_url: str
+    key: str | None = None
     key_source: str = ""  # where the user sets the key
     paid: bool = False  # The key is the provider's `paidApiKey`.
-    proxy: str | None = field(default=None, repr=False)
+    proxy: str | None = None
     window: int = DEFAULT_WINDOW
     idle_timeout: float = IDLE_SECONDS
     cache_key: bool = False
@@ -39,15 +39,19 @@ class Target:
     price: Price | str | None = None  # the user's own, or the provider's id in genai-prices
     billing: str | None = None
     streams: bool = True  # Otherwise a Gemini reply is asked for whole.
-    headers: dict[str, str] = field(default_factory=dict, repr=False)  # the user's own, with lower-case names
+    headers: dict[str, str] = field(default_factory=dict)  # the user's own, with lower-case names
     key_headers: tuple[str, ...] = ()  # where the key goes, if not where the wire format puts it
-    key_command: str | None = field(default=None, repr=False)
+    key_command: str | None = None
     key_seconds: float = KEY_SECONDS  # for how long the command's key is used
     cloud: Cloud | None = None
     region: str | None = None
     signs_in: bool = False  # with the cloud's own library
     guesses_window: bool = False  # Neither the settings nor the catalogue have it.
     seems_ollama: bool = False
+
+    def __repr__(self) -> str:
+        """Without the fields, since the key, the addresses, the headers and the command may each hold a secret."""
+        return f"<Target {self.name}>"
 
     @property
     def name(self) -> str:

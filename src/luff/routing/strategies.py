@@ -1,9 +1,9 @@
 """The router's strategies that need only the session's state, and how their opinions become a decision."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from luff.core import events as ev
@@ -16,8 +16,7 @@ RECENT_MESSAGES = 4
 EXCEPTION = "router-exception"
 
 
-@dataclass(frozen=True, slots=True)
-class RouteRequest:
+class RouteRequest(Struct, frozen=True):
     """What a strategy decides from."""
 
     text: str
@@ -27,8 +26,7 @@ class RouteRequest:
     approval_mode: ApprovalMode = "default"
 
 
-@dataclass(frozen=True, slots=True)
-class RouteChoice:
+class RouteChoice(Struct, frozen=True):
     """`model` is "strong", "fast", or the name of a model of either tier."""
 
     model: str

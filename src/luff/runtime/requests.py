@@ -28,7 +28,6 @@ from luff.runtime.cache_keeper import CacheKeeper
 from luff.runtime.journal import AgentJournal
 from luff.runtime.streaming import TextStream
 from luff.selection.health_store import HealthStore
-from luff.tools import near_misses
 
 # How often in a row a model may be asked to go on with a reply that has reached its output limit.
 CONTINUATIONS = 3
@@ -212,6 +211,8 @@ class Requests:
         return [*(seen if answering else ()), *stream.take()]
 
     def _finished(self, name: str, draft: Draft, finish: Finish, usage: Usage) -> list[Event]:
+        from luff.tools import near_misses
+
         if finish == "cut":  # Its calls may be half written, and its thinking is not yet signed.
             return [ev.ReplyFinished(name, draft.text, "cut", usage)]
         context, root = self._agent.request.context, Path(self._journal.state.summary.workspace)

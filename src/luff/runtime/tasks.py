@@ -27,7 +27,6 @@ from luff.runtime.jobs import Running
 from luff.runtime.journal import AgentJournal
 from luff.runtime.reach import guides_reached
 from luff.runtime.server_questions import ServerQuestions
-from luff.tools.addresses import address_of
 from luff.tools.brake import CallBrake
 from luff.tools.errors import ToolError
 from luff.tools.invocation import Invocation, JobRequest, WebAccess
@@ -36,7 +35,6 @@ from luff.tools.keyboard import Keyboard
 from luff.tools.output import Capture
 from luff.tools.processes import Processes
 from luff.tools.toolbox import WEB_FETCH
-from luff.tools.web_verdicts import PRIVATE, is_allowed_though_private
 from luff.tools.workspace import Workspace
 
 # A tool that has not stopped this long after being cancelled is left behind.
@@ -203,9 +201,10 @@ class CallTasks:
         environment, state = self.environment, self._agent.calls.find(call.id)
         may_be_private = False
         if call.name == WEB_FETCH and environment.tools[WEB_FETCH].built_in:
-            was_asked = state is not None and state.asked is not None and PRIVATE in state.asked.reason
-            address = address_of(str(call.arguments["url"]))
-            may_be_private = was_asked or is_allowed_though_private(address, environment.permissions)
+            from luff.tools.web_verdicts import may_reach_private
+
+            asked = state.asked if state else None
+            may_be_private = may_reach_private(str(call.arguments["url"]), asked, environment.permissions)
         return WebAccess(
             may_be_private, environment.private_hosts, lambda text: as_data(text, "web", self._policy.phrases)
         )

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from luff.core.conversation import Usage
 from luff.core.events import Opinion
 from luff.errors import LuffError, ModelUnavailableError, UsageError
-from luff.local import embedded
 from luff.providers.base import Model, ModelFailure
 from luff.providers.catalogue import is_local
 from luff.routing import classifiers, policy
@@ -18,7 +17,7 @@ from luff.routing.classifiers import BabbleError, Classifier, Rating
 from luff.routing.strategies import RouteRequest
 from luff.selection.models import Models
 from luff.selection.utility_models import UtilityModels, ask
-from luff.settings.schema import GemmaRouter, Routing, Settings
+from luff.settings.schema import EMBEDDED, GemmaRouter, Routing, Settings
 from luff.threads import in_thread
 
 if TYPE_CHECKING:
@@ -44,8 +43,11 @@ class Classifiers:
 
             gemma.target(self._gemma.classifier)
         name = settings.routing.local_classifier
-        embedded.own_examples(settings.routing.examples)
-        if name and name != embedded.NAME and not is_local(name):
+        if settings.routing.examples:
+            from luff.local import embedded
+
+            embedded.own_examples(settings.routing.examples)
+        if name and name != EMBEDDED and not is_local(name):
             try:
                 is_here = self._models.catalogue.target(name).is_on_this_machine
             except LuffError as error:
@@ -59,7 +61,9 @@ class Classifiers:
         if self._gemma.enabled:
             self._start_gemma()
         try:
-            if name == embedded.NAME:
+            if name == EMBEDDED:
+                from luff.local import embedded
+
                 if not embedded.is_downloaded():
                     await in_thread(lambda: embedded.download(self._models.consent))
                 self._embedded(routing)
@@ -84,8 +88,8 @@ class Classifiers:
         routing, local = settings.routing, settings.routing.local_classifier
         if self._gemma.enabled:
             yield "gemma", self._ask_gemma
-        if local == embedded.NAME:
-            yield embedded.NAME, functools.partial(self._ask_embedded, routing)
+        if local == EMBEDDED:
+            yield EMBEDDED, functools.partial(self._ask_embedded, routing)
         elif local:
             yield "local-classifier", functools.partial(self._ask_local, local)
         if not (local or self._gemma.enabled or routing.classifier == "off"):
@@ -136,10 +140,12 @@ class Classifiers:
 
     def _embedded(self, routing: Routing) -> "asyncio.Task[Embedded]":
         def load() -> "Embedded":
+            from luff.local import embedded
+
             embedded.download(lambda question: False)
             return embedded.Embedded(embedded.own_examples(routing.examples))
 
-        return self._once(f"{embedded.NAME} {routing.examples}", lambda: in_thread(load))
+        return self._once(f"{EMBEDDED} {routing.examples}", lambda: in_thread(load))
 
     def _start_gemma(self) -> None:
         from luff.local import gemma

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import logging
-import pkgutil
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
@@ -121,6 +120,8 @@ async def _users_opinion(strategy: Strategy, request: RouteRequest) -> Opinion:
 
 @functools.cache
 def _resolved(name: str) -> Strategy:
+    import pkgutil
+
     problem = "it is not a function"
     try:
         if callable(found := pkgutil.resolve_name(name)):

@@ -14,6 +14,7 @@ from luff.core.events import DEFAULT_QUEUE, ApprovalMode, HookKind, When
 from luff.errors import UsageError
 
 HOOK_SECONDS = 30.0
+EMBEDDED = "embedded"  # the `routing.localClassifier` that needs no server
 # A value that stands for an environment variable.
 VARIABLE = re.compile(r"\$\{?(\w+)\}?")
 

@@ -236,15 +236,15 @@ class Controller:
             "Output is shown in full. Ctrl+O folds it again." if transcript.expanded else "Output is folded."
         )
 
-    async def _load_lexers(self) -> None:
+    async def _warm_up(self) -> None:
         await asyncio.sleep(2 * FRAME_SECONDS)  # The session is shown first.
-        await asyncio.to_thread(markdown.load_common_lexers)
+        await asyncio.to_thread(markdown.warm_up)
 
     async def _serve(self) -> None:
         await self.switcher.open()
         gc.freeze()  # so that no later collection has to walk through the modules, or a long history
         gc.enable()
-        self.switcher.spawn(self._load_lexers())
+        self.switcher.spawn(self._warm_up())
         goal = checked_goal(self._launch.goal, self._launch.until)
         if prompt := self._launch.prompt or (goal and goals.prompt_for(goal)):
             await self._reporting(self.submit(prompt, goal=goal))

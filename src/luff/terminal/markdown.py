@@ -4,20 +4,9 @@ Whatever later text can no longer change is given out as finished: a block at it
 the next, and code line by line. Only the rest is drawn again, so a frame costs the same however long the reply is.
 """
 
-import functools
 import re
-from typing import ClassVar
-
-from pygments.token import Comment, Generic, Keyword, Name, Number, String, Token
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
-from rich.style import Style
-from rich.syntax import ANSISyntaxTheme, Syntax
-from rich.table import Table
-from rich.text import Text
 
 from luff.display import harmless
-from luff.markdown import parser
 from luff.terminal import paint
 from luff.terminal.paint import Line
 
@@ -27,24 +16,6 @@ LEXED_LINES = 100
 
 _FENCE = re.compile(r"( {0,12})(`{3,}|~{3,})\s*([^`\s]*)[^`]*")
 _ITEM = re.compile(r"([-*+]|\d{1,9}[.)]) ")
-_PARSER = parser()
-_CODE_STYLES = {
-    Token: "none",
-    Comment: "dim italic",
-    Keyword: "magenta",
-    String: "green",
-    Number: "cyan",
-    Name.Function: "blue",
-    Name.Class: "blue",
-    Name.Builtin: "cyan",
-    Name.Tag: "blue",
-    Name.Decorator: "cyan",
-    Generic.Inserted: "green",
-    Generic.Deleted: "red",
-    Generic.Subheading: "cyan",
-    Generic.Heading: "bold",
-}
-_THEME = ANSISyntaxTheme({token: Style.parse(style) for token, style in _CODE_STYLES.items()})
 
 
 class MarkdownStream:
@@ -116,7 +87,9 @@ class MarkdownStream:
 
     def _end_code(self) -> None:
         if self._fence and self._unprinted:
-            lines = _highlighted("\n".join(self._code), self._fence[3])[-self._unprinted :]
+            from luff.terminal import prose
+
+            lines = prose.highlighted("\n".join(self._code), self._fence[3])[-self._unprinted :]
             self._give([paint.line(None, "    ", line) for line in lines])
             self._unprinted = 0
             if len(self._code) > LEXED_LINES:  # A line at the margin after a blank one is seldom inside a string.
@@ -135,61 +108,14 @@ def render(source: str, columns: int) -> list[Line]:
     return stream.feed(source, columns) + stream.finish(columns)
 
 
-class _Heading(Heading):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield self.text
+def warm_up() -> None:
+    """For a thread: each of these takes long enough to load that a key would be felt to lag."""
+    from luff.terminal import prose
 
-
-class _Code(CodeBlock):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield from _highlighted(self.text.plain.rstrip(), self.lexer_name)
-
-
-class _Table(TableElement):
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in super().__rich_console__(console, options):
-            for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"
-            yield table
-
-
-class _Prose(Markdown):
-    elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
-        "heading_open": _Heading,
-        "table_open": _Table,
-        "fence": _Code,
-        "code_block": _Code,
-    }
-
-    def __init__(self, source: str) -> None:
-        super().__init__("", hyperlinks=False)
-        self.parsed = _PARSER.parse(source)  # rich's own parser would drop anything that looks like HTML
-        for token in [child for block in self.parsed for child in block.children or ()]:
-            token.type = "hardbreak" if token.type == "softbreak" else token.type
+    prose.load_common_lexers()
 
 
 def _prose(source: str, columns: int) -> list[Line]:
-    """A block that goes on from an item of a list is indented, and would be taken for code."""
-    indent = len(source) - len(source.lstrip(" "))
-    source = re.sub(rf"^ {{1,{max(indent, 1)}}}", "", source, flags=re.M) if indent else source
-    lines = paint.block("", _Prose(source), columns - min(indent, 8))
-    filled = [i for i, line in enumerate(lines) if not paint.is_blank(line)]
-    if not filled:  # Such as the definition of a link, which Markdown does not show.
-        return paint.block("", paint.text(source), columns)
-    return [[*paint.line(None, " " * min(indent, 8)), *line] for line in lines[filled[0] : filled[-1] + 1]]
+    from luff.terminal import prose
 
-
-def load_common_lexers() -> None:
-    """For a thread: each takes long enough to load that a key would be felt to lag."""
-    for language in ("python", "bash", "javascript", "typescript", "json"):
-        _syntax(language)
-
-
-@functools.lru_cache(maxsize=64)
-def _syntax(language: str) -> Syntax:
-    return Syntax("", Syntax("", language or "text").lexer or "text", theme=_THEME)
-
-
-def _highlighted(code: str, language: str) -> list[Text]:
-    lines = _syntax(language).highlight(code + "\n").split("\n", allow_blank=True)
-    return list(lines)[: code.count("\n") + 1]
+    return prose.drawn(source, columns)

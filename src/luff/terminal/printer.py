@@ -1,7 +1,5 @@
 """Printing blocks into the scrollback, with a blank line between those that do not belong together."""
 
-from rich.table import Table
-
 from luff.terminal import blocks, paint
 from luff.terminal.paint import Line
 from luff.terminal.screen import Screen
@@ -27,6 +25,8 @@ class Printer:
         self.emit(paint.block(("✗", "bold red"), paint.text((text, "red")), self._screen.columns), "notice")
 
     def table(self, title: str, rows: list[tuple[str, str]]) -> None:
+        from rich.table import Table
+
         grid = Table.grid(padding=(0, 2))
         grid.add_column(no_wrap=True, style="cyan", max_width=self._screen.columns // 2)
         grid.add_column(overflow="fold")

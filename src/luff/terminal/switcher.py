@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
-import dataclasses
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 import luff
 from luff.agent import Agent
@@ -164,7 +165,7 @@ class Switcher:
         options = self.agent.options
         settings = options.read_settings(options.workspace) if options.read_settings else options.settings
         await self.current.session.set_mode(self.current.view.summary.config.approval_mode)
-        await self.agent.reconfigure(dataclasses.replace(options, settings=settings))
+        await self.agent.reconfigure(replace(options, settings=settings))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         async def reported() -> None:
@@ -215,7 +216,7 @@ class Switcher:
         return agent
 
     def _options(self) -> AgentOptions:
-        return dataclasses.replace(self._launch.options(self._notify, self._confirm, leave_open), interactive=True)
+        return replace(self._launch.options(self._notify, self._confirm, leave_open), interactive=True)
 
     def _notify(self, text: str) -> None:
         if text not in self._told:

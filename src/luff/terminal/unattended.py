@@ -1,6 +1,5 @@
 """The commands for work that is left alone: goals, budgets and the sandbox."""
 
-import dataclasses
 import math
 
 from msgspec.structs import asdict, replace
@@ -35,7 +34,7 @@ async def limit(controller: Controller, argument: str) -> None:
     if argument:
         name, value = _parsed(argument)
         limits = replace(controller.agent.options.limits, **{name: value})
-        await controller.agent.reconfigure(dataclasses.replace(controller.agent.options, limits=limits))
+        await controller.agent.reconfigure(replace(controller.agent.options, limits=limits))
         await controller.session.configure(budget=replace(stored, **{name: None}))  # A page may have set a lower one.
         await controller.current.catch_up()
     limits = budget.of_session(controller.current.view.state, controller.agent.options.limits)

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from luff.decoding import MARK, UTF8, decode
-from luff.tools import loose_edits, missed_edits
 from luff.tools.errors import ToolError
 
 MAX_BYTES = 16 * 1024 * 1024
@@ -113,6 +112,8 @@ def replaced(content: bytes, old: str, new: str, replace_all: bool, *, may_quote
 
 
 def _replaced_loosely(source: _Source, old: str, new: str, *, may_quote: bool) -> Edited:
+    from luff.tools import loose_edits, missed_edits
+
     text = source.text
     try:
         loose = loose_edits.find(text, old, new)

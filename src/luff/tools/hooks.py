@@ -3,7 +3,6 @@
 import asyncio
 import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, get_args
 
 import msgspec
@@ -26,8 +25,7 @@ _DECISIONS: dict[HookKind, tuple[Decision, ...]] = {
 }
 
 
-@dataclass(frozen=True)
-class Hook:
+class Hook(Struct, frozen=True):
     """`run` is a shell command, or a function from a dict to a dict or None. `docs/unattended.md` has their fields."""
 
     on: HookKind

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from luff.core.conversation import Call
 from luff.core.text import one_line
 from luff.core.verdicts import Allow, Ask, HandledInCore, Refuse, Verdict
-from luff.tools import path_verdicts, web_verdicts
+from luff.tools import path_verdicts
 from luff.tools.base import Tool
 from luff.tools.errors import ToolError
 from luff.tools.situation import PLAN_MODE, Situation, denied_by, in_doubt
@@ -61,6 +61,8 @@ class Policy(Situation, frozen=True):
         if needs & Need.PATH:
             return path_verdicts.on_path(self, tool, arguments, allow)
         if Need.WEB in needs:
+            from luff.tools import web_verdicts
+
             return web_verdicts.on_address(self, arguments["url"], allow)
         if self.mode == "plan" and not (allow.read_only or Need.STEERING in needs):
             return PLAN_MODE

@@ -11,6 +11,7 @@ from msgspec import Struct
 from luff import prompts
 from luff.core import attached
 from luff.core.conversation import storable
+from luff.core.mentions import PromptCommand
 from luff.core.text import one_line
 from luff.errors import UsageError
 from luff.tools import skills
@@ -23,12 +24,6 @@ MAX_FILES = 200  # in each folder
 _NAME = r"\w[\w.:-]{0,63}"
 _CALL = re.compile(rf"/({_NAME})(?:\s+(.*))?", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d)\]|\$ARGUMENTS\b|\$([1-9])(?![\d.,]\d|\d)")
-
-
-class PromptCommand(Struct, frozen=True):
-    name: str
-    description: str
-    hint: str = ""  # at what may follow its name
 
 
 class _Source(Struct, frozen=True):

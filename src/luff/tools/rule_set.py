@@ -12,7 +12,6 @@ from luff.errors import UsageError
 from luff.settings.checkouts import rules_for_copy
 from luff.settings.project import lineage
 from luff.settings.schema import RULE, InheritedRule, Permissions, suggest
-from luff.tools.addresses import host_pattern
 from luff.tools.mcp import names
 from luff.tools.path_patterns import MAX_WILDCARDS, PathPattern
 from luff.tools.toolbox import traits_named
@@ -40,6 +39,8 @@ class Rule(Struct, frozen=True):
             raise UsageError(f"Rule {text!r}: there is no tool {tool!r}. {suggest(tool, tools)}")
         needs = traits_named(tool).needs
         if pattern and Need.WEB in needs:
+            from luff.tools.addresses import host_pattern
+
             return cls(text, tool, None if pattern == "*" else host_pattern(pattern, text))
         if pattern and not (needs & Need.PATH or tool == SHELL):
             raise UsageError(

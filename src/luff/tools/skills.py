@@ -13,7 +13,6 @@ from luff.core.text import one_line
 from luff.settings.home import luff_home
 from luff.settings.project import lineage
 from luff.tools.errors import ToolError
-from luff.tools.front_matter import read_document
 from luff.tools.workspace import Workspace
 
 MAX_SKILLS, MAX_DESCRIPTION = 200, 1024
@@ -88,6 +87,8 @@ def listed(skills: Iterable[Skill]) -> str:
 
 
 def read_skill(file: Path) -> tuple[Skill, str]:
+    from luff.tools.front_matter import read_document
+
     document = read_document(file)
     if not document.description:
         raise ToolError("it is empty")

@@ -1,6 +1,6 @@
 """The verdict on fetching a web address."""
 
-from luff.core.events import Preview
+from luff.core.events import Preview, QuestionAsked
 from luff.core.verdicts import RULES, Allow, Ask, Verdict
 from luff.tools.addresses import Address, address_of
 from luff.tools.rule_set import RuleSet
@@ -15,7 +15,7 @@ def on_address(situation: Situation, url: str, allow: Allow) -> Verdict:
     address, rules = address_of(url), situation.rules
     if rule := next((it for it in rules.denying(WEB_FETCH) if address.is_covered_by(it.pattern or "*")), None):
         return denied_by(rule)
-    if is_allowed_though_private(address, rules):
+    if _is_allowed_though_private(address, rules):
         return allow
     is_private = address.is_plainly_private or address.host in situation.private_hosts
     has_no_network = situation.sandbox is not None and not situation.sandbox.settings.network
@@ -29,5 +29,10 @@ def on_address(situation: Situation, url: str, allow: Allow) -> Verdict:
     return Ask(allow, question, remedy, Preview("text", address.url), grant=RULES, rules=(offer,), reason=reason)
 
 
-def is_allowed_though_private(address: Address, rules: RuleSet) -> bool:
+def may_reach_private(url: str, asked: QuestionAsked | None, rules: RuleSet) -> bool:
+    """For a call that has been allowed: whether a rule, or the question that the user answered, covers that."""
+    return (asked is not None and PRIVATE in asked.reason) or _is_allowed_though_private(address_of(url), rules)
+
+
+def _is_allowed_though_private(address: Address, rules: RuleSet) -> bool:
     return any(rule.pattern == address.host_and_port for rule in rules.allowing(WEB_FETCH))

@@ -12,7 +12,6 @@ from luff.core.conversation import storable
 from luff.snapshots.versions import Tree
 from luff.system import private_folder
 from luff.tools.errors import ToolError
-from luff.tools.secret_files import is_secret
 
 if TYPE_CHECKING:
     from luff.tools.buffers import Buffers
@@ -86,6 +85,8 @@ class Workspace(Struct, frozen=True):
 
     def access_of_real(self, path: Path, *, searching: bool = False) -> Access:
         """As `access`, for a full path that is known to have no link in it."""
+        from luff.tools.secret_files import is_secret
+
         is_lent = self._is_lent(path)
         if self.rules and (rule := self.rules.closing(path, searching=searching)):
             return Access("closed", f"the deny rule {rule} closes it")

@@ -10,14 +10,14 @@ from collections.abc import Awaitable, Callable, Collection, Container, Sequence
 
 from luff.core import attached
 from luff.core.framing import disarmed
-from luff.core.mentions import Mentionable, bare, mentions
+from luff.core.mentions import Mentionable, PromptCommand, bare, mentions
 from luff.core.text import one_line
 from luff.errors import UsageError
 from luff.tools.errors import ToolError
 from luff.tools.mcp import names
 from luff.tools.mcp.messages import Kind, Offers, Prompt
 from luff.tools.mcp.servers import Server
-from luff.tools.prompt_files import PromptCommand, words_in
+from luff.tools.prompt_files import words_in
 
 MAX_BYTES = 256 * 1024
 FIRST_START_SECONDS = 5  # that a list waits for a server of which nothing is known
