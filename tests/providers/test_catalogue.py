@@ -6,7 +6,9 @@ import pytest
 
 import luff
 from luff.providers.catalogue import Catalogue
-from luff.providers.proxies import proxy_for
+from luff.providers.grants import Grant
+from luff.providers.proxies import proxy_for, system_proxy_for
+from luff.providers.target import Target
 from luff.routing import policy
 from luff.settings import schema
 
@@ -109,3 +111,14 @@ async def test_a_request_goes_through_the_providers_proxy(start, serve):
     work = {"api": "openai-chat", "baseUrl": "http://provider.invalid/v1", "proxy": proxy.base_url.removesuffix("/v1")}
     rig = await start("work:m", settings={"providers": {"work": work}})
     assert ((await rig.session.run("task")).answer, proxy.headers[0]["host"]) == ("Through.", "provider.invalid")
+
+
+def test_a_socks_proxy_is_refused_by_the_name_of_its_variable(no_proxies, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://gate:1080")
+    with pytest.raises(luff.UsageError, match="ALL_PROXY names a socks5 proxy"):
+        system_proxy_for("https://docs.example/page")
+
+
+def test_a_target_and_a_grant_show_no_secret():
+    target = Target("p", "m", "gemini", "https://u:hidden@api.example", "hidden", headers={"x": "hidden"})
+    assert "hidden" not in f"{target!r} {target} {Grant('hidden', secrets=('hidden',))!r}"

@@ -87,7 +87,7 @@ async def test_what_is_no_plain_page_is_said(fetch, name, told):
 async def test_a_name_that_leads_to_a_private_address_is_fetched_only_after_its_own_approval(start, site, monkeypatch):
     look_up, asked = socket.getaddrinfo, []
     monkeypatch.setattr(fetching.socket, "getaddrinfo", lambda host, *more, **rest: look_up("127.0.0.1", *more, **rest))
-    monkeypatch.setattr(fetching, "_proxy_for", lambda address: None)
+    monkeypatch.setattr(fetching, "system_proxy_for", lambda url: None)
     made = call("web_fetch", url=f"http://wiki.example.com:{site.partition(':')[2]}/page")
     rig = await start(
         [made, made, "done"], approval_mode="yolo", on_question=lambda it: asked.append(it.reason) or True

@@ -114,7 +114,8 @@ class Anthropic(Wire):
     def headers(self, key: str | None) -> dict[str, str]:
         version = CLOUD_VERSION if self.target.cloud else VERSION
         headers = {"anthropic-version": version} | ({"x-api-key": key} if key else {})
-        betas = [_UPDATES_BETA] * self._asks_for_updates + [_EFFORT_BETA] * self._has_changed_effort
+        needs = {_UPDATES_BETA: self._asks_for_updates, _EFFORT_BETA: self._has_changed_effort}
+        betas = [beta for beta, is_needed in needs.items() if is_needed]
         return headers | ({"anthropic-beta": ",".join(betas)} if betas else {})
 
     def new_reader(self, draft: Draft) -> Reader:

@@ -55,7 +55,7 @@ class Target(Struct, frozen=True, dict=True):
 
     @property
     def name(self) -> str:
-        return f"{self.provider}:{self.model}{PAID * self.paid}"
+        return f"{self.provider}:{self.model}{PAID if self.paid else ''}"
 
     @property
     def working_window(self) -> int:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import socket
 import urllib.parse
-import urllib.request
 from collections.abc import Mapping
 
 import aiohttp
@@ -12,6 +11,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 
 from luff.decoding import decode
 from luff.providers import certificates
+from luff.providers.proxies import system_proxy_for
 from luff.threads import in_thread
 from luff.tools.addresses import Address, address_of, is_private
 from luff.tools.errors import ToolError
@@ -55,7 +55,7 @@ async def _following(address: Address, access: WebAccess) -> str:
 
 async def _client_for(address: Address, access: WebAccess) -> aiohttp.ClientSession:
     """The name is looked up once, so that it cannot lead elsewhere between the check and the connection."""
-    proxy = None if address.is_plainly_private else _proxy_for(address)
+    proxy = None if address.is_plainly_private else system_proxy_for(address.url)
     try:
         found = await in_thread(lambda: socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM))
     except socket.gaierror:
@@ -85,12 +85,6 @@ class _Fixed(AbstractResolver):
 
     async def close(self) -> None:
         pass
-
-
-def _proxy_for(address: Address) -> str | None:
-    proxies = {} if urllib.request.proxy_bypass(address.host) else urllib.request.getproxies()
-    proxy = proxies.get(address.scheme) or proxies.get("all")
-    return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
 
 
 async def _text_of(reply: aiohttp.ClientResponse, address: Address, access: WebAccess) -> str:
