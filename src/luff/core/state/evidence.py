@@ -18,6 +18,7 @@ class Evidence(Struct):
     failing_steps: int = 0  # in a row, with no call that worked
     failures: Counter[int] = field(default_factory=Counter)  # by call
     _counted_step: bool = False
+    _stopped_jobs: set[str] = field(default_factory=set)
 
     def steered(self, id: str, text: str) -> None:
         self.steers.add(id)
@@ -29,12 +30,14 @@ class Evidence(Struct):
                 self._counted_step = False
             case ev.ToolFinished(is_error=False):
                 self.failing_steps, self._counted_step = 0, True
-            case ev.ToolFinished(denial=None):  # A denial is the user's doing.
+            case ev.ToolFinished(denial=None) if event.call not in self._stopped_jobs:  # Both are the user's doing.
                 self.failing_steps += not self._counted_step
                 self._counted_step = True
                 self.failures[hash((event.name, str(event.arguments)))] += 1
             case ev.Routine():
                 pass
+            case ev.JobStopRequested():
+                self._stopped_jobs.add(event.call)
             case ev.SteerAssessed():
                 self.unassessed.pop(event.id, None)
                 self.harder |= {event.id: event.opinions[-1].reason} if event.harder else {}
