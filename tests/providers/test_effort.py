@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import pytest
 from support import Gate, declared, verdict
@@ -96,7 +97,10 @@ async def test_the_terminal_sets_and_shows_it_and_what_fills_the_window(terminal
     await screen.send("go")
     await screen.until("Done.")
     await screen.send("/context")
-    await screen.until("Results of list_directory")
+    shown = await screen.until("Results of list_directory")
+    figures = shown.replace(",", "")
+    rows = [int(tokens) for tokens in re.findall(r"(\d+) +\d+% *$", figures, re.MULTILINE)]
+    assert len(rows) >= 4 and f"About {sum(rows)} of" in figures
     assert screen.provider.requests[0]["reasoning_effort"] == "high"
 
 

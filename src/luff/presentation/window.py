@@ -11,9 +11,9 @@ def contents(agent: AgentState, window: int) -> list[tuple[str, int]]:
     """The parts of the next request with their estimated tokens, the largest first."""
     sizes = Counter[str]()
     if context := agent.request.context:
-        sizes["System prompt, guides and skills"] = len(context.system)
         for tool in context.tools:
             sizes["MCP tools" if tool.name.startswith(names.PREFIX) else "Tools"] += len(str(tool))
+        sizes["System prompt, guides and skills"] = agent.request.context_size - sizes.total()
     has_summary = agent.history.compaction_for(window) is not None
     for index, entry in enumerate(agent.history.view(window)):
         if isinstance(entry, Input):

@@ -56,16 +56,22 @@ class Menu:
         rows = min(rows, ROWS)
         first = max(0, min((self.index or 0) - rows // 2, len(self.shown) - rows))
         labels = [single_line(choice.label) for choice in self.shown]
-        width = min(max(map(get_cwidth, labels), default=0), columns // 2)
+        details = [single_line(choice.detail) for choice in self.shown]
+        room = max(columns - 5 - _widest(details), columns // 2)  # for the labels, beside the details
+        width = min(_widest(labels), room)
         lines: list[StyleAndTextTuples] = []
         for index in range(first, min(first + rows, len(self.shown))):
             on, label = index == self.index, fitted(labels[index], columns - 3)
             gap = " " * (max(width - get_cwidth(label), 0) + 2)
-            detail = fitted(single_line(self.shown[index].detail), columns - 3 - get_cwidth(label + gap))
+            detail = fitted(details[index], columns - 3 - get_cwidth(label + gap))
             lines.append([("class:chosen" if on else "", f"{'▸' if on else ' '} {label}"), ("dim", gap + detail)])
         if len(self.shown) > rows:
             lines.append([("dim", f"  {(self.index or 0) + 1} of {len(self.shown)}")])
         return lines or [[("dim", "  Nothing matches.")]]
+
+
+def _widest(texts: Sequence[str]) -> int:
+    return max(map(get_cwidth, texts), default=0)
 
 
 def fitted(text: str, columns: int) -> str:

@@ -61,7 +61,8 @@ async def choose_effort(controller: Controller, level: str) -> None:
 async def context(controller: Controller, argument: str) -> None:
     agent = controller.current.view.main
     window = agent.request.window or controller.agent.models.directory.facts(agent.route.upcoming).working_window
-    parts, total = contents(agent, window), agent.tokens(window)
+    parts = contents(agent, window)
+    total = sum(tokens for _, tokens in parts)
     rows = [(name, f"{tokens:>9,}  {tokens / window:>4.0%}") for name, tokens in parts]
     title = f"About {total:,} of {window:,} tokens. The conversation is summarised at four fifths, or by /compact"
     controller.printer.table(title, rows)
