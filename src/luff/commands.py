@@ -8,11 +8,10 @@ A command is a method of `Session`, whose parameters are its fields. From its li
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from luff.core.events import Budget
 from luff.errors import UsageError
@@ -21,8 +20,7 @@ from luff.session import Session
 MODEL_NAME = r"^[^\x00-\x1f]*$"
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     method: Literal["GET", "POST", "PATCH", "DELETE"]
     path: str  # after /sessions/{session}. What it has in braces is a field. The others are the body, or a GET's query.
     name: str
@@ -30,15 +28,13 @@ class Route:
     result_key: str | None = None  # A result that is no object or list is put in an object, under this key.
 
 
-@dataclass(frozen=True)
-class Slash:
+class Slash(Struct, frozen=True):
     usage: str  # What follows the name, if anything does, is the command's first field.
     summary: str
     fields: Mapping[str, Any] = field(default_factory=dict)  # the values of others
 
 
-@dataclass(frozen=True, eq=False)
-class Command:
+class Command(Struct, frozen=True, eq=False):
     name: str  # the `type` of its line of standard input
     method: Callable[..., Awaitable[Any]]
     route: Route | None = None

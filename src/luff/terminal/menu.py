@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.utils import get_cwidth
 
@@ -12,25 +12,19 @@ from luff.display import harmless
 ROWS = 8
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     value: str
     label: str
     detail: str = ""
 
 
-@dataclass
 class Menu:
     """While `index` is None, nothing is highlighted and Enter chooses nothing."""
 
-    choices: Sequence[Choice]
-    on_choice: Callable[[str], None]
-    index: int | None = None
-    shown: Sequence[Choice] = field(init=False)
-    since: float = field(default_factory=time.monotonic)
-
-    def __post_init__(self) -> None:
-        self.shown = self.choices
+    def __init__(self, choices: Sequence[Choice], on_choice: Callable[[str], None], index: int | None = None) -> None:
+        self.choices, self.on_choice, self.index = choices, on_choice, index
+        self.shown = choices  # those that the search leaves
+        self.since = time.monotonic()
 
     @property
     def highlighted(self) -> Choice | None:

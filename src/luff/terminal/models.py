@@ -1,6 +1,5 @@
 """The slash commands that are about models, and what they use."""
 
-import statistics
 import time
 from typing import cast
 
@@ -69,6 +68,8 @@ async def context(controller: Controller, argument: str) -> None:
 
 
 async def stats(controller: Controller, argument: str) -> None:
+    import statistics
+
     current = controller.current
     totals, events = current.view.totals, current.view.totals.events
     work = {"turn": "turn.started", "step": "reply.finished", "call": "tool.started", "held call": "tool.held"}

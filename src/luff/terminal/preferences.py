@@ -3,10 +3,10 @@
 import functools
 import json
 import operator
-from dataclasses import dataclass
 from typing import Any, get_args
 
 import msgspec
+from msgspec import Struct
 
 from luff.core.chain import OnFailure
 from luff.core.events import ApprovalMode, When
@@ -20,8 +20,7 @@ from luff.terminal.controller import Controller
 from luff.terminal.menu import Choice
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Struct, frozen=True):
     about: str
     kind: type | tuple[object, ...]  # the type of its value, or the values that it can have
     needs_restart: bool = False

@@ -5,11 +5,11 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
+from msgspec import Struct
 from prompt_toolkit.application import run_in_terminal, set_app
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
@@ -68,8 +68,7 @@ class Backdrop:
         return []
 
 
-@dataclass
-class Dialog:
+class Dialog(Struct):
     """It has a line of its own to type in, so the draft is left as it is."""
 
     title: str

@@ -1,8 +1,9 @@
 """Finding and running slash commands. `commands.py` has the commands themselves."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
+
+from msgspec import Struct
 
 from luff.errors import UsageError
 from luff.settings.schema import suggest
@@ -12,8 +13,7 @@ Target = TypeVar("Target")  # what the commands act on
 Handler: TypeAlias = Callable[[Target, str], Awaitable[None]]
 
 
-@dataclass(frozen=True)
-class SlashCommand(Generic[Target]):
+class SlashCommand(Struct, Generic[Target], frozen=True):
     usage: str
     summary: str
     handler: Handler[Target]

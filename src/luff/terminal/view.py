@@ -1,7 +1,8 @@
 """A session as the terminal knows it: the runtime's own fold of its events, and what only a viewer cares about."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from luff.core import events as ev
 from luff.core.conversation import Usage
@@ -13,8 +14,7 @@ from luff.core.state.session import SessionState
 from luff.presentation.effects import EffectTeller
 
 
-@dataclass
-class Totals:
+class Totals(Struct):
     usage: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))  # by model
     events: Counter[str] = field(default_factory=Counter)
     refreshes: Usage = field(default_factory=Usage)  # the part of it that only kept a cache alive

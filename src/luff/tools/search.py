@@ -12,7 +12,7 @@ from typing import Annotated
 from luff import suspension
 from luff.core.text import some_of
 from luff.decoding import UTF8
-from luff.tools import globs, line_search
+from luff.tools import globs, line_search, walk
 from luff.tools.errors import ToolError
 from luff.tools.invocation import Invocation
 from luff.tools.line_search import BadPatternError, Found, Query
@@ -27,8 +27,6 @@ LISTED_IN_A_NOTE = 5
 @described("List", kind="read", needs=Need.LIST, read_only=True)
 def list_directory(call: Invocation, path: str = ".") -> str:
     """List what is directly in a folder."""
-    from luff.tools import walk
-
     entries = walk.entries(_folder(call, path), call.workspace.project)
     return _listing((_listed(entry, is_ignored) for entry, is_ignored in entries), "(The folder is empty.)")
 
@@ -136,8 +134,6 @@ def _searched(
 
 
 def _files(folder: Path, project: Path, matches: globs.Matcher, deadline: float) -> Iterator[os.DirEntry[str]]:
-    from luff.tools import walk
-
     below = len(os.path.join(folder, ""))  # noqa: PTH118
     for entry in walk.file_entries(folder, project):
         if suspension.clock() > deadline:

@@ -7,6 +7,7 @@ from pathlib import Path
 from luff.core.calls import Output
 from luff.core.conversation import storable
 from luff.settings.schema import suggest
+from luff.tools import walk
 from luff.tools.errors import ToolError
 from luff.tools.invocation import Invocation
 from luff.tools.skills import read_skill
@@ -34,7 +35,5 @@ def use_skill(call: Invocation, name: str) -> Output:
 
 
 def _files(folder: Path) -> Iterator[str]:
-    from luff.tools import walk
-
     names = (file.relative_to(folder).as_posix() for file in walk.files(folder, folder))
     return (name for name in names if name.upper() != "SKILL.MD")

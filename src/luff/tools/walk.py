@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pathspec import GitIgnoreSpec
-
 from luff.disk import read_regular
 
 IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore", ".rgignore")  # A later one has the last word.
@@ -18,7 +16,13 @@ MAX_IGNORE_BYTES = 1_000_000
 class _Rules:
     """The ignore files of one folder."""
 
-    def __init__(self, folder: Path, patterns: list[Any]) -> None:
+    def __init__(self, folder: Path, lines: list[str]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        patterns: list[Any] = []
+        for line in lines:
+            with contextlib.suppress(ValueError, re.error):  # Git, too, passes over a line that is no pattern.
+                patterns += GitIgnoreSpec.from_lines([line]).patterns
         self.folder, self._spec = folder, GitIgnoreSpec(patterns)
         # Most names match no pattern, and one expression tells that much faster than one for each.
         expressions = (re.sub(r"\(\?P<\w+>", "(?:", each.regex.pattern) for each in patterns if each.regex)
@@ -90,10 +94,8 @@ def _inherited(folder: Path, project: Path) -> list[_Rules]:
 
 
 def _own(folder: Path) -> list[_Rules]:
-    patterns: list[Any] = []
+    lines: list[str] = []
     for name in IGNORE_FILES:
         with contextlib.suppress(OSError):
-            for line in read_regular(folder / name, MAX_IGNORE_BYTES).decode("utf-8-sig", "replace").splitlines():
-                with contextlib.suppress(ValueError, re.error):  # Git, too, passes over a line that is no pattern.
-                    patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return [_Rules(folder, patterns)] if patterns else []
+            lines += read_regular(folder / name, MAX_IGNORE_BYTES).decode("utf-8-sig", "replace").splitlines()
+    return [_Rules(folder, lines)] if lines else []
