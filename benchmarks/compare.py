@@ -3,7 +3,7 @@
     benchmarks/peers/install ~/peers
     .venv/bin/python benchmarks/compare.py --peers ~/peers
 
-It needs Linux and bubblewrap, which leaves the peers no network but loopback.
+It needs Linux, GNU time, and bubblewrap, which leaves the peers no network but loopback.
 """
 
 import argparse

@@ -94,22 +94,25 @@ class Trial:
     def events(self, kind):
         return [event for event in self._events if event["kind"] == kind]
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, under=(), **options):
         streams = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
-        return subprocess.Popen([self.agent.program, *arguments], cwd=self.work, env=self.environment, **streams)
+        command = [*under, self.agent.program, *arguments]
+        return subprocess.Popen(command, cwd=self.work, env=self.environment, **streams)
 
     def run(self, *arguments, expected="ALL-DONE"):
-        """When it began, its seconds, CPU and peak MB. This process is kept small, since a child inherits its peak."""
-        with tempfile.TemporaryFile() as output:
-            began, process = time.monotonic(), self.start(*arguments, stdout=output)
-            (watchdog := threading.Timer(300, process.kill)).start()
+        """When it began, its seconds, CPU and peak MB."""
+        with tempfile.TemporaryFile() as output, tempfile.NamedTemporaryFile("r") as peak_kilobytes:
+            # A process inherits its parent's peak memory, so the parent is GNU time, which is smaller than any agent.
+            gnu_time = ["/usr/bin/time", "--format", "%M", "--output", peak_kilobytes.name]
+            began, process = time.monotonic(), self.start(*arguments, under=gnu_time, stdout=output)
+            (watchdog := threading.Timer(300, kill_family, [process.pid])).start()
             _, process.returncode, used = os.wait4(process.pid, 0)
             wall = time.monotonic() - began
             watchdog.cancel()
             output.seek(max(output.seek(0, os.SEEK_END) - 4000, 0))
             if process.returncode or expected.encode() not in output.read():
                 raise TrialError(f"{self.agent.name} did not finish its task")
-        return began, wall, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+            return began, wall, used.ru_utime + used.ru_stime, int(peak_kilobytes.read()) / 1024
 
 
 def awaited(condition, seconds=60, every=0.005):
