@@ -90,6 +90,13 @@ def test_an_endless_paragraph_is_given_out_in_parts(text):
     assert ("".join("".join(early + rest).split()), len(rest) < len(early)) == ("".join(text.split()), True)
 
 
+async def test_a_long_title_of_a_table_wraps_between_words(terminal):
+    screen = await terminal([], columns=60)
+    await screen.send("/context")
+    words = (await screen.until("/compact")).split()
+    assert "The conversation is summarised at four fifths, or by /compact" in " ".join(words)
+
+
 async def test_a_long_reply_is_printed_once_at_60_columns_through_a_resize(terminal):
     first, second = (
         [f"Paragraph {n} has 漢字 and 🎉, and is long enough to wrap here.\n\n" for n in range(at, at + 30)]

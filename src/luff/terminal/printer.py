@@ -32,4 +32,5 @@ class Printer:
         grid.add_column(overflow="fold")
         for row in rows:
             grid.add_row(*map(paint.text, row))
-        self.emit([paint.line(None, (f"  {title}", "bold")), *paint.block("", grid, self._screen.columns)])
+        heading = paint.block("", paint.text((title, "bold")), self._screen.columns)
+        self.emit(heading + paint.block("", grid, self._screen.columns))
