@@ -225,6 +225,7 @@ async def test_the_prompt_and_the_tools_are_those_of_the_point(start):
     assert news_in(rig.requests[-1], rig.requests[0]) == ["hm"]
 
 
+@pytest.mark.slow
 async def test_in_a_pause_the_preview_has_what_the_running_command_has_changed(start, workspace):
     rig = await start([run(f"touch early; {FOREVER}")], approval_mode="yolo")
     await rig.session.send("go")

@@ -93,7 +93,7 @@ def test_an_endless_paragraph_is_given_out_in_parts(text):
 async def test_a_long_title_of_a_table_wraps_between_words(terminal):
     screen = await terminal([], columns=60)
     await screen.send("/context")
-    words = (await screen.until("/compact")).split()
+    words = (await screen.until("by /compact")).split()
     assert "The conversation is summarised at four fifths, or by /compact" in " ".join(words)
 
 
